@@ -1,0 +1,1 @@
+"""Planning jobs, and running them here or on Dask."""

@@ -1,0 +1,1 @@
+"""Images, dictionaries and atomic writes. The only user of codecs."""

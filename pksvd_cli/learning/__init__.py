@@ -1,0 +1,1 @@
+"""Dictionary learning: K-SVD, PK-SVD and sub-clustering K-SVD."""

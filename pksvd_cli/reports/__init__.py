@@ -1,0 +1,1 @@
+"""Records as text, JSON, CSV and HTML, and pictures of dictionaries."""

@@ -1,0 +1,1 @@
+"""Dictionaries, pursuit, patches and clustering."""

@@ -1,0 +1,59 @@
+"""Running `nogil` kernels on Python threads.
+
+Numba's own thread pools abort when called from threads or after `fork`, so each call brings its own pool.
+"""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Self, TypeVar
+
+from pksvd_cli.errors import UsageError
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+# Called with the stage's name and the share of the whole work that is done. It may raise to stop the work.
+Progress = Callable[[str, float], None]
+
+
+def no_progress(stage: str, done: float) -> None:
+    """The progress callback of those who do not watch."""
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Workers:
+    """A pool whose results come in the order of the jobs, so that no sum depends on the thread count."""
+
+    def __init__(self, threads: int | None = None) -> None:
+        if threads is not None and threads < 1:
+            raise UsageError(f"threads must be 1 or more, not {threads}")
+        self.threads = threads or available_cores()
+        self._pool = ThreadPoolExecutor(self.threads)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def map(self, function: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
+        """Like `map`, with only a few jobs ahead of the reader so that results do not pile up."""
+        jobs = list(jobs)
+        if self.threads == 1 or len(jobs) == 1:
+            yield from map(function, jobs)
+            return
+        pending: deque[Future[Result]] = deque()
+        for job in jobs:
+            pending.append(self._pool.submit(function, job))
+            if len(pending) > 4 * self.threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+    def run(self, function: Callable[[Job], object], jobs: Iterable[Job]) -> None:
+        deque(self.map(function, jobs), maxlen=0)
