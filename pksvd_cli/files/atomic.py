@@ -1,0 +1,81 @@
+"""Writes that leave either the whole file or nothing."""
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+from zlib import crc32
+
+from pksvd_cli.errors import PksvdError
+
+_TEMPORARY_SUFFIX = ".pksvd-partial"
+
+
+class OutputError(PksvdError, OSError):
+    """A file that could not be written."""
+
+
+@contextmanager
+def atomic_write(path: str | os.PathLike[str], *, overwrite: bool = False) -> Iterator[BinaryIO]:
+    """Yield a seekable binary stream that becomes `path` once the block ends and the bytes are on disk.
+
+    Missing folders are made. An existing file is replaced only with `overwrite`. Every OSError becomes an
+    OutputError. Only `kill -9` or a power cut leaves the hidden temporary file: see `remove_leftovers`.
+    """
+    target = Path(path)
+    temporary = target.with_name(f"{_temporary_prefix(target)}{os.urandom(4).hex()}{_TEMPORARY_SUFFIX}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with temporary.open("x+b") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        if overwrite:
+            temporary.replace(target)
+        else:
+            _publish_new(temporary, target)
+    except OutputError:
+        raise
+    except OSError as error:
+        # NumPy reports a short write, which is how a full disk shows, without an error number.
+        reason = error.strerror or f"the disk may be full ({error})"
+        raise OutputError(f"cannot write {target}: {reason}") from error
+    finally:
+        with suppress(OSError):
+            temporary.unlink()
+
+
+def write_bytes(path: str | os.PathLike[str], content: bytes, *, overwrite: bool = False) -> None:
+    """Write `content` through `atomic_write`."""
+    with atomic_write(path, overwrite=overwrite) as stream:
+        stream.write(content)
+
+
+def remove_leftovers(targets: list[Path]) -> None:
+    """Delete the temporary files that a killed run left for these targets, listing each folder once."""
+    prefixes: dict[Path, set[str]] = {}
+    for target in targets:
+        prefixes.setdefault(target.parent, set()).add(_temporary_prefix(target))
+    for folder, wanted in prefixes.items():
+        with suppress(OSError):
+            for leftover in folder.glob(f".*{_TEMPORARY_SUFFIX}"):
+                if leftover.name.partition("-")[0] + "-" in wanted:
+                    leftover.unlink(missing_ok=True)
+
+
+def _temporary_prefix(target: Path) -> str:
+    # A checksum stands for the name, which may already be as long as the file system allows.
+    return f".{crc32(os.fsencode(target.name)):08x}-"
+
+
+def _publish_new(temporary: Path, target: Path) -> None:
+    """Give the file its name, unless another process has taken that name meanwhile."""
+    try:
+        os.link(temporary, target)
+    except OSError as error:
+        if error.errno == errno.EEXIST or os.path.lexists(target):
+            raise OutputError(f"{target} already exists") from None
+        # Memory cards (FAT, exFAT) and some network shares have no hard links.
+        temporary.rename(target)

@@ -1,0 +1,139 @@
+"""What a file's header says about its pixels: shape, axes, colour model and depth."""
+
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Literal, Self
+
+import numpy as np
+
+from pksvd_cli.errors import InputError, UsageError
+from pksvd_cli.files.formats import Format
+
+Colour = Literal["grey", "rgb", "cmyk", "bands"]
+_COLOUR_SAMPLES = {"grey": 1, "rgb": 3, "cmyk": 4}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """One array of a file.
+
+    shape, axes: as stored, a letter for each axis. Y and X span a plane, S holds the samples of a pixel,
+        which are denoised together, and C the independent channels. Every other axis counts planes.
+    colour: what the leading samples are. "bands" are measurements of any number and meaning.
+    extras: how many trailing samples are not denoised (alpha, masks), and `alpha` which sample is opacity.
+    maximum: the largest value allowed, where the file declares less than the dtype holds.
+    indexed: the values are shown through a lookup table.
+    profiled: the colours depend on an ICC profile that is not sRGB.
+    """
+
+    shape: tuple[int, ...]
+    axes: str
+    dtype: np.dtype
+    colour: Colour = "grey"
+    extras: int = 0
+    alpha: int | None = None
+    premultiplied: bool = False
+    maximum: int | None = None
+    indexed: bool = False
+    profiled: bool = False
+    orientation: int = 1
+
+    def length(self, axis: str) -> int:
+        return prod(size for size, letter in zip(self.shape, self.axes, strict=True) if letter == axis)
+
+    @property
+    def height(self) -> int:
+        return self.length("Y")
+
+    @property
+    def width(self) -> int:
+        return self.length("X")
+
+    @property
+    def displayed_size(self) -> tuple[int, int]:
+        """(width, height) after the orientation tag is applied."""
+        return (self.height, self.width) if self.orientation > 4 else (self.width, self.height)
+
+    @property
+    def samples(self) -> int:
+        """The samples of a pixel that are denoised."""
+        return self.length("S") - self.extras
+
+    @property
+    def channels(self) -> int:
+        return self.length("C")
+
+    @property
+    def planes(self) -> int:
+        """The planes of each channel."""
+        return prod(size for size, letter in zip(self.shape, self.axes, strict=True) if letter not in "CYXS")
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def limits(self) -> tuple[int, int] | None:
+        """The least and greatest value that can be stored, or None for floats."""
+        if self.dtype.kind == "f":
+            return None
+        return int(np.iinfo(self.dtype).min), self.maximum or int(np.iinfo(self.dtype).max)
+
+    def with_axes(self, axes: str) -> Self:
+        """The same array under other axis letters. Colour and alpha stay only if S stays in its place."""
+        if axes.find("S") == self.axes.find("S"):
+            return replace(self, axes=axes)
+        colour = plain_colour(self.shape[axes.index("S")] if "S" in axes else 1)
+        return replace(self, axes=axes, colour=colour, extras=0, alpha=None, premultiplied=False)
+
+
+@dataclass(frozen=True)
+class Header:
+    """What is known of a file before its pixels are read. Small, and picklable."""
+
+    format: Format
+    layouts: tuple[Layout, ...]
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the decoded pixels take."""
+        return sum(layout.nbytes for layout in self.layouts)
+
+    @property
+    def pixels(self) -> int:
+        """The pixels of all planes, channels and series."""
+        return sum(prod(layout.shape) // layout.length("S") for layout in self.layouts)
+
+
+def plain_colour(samples: int) -> Colour:
+    """The colour model to assume for samples that nothing describes."""
+    return "grey" if samples == 1 else "rgb" if samples == 3 else "bands"
+
+
+def flat_layout(
+    height: int, width: int, colour: Colour, *, alpha: bool = False, dtype: type | np.dtype = np.uint8
+) -> Layout:
+    """The layout of a single plane: (H, W) for plain grey, and (H, W, samples) otherwise."""
+    samples = _COLOUR_SAMPLES[colour]
+    if samples + alpha == 1:
+        return Layout((height, width), "YX", np.dtype(dtype))
+    shape = (height, width, samples + alpha)
+    return Layout(shape, "YXS", np.dtype(dtype), colour, int(alpha), samples if alpha else None)
+
+
+def checked_axes(axes: str) -> str:
+    """The user's axis letters in upper case. Raises UsageError if they cannot describe any image."""
+    letters = axes.upper()
+    if not set("YX") <= set(letters) <= set("TZCYXSIQ") or len(set(letters)) < len(letters):
+        raise UsageError(
+            f"axes '{axes}' must name Y, X and any of T (time), Z (depth), C (independent channels) "
+            "and S (colour samples), each once, as in ZYX or TCYX"
+        )
+    return letters
+
+
+def native_dtype(dtype: np.dtype) -> np.dtype:
+    """The dtype in which stored values are held in memory. Raises InputError unless they are real numbers."""
+    if dtype.kind not in "buif" or dtype.itemsize > 8:
+        raise InputError(f"its values are {dtype}, and only integers and floats of up to 64 bits are images")
+    return np.dtype(np.uint8) if dtype.kind == "b" else dtype.newbyteorder("=")

@@ -1,0 +1,172 @@
+"""An image file in memory: its arrays, and all that must be written back with them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from pksvd_cli.errors import InputError
+from pksvd_cli.files.formats import Format
+from pksvd_cli.files.layout import Header, Layout
+from pksvd_cli.files.metadata import Metadata
+
+
+class Channel(NamedTuple):
+    """Planes that share a noise model and a dictionary.
+
+    values: (planes, H, W, samples), without alpha. Always a writable view of the picture, often strided.
+    hidden: (planes, H, W), true where a pixel is fully transparent, or None if none is.
+    name: "" if the picture has no other, else such as "channel 2" or "series 3, channel 1".
+    layout: that of the whole series, for its `colour` and `limits`.
+    """
+
+    values: np.ndarray
+    hidden: np.ndarray | None
+    name: str
+    layout: Layout
+
+
+@dataclass(eq=False)
+class Series:
+    """One array of a file. `pixels` has the layout's shape and dtype, and is not turned upright.
+
+    lookup_table: (entries, 3) uint16, the colours through which measured values are shown.
+    bounded_by_alpha: no premultiplied colour exceeded its alpha when read, so none may when written.
+    """
+
+    pixels: np.ndarray
+    layout: Layout
+    metadata: Metadata = field(default_factory=Metadata)
+    lookup_table: np.ndarray | None = None
+    bounded_by_alpha: bool = False
+
+    def arranged(self) -> np.ndarray:
+        """A (channels, planes, H, W, samples and extras) view of the pixels."""
+        layout = self.layout
+        order = sorted(range(len(layout.axes)), key=lambda axis: _AXIS_RANK.get(layout.axes[axis], 1))
+        shape = (layout.channels, layout.planes, layout.height, layout.width, layout.length("S"))
+        try:
+            return np.reshape(self.pixels.transpose(order), shape, copy=False)
+        except ValueError:
+            # With C between T and Z, a channel's planes are unevenly spaced until they are moved, once.
+            self.pixels = np.ascontiguousarray(self.pixels.transpose(order)).transpose(np.argsort(order))
+            return self.arranged()
+
+    def upright(self) -> np.ndarray:
+        """`arranged`, turned the way that the picture is displayed. Still a view."""
+        orientation = self.layout.orientation
+        rows = -1 if orientation in (3, 4, 6, 7) else 1
+        columns = -1 if orientation in (2, 3, 7, 8) else 1
+        flipped = self.arranged()[:, :, ::rows, ::columns]
+        return flipped.swapaxes(2, 3) if orientation > 4 else flipped
+
+    def clip(self) -> None:
+        """Bring the values back, in place, within what the file can declare."""
+        values = self.arranged()[..., : self.layout.samples]
+        if self.layout.maximum is not None:
+            np.minimum(values, self.layout.maximum, out=values)
+        if self.bounded_by_alpha and self.layout.alpha is not None:
+            np.minimum(values, self.arranged()[..., self.layout.alpha, None], out=values)
+
+    def with_pixels(self, pixels: np.ndarray, **layout_changes: Any) -> Self:
+        """The same series around another array."""
+        layout = replace(self.layout, shape=pixels.shape, dtype=pixels.dtype, **layout_changes)
+        return replace(self, pixels=pixels, layout=layout)
+
+    def cropped(self, x: int, y: int, width: int, height: int) -> Self:
+        layout = self.layout
+        full_width, full_height = layout.displayed_size
+        if not (0 <= x < x + width <= full_width and 0 <= y < y + height <= full_height):
+            raise InputError(
+                f"the crop {x},{y},{width},{height} does not lie inside the {full_width}×{full_height} image"
+            )
+        if layout.orientation > 4:
+            x, y, width, height = y, x, height, width
+        if layout.orientation in (3, 4, 6, 7):
+            y = layout.height - y - height
+        if layout.orientation in (2, 3, 7, 8):
+            x = layout.width - x - width
+        region = {"Y": slice(y, y + height), "X": slice(x, x + width)}
+        return self.with_pixels(self.pixels[tuple(region.get(a, slice(None)) for a in layout.axes)].copy())
+
+
+_AXIS_RANK = {"C": 0, "Y": 2, "X": 3, "S": 4}
+
+
+@dataclass(eq=False)
+class Picture:
+    """Every series of a file. `notes` are lines for the user on whatever was left out or assumed."""
+
+    format: Format
+    series: list[Series]
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def header(self) -> Header:
+        return Header(self.format, tuple(series.layout for series in self.series))
+
+    def channels(self, *, upright: bool = False) -> Iterator[Channel]:
+        """Every channel of every series. Change `values` in place, then write the picture.
+
+        `upright` gives views in the displayed orientation, for comparing files that are stored differently.
+        """
+        for series_number, series in enumerate(self.series, 1):
+            layout = series.layout
+            for number, planes in enumerate(series.upright() if upright else series.arranged(), 1):
+                names = [f"series {series_number}"] * (len(self.series) > 1)
+                names += [f"channel {number}"] * (layout.channels > 1)
+                hidden = None if layout.alpha is None else planes[..., layout.alpha] == 0
+                if hidden is not None and not hidden.any():
+                    hidden = None
+                yield Channel(planes[..., : layout.samples], hidden, ", ".join(names), layout)
+
+    def full_range(self, channel: Channel | None = None) -> float:
+        """What 100 % means, and the peak of PSNR: for the first series, or for the one that has `channel`.
+
+        It is the range of the declared depth. For floats it is 1 if the values fit that scale, else their
+        span, so ask before changing them.
+        """
+        series = next(s for s in self.series if channel is None or s.layout is channel.layout)
+        # Nobody means 64 bits as a depth: it is only NumPy's default integer.
+        if series.layout.limits is not None and series.layout.dtype.itemsize < 8:
+            return float(series.layout.limits[1] - series.layout.limits[0])
+        low, high = finite_extent(series.arranged()[..., : series.layout.samples])
+        # Unclipped noise overshoots 0–1, while values that never reach one 8-bit step are on another scale.
+        fits_unit_scale = low >= -1 and 1 / 255 <= high <= 2
+        return 1.0 if fits_unit_scale else (high - low) or abs(high) or 1.0
+
+    def clip(self) -> None:
+        """Apply, in place, the limits that writing applies (12 bits, maxval, premultiplied alpha)."""
+        for series in self.series:
+            series.clip()
+
+    def copy(self) -> "Picture":
+        """A picture with pixels of its own."""
+        return self._with_series([series.with_pixels(series.pixels.copy()) for series in self.series])
+
+    def as_float(self) -> "Picture":
+        """A float32 copy on the same scale, for values that must not be rounded or clipped."""
+        floats = [
+            series.with_pixels(series.pixels.astype(np.float32), maximum=None, indexed=False)
+            for series in self.series
+        ]
+        return self._with_series([replace(s, lookup_table=None, bounded_by_alpha=False) for s in floats])
+
+    def cropped(self, x: int, y: int, width: int, height: int) -> "Picture":
+        """A copy of one region of every plane, measured from the top left of the picture as displayed."""
+        return self._with_series([series.cropped(x, y, width, height) for series in self.series])
+
+    def _with_series(self, series: list[Series]) -> "Picture":
+        return Picture(self.format, series, list(self.notes))
+
+
+def finite_extent(values: np.ndarray) -> tuple[float, float]:
+    """The least and greatest finite value, or zeros if there is none."""
+    low, high = float(values.min()), float(values.max())
+    if np.isfinite(low) and np.isfinite(high):
+        return low, high
+    finite = np.isfinite(values)
+    if not finite.any():
+        return 0.0, 0.0
+    return float(values.min(where=finite, initial=np.inf)), float(values.max(where=finite, initial=-np.inf))
