@@ -23,6 +23,7 @@ class Layout:
     extras: how many trailing samples are not denoised (alpha, masks), and `alpha` which sample is opacity.
     maximum: the largest value allowed, where the file declares less than the dtype holds.
     indexed: the values are shown through a lookup table.
+    inverted: zero is white.
     profiled: the colours depend on an ICC profile that is not sRGB.
     """
 
@@ -35,6 +36,7 @@ class Layout:
     premultiplied: bool = False
     maximum: int | None = None
     indexed: bool = False
+    inverted: bool = False
     profiled: bool = False
     orientation: int = 1
 

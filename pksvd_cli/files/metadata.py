@@ -1,12 +1,52 @@
 """What a file says about its picture, in a form that any format's writer can take."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pksvd_cli.files.codecs.tiff_storage import TiffStorage
+
+# The chunks that decide how a PNG's values are displayed.
+PNG_COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP", b"mDCV", b"cLLI", b"sBIT", b"bKGD")
 
 
 @dataclass(frozen=True)
 class Metadata:
-    """Everything beside the pixels and their layout."""
+    """Everything beside the pixels and their layout.
+
+    exif: the TIFF-structured block, byte for byte, since maker notes break when they are moved.
+    iptc: the bare IIM records.
+    png_chunks, jpeg_segments, tiff: the rest, which only the same format can take back.
+    quality: the least JPEG or WebP quality to write at, or None if the source was lossless.
+    cropped: embedded thumbnails and sizes no longer describe the pixels.
+    """
 
     icc: bytes | None = None
-    native: Any = field(default=None)
+    exif: bytes | None = None
+    xmp: bytes | None = None
+    iptc: bytes | None = None
+    comment: bytes | None = None
+    dpi: tuple[float, float] | None = None
+    png_chunks: tuple[tuple[bytes, bytes], ...] = ()
+    jpeg_segments: tuple[tuple[int, bytes], ...] = ()
+    tiff: "TiffStorage | None" = None
+    quality: int | None = None
+    cropped: bool = False
+
+    def without_descriptions(self) -> "Metadata":
+        """Only what the picture needs to look and measure the same. The caller reduces `exif`."""
+        return replace(
+            self,
+            xmp=None,
+            iptc=None,
+            comment=None,
+            png_chunks=tuple(chunk for chunk in self.png_chunks if chunk[0] in (*PNG_COLOUR_CHUNKS, b"pHYs")),
+            jpeg_segments=(),
+            tiff=self.tiff and self.tiff.without_descriptions(),
+        )
+
+
+def needs_profile(icc: bytes | None) -> bool:
+    """Whether the colours would change without this profile. Untagged pictures are shown as sRGB."""
+    # A profile's description is ASCII in version 2 and UTF-16 in version 4.
+    return icc is not None and b"sRGB" not in icc and "sRGB".encode("utf-16-be") not in icc

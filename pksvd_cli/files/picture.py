@@ -11,6 +11,11 @@ from pksvd_cli.files.formats import Format
 from pksvd_cli.files.layout import Header, Layout
 from pksvd_cli.files.metadata import Metadata
 
+_AXIS_RANK = {"C": 0, "Y": 2, "X": 3, "S": 4}
+# The EXIF orientations that reverse each stored axis. Those above 4 then swap the two.
+_ROWS_REVERSED = (3, 4, 6, 7)
+_COLUMNS_REVERSED = (2, 3, 7, 8)
+
 
 class Channel(NamedTuple):
     """Planes that share a noise model and a dictionary.
@@ -55,11 +60,7 @@ class Series:
 
     def upright(self) -> np.ndarray:
         """`arranged`, turned the way that the picture is displayed. Still a view."""
-        orientation = self.layout.orientation
-        rows = -1 if orientation in (3, 4, 6, 7) else 1
-        columns = -1 if orientation in (2, 3, 7, 8) else 1
-        flipped = self.arranged()[:, :, ::rows, ::columns]
-        return flipped.swapaxes(2, 3) if orientation > 4 else flipped
+        return turned(self.arranged(), "CZYXS", self.layout.orientation)
 
     def clip(self) -> None:
         """Bring the values back, in place, within what the file can declare."""
@@ -83,15 +84,13 @@ class Series:
             )
         if layout.orientation > 4:
             x, y, width, height = y, x, height, width
-        if layout.orientation in (3, 4, 6, 7):
+        if layout.orientation in _ROWS_REVERSED:
             y = layout.height - y - height
-        if layout.orientation in (2, 3, 7, 8):
+        if layout.orientation in _COLUMNS_REVERSED:
             x = layout.width - x - width
         region = {"Y": slice(y, y + height), "X": slice(x, x + width)}
-        return self.with_pixels(self.pixels[tuple(region.get(a, slice(None)) for a in layout.axes)].copy())
-
-
-_AXIS_RANK = {"C": 0, "Y": 2, "X": 3, "S": 4}
+        pixels = self.pixels[tuple(region.get(axis, slice(None)) for axis in layout.axes)].copy()
+        return replace(self.with_pixels(pixels), metadata=replace(self.metadata, cropped=True))
 
 
 @dataclass(eq=False)
@@ -113,6 +112,8 @@ class Picture:
         """
         for series_number, series in enumerate(self.series, 1):
             layout = series.layout
+            if not layout.samples:
+                continue  # A page that is only a mask.
             for number, planes in enumerate(series.upright() if upright else series.arranged(), 1):
                 names = [f"series {series_number}"] * (len(self.series) > 1)
                 names += [f"channel {number}"] * (layout.channels > 1)
@@ -159,6 +160,16 @@ class Picture:
 
     def _with_series(self, series: list[Series]) -> "Picture":
         return Picture(self.format, series, list(self.notes))
+
+
+def turned(pixels: np.ndarray, axes: str, orientation: int) -> np.ndarray:
+    """A view of stored pixels in their displayed orientation."""
+    rows, columns = axes.index("Y"), axes.index("X")
+    if orientation in _ROWS_REVERSED:
+        pixels = np.flip(pixels, rows)
+    if orientation in _COLUMNS_REVERSED:
+        pixels = np.flip(pixels, columns)
+    return pixels.swapaxes(rows, columns) if orientation > 4 else pixels
 
 
 def finite_extent(values: np.ndarray) -> tuple[float, float]:

@@ -1,0 +1,76 @@
+"""What each format can hold."""
+
+from dataclasses import dataclass
+
+from pksvd_cli.files.formats import BMP, GIF, JPEG, NPY, PNG, PNM, TIFF, WEBP, Format
+from pksvd_cli.files.layout import Header, Layout
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """Of a format that holds one plane. `low_depths` are the maxima below 255 that plain grey can declare."""
+
+    colours: tuple[str, ...] = ("grey", "rgb")
+    dtypes: tuple[str, ...] = ("uint8",)
+    alpha: bool = False
+    lookup_table: bool = False
+    low_depths: tuple[int, ...] = ()
+    longest_side: int = 2**31 - 1
+
+
+_DEEP = ("uint8", "uint16")
+CAPACITIES = {
+    # libpng's default limit on a side is a million.
+    PNG: Capacity(dtypes=_DEEP, alpha=True, lookup_table=True, low_depths=(1, 3, 15), longest_side=1_000_000),
+    JPEG: Capacity(colours=("grey", "rgb", "cmyk"), longest_side=65500),
+    WEBP: Capacity(alpha=True, longest_side=16383),
+    BMP: Capacity(alpha=True, lookup_table=True, low_depths=(1,)),
+    GIF: Capacity(colours=("grey",), lookup_table=True, longest_side=65535),
+    PNM: Capacity(dtypes=_DEEP),
+}
+
+METADATA_FIELDS = {
+    PNG: ("icc", "exif", "xmp", "iptc", "comment", "dpi", "png_chunks"),
+    TIFF: ("icc", "exif", "xmp", "iptc", "comment", "dpi", "tiff"),
+    JPEG: ("icc", "exif", "xmp", "iptc", "comment", "dpi", "jpeg_segments"),
+    WEBP: ("icc", "exif", "xmp"),
+    BMP: ("dpi",),
+    GIF: ("comment",),
+    PNM: ("comment",),
+    NPY: (),
+}
+"""The fields of `Metadata` that each format has a place for."""
+
+_COLOUR_NAMES = {"rgb": "full colour", "cmyk": "CMYK", "bands": "channels that are neither grey nor RGB"}
+
+
+def obstacle(header: Header, format: Format) -> str | None:
+    """What `format` cannot hold of this picture, or None if it holds it all."""
+    if format == TIFF:
+        return None
+    if len(header.layouts) > 1:
+        return f"{len(header.layouts)} separate images"
+    if format == NPY:
+        return None
+    layout, capacity = header.layouts[0], CAPACITIES[format]
+    has_alpha = layout.alpha is not None
+    problems = {
+        f"a stack of {layout.planes * layout.channels} planes": layout.planes * layout.channels > 1,
+        f"{layout.dtype} values": layout.dtype.name not in capacity.dtypes,
+        _COLOUR_NAMES.get(layout.colour, ""): layout.colour not in capacity.colours,
+        "transparency": has_alpha and not capacity.alpha,
+        "extra channels": layout.extras > has_alpha,
+        "its lookup table": layout.indexed and not (capacity.lookup_table and layout.dtype.itemsize == 1),
+        "its colour profile": layout.profiled and not holds_profile(layout, format),
+        f"more than {capacity.longest_side} pixels a side": max(layout.width, layout.height)
+        > capacity.longest_side,
+    }
+    return next((problem for problem, found in problems.items() if found), None)
+
+
+def stores_grey_as_rgb(layout: Layout, format: Format) -> bool:
+    return layout.colour == "grey" and (format == WEBP or (format == BMP and layout.alpha is not None))
+
+
+def holds_profile(layout: Layout, format: Format) -> bool:
+    return "icc" in METADATA_FIELDS[format] and not stores_grey_as_rgb(layout, format)

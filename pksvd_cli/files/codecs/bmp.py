@@ -1,0 +1,43 @@
+"""BMP."""
+
+import struct
+from dataclasses import replace
+from typing import BinaryIO
+
+import numpy as np
+from PIL.BmpImagePlugin import BmpImageFile
+
+from pksvd_cli.files.codecs import Opened, pillow
+from pksvd_cli.files.picture import Series
+
+_FILE_HEADER_BYTES = 14
+# Of a version 5 header: its length, the colour space, and the place and length of the profile.
+_V5_HEADER = struct.Struct("<I52x4s52xII")
+
+
+def open_image(stream: BinaryIO) -> Opened:
+    image = BmpImageFile(stream)
+    metadata = replace(pillow.common_metadata(image.info), icc=_embedded_profile(stream))
+    return (pillow.opened_with_palette if image.mode == "P" else pillow.opened)(image, metadata)
+
+
+def write_image(series: list[Series], stream: BinaryIO) -> None:
+    (plane,) = series
+    dpi = plane.metadata.dpi or (0, 0)
+    if plane.layout.alpha is None:
+        pillow.save(plane, stream, "BMP", dpi=dpi)
+        return
+    # Pillow writes a header that does not declare the alpha, so readers ignore it.
+    import imagecodecs
+
+    stream.write(imagecodecs.bmp_encode(np.ascontiguousarray(plane.pixels), ppm=round(dpi[0] / 0.0254)))
+
+
+def _embedded_profile(stream: BinaryIO) -> bytes | None:
+    """Pillow passes over it."""
+    stream.seek(_FILE_HEADER_BYTES)
+    length, space, offset, size = _V5_HEADER.unpack(stream.read(_V5_HEADER.size).ljust(_V5_HEADER.size))
+    if length != 124 or space != b"DEBM":
+        return None
+    stream.seek(_FILE_HEADER_BYTES + offset)
+    return stream.read(size) or None

@@ -1,0 +1,129 @@
+"""Edits to OME-XML, which is otherwise kept as it is."""
+
+from collections.abc import Sequence
+from math import prod
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from pksvd_cli.errors import InputError
+
+_STRUCTURE = {
+    "OME": (),
+    "Image": (),
+    "Pixels": (
+        "DimensionOrder",
+        "Type",
+        "Size",
+        "PhysicalSize",
+        "TimeIncrement",
+        "Significant",
+        "Interleaved",
+    ),
+    "Channel": ("SamplesPerPixel", "Color"),
+    "TiffData": ("IFD", "PlaneCount"),
+}
+
+
+def for_this_file(xml: bytes) -> bytes | None:
+    """The description of only those planes that are in this file, or None if it describes none.
+
+    Readers follow the file names in it, and would show the noisy originals in place of the result.
+    """
+    root = ElementTree.fromstring(xml)
+    identity = root.attrib.pop("UUID", None)
+    owners = {uuid.text for uuid in root.iterfind(".//{*}TiffData/{*}UUID")}
+    if identity is None and len(owners) == 1:
+        (identity,) = owners
+    for image in root.findall("{*}Image"):
+        for pixels in image.findall("{*}Pixels"):
+            blocks = pixels.findall("{*}TiffData")
+            own = [block for block in blocks if block.findtext("{*}UUID", identity) == identity]
+            for block in blocks:
+                block[:] = []
+                if block not in own:
+                    pixels.remove(block)
+            if not own:
+                root.remove(image)
+            elif len(own) < len(blocks):
+                _keep_planes(pixels, own)
+    return None if root.find("{*}Image") is None else _serialised(root)
+
+
+def significant_bits(xml: bytes) -> list[int]:
+    """For each image, its declared depth, or 0."""
+    return [int(pixels.get("SignificantBits", 0)) for pixels in _all_pixels(ElementTree.fromstring(xml))]
+
+
+def for_pages(xml: bytes, images: Sequence[tuple[int, int, int, np.dtype]]) -> bytes:
+    """The description of images written one after another, each given as (pages, height, width, dtype)."""
+    root = ElementTree.fromstring(xml)
+    first_page = 0
+    for pixels, (pages, height, width, dtype) in zip(_all_pixels(root), images, strict=False):
+        block, *others = pixels.findall("{*}TiffData")
+        for other in others:
+            pixels.remove(other)
+        block.attrib = {"IFD": str(first_page), "PlaneCount": str(pages)}
+        first_page += pages
+        pixels.attrib |= {"SizeX": str(width), "SizeY": str(height)}
+        if dtype.kind == "f" and pixels.get("Type") not in ("float", "double"):
+            pixels.set("Type", "float" if dtype.itemsize == 4 else "double")
+            pixels.attrib.pop("SignificantBits", None)
+    return _serialised(root)
+
+
+def without_descriptions(xml: bytes) -> bytes:
+    """Only the axes, pixel sizes and channel colours."""
+    root = ElementTree.fromstring(xml)
+    for element in root.iter():
+        element[:] = [child for child in element if _name(child) in _STRUCTURE]
+        wanted = ("ID", *_STRUCTURE[_name(element)])
+        element.attrib = {name: value for name, value in element.items() if name.startswith(wanted)}
+    return _serialised(root)
+
+
+def _keep_planes(pixels: Element, blocks: list[Element]) -> None:
+    """Renumber the channels, depths and times so that the planes of `blocks` are the whole image."""
+    # A block of several planes runs along the axes in their stored order.
+    order = pixels.attrib["DimensionOrder"][:1:-1]
+    channels = pixels.findall("{*}Channel")
+    samples = int(channels[0].get("SamplesPerPixel", 1)) if channels else 1
+    sizes = [int(pixels.attrib[f"Size{axis}"]) // (samples if axis == "C" else 1) for axis in order]
+    starts = [[int(block.get(f"First{axis}", 0)) for axis in order] for block in blocks]
+    places = {
+        np.unravel_index(np.ravel_multi_index(start, sizes) + step, sizes)
+        for block, start in zip(blocks, starts, strict=True)
+        for step in range(int(block.get("PlaneCount", 1)))
+    }
+    present = [sorted({int(place[axis]) for place in places}) for axis in range(3)]
+    if prod(map(len, present)) != len(places):
+        raise InputError("it is an uneven part of a multi-file OME set: join the set first (bfconvert)")
+    for axis, kept in zip(order, present, strict=True):
+        pixels.set(f"Size{axis}", str(len(kept) * (samples if axis == "C" else 1)))
+        for tag, attribute in (("{*}TiffData", f"First{axis}"), ("{*}Plane", f"The{axis}")):
+            for element in pixels.findall(tag):
+                if (index := int(element.get(attribute, 0))) in kept:
+                    element.set(attribute, str(kept.index(index)))
+                else:
+                    pixels.remove(element)
+    for index, channel in enumerate(channels):
+        if index not in present[order.index("C")]:
+            pixels.remove(channel)
+
+
+def _all_pixels(root: Element) -> list[Element]:
+    return root.findall("{*}Image/{*}Pixels")
+
+
+def _name(element: Element) -> str:
+    return element.tag.rpartition("}")[2]
+
+
+def _serialised(root: Element) -> bytes:
+    # Readers look for a plain <OME>, where ElementTree would write <ns0:OME>.
+    if namespace := root.tag.removesuffix("OME"):
+        for element in root.iter():
+            element.tag = element.tag.removeprefix(namespace)
+        root.set("xmlns", namespace.strip("{}"))
+    return b'<?xml version="1.0" encoding="UTF-8"?>' + ElementTree.tostring(root)

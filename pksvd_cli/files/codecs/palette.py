@@ -1,0 +1,74 @@
+"""Palettes: either a lookup table over measured values, or a list of a picture's colours."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pksvd_cli.files.layout import Layout, flat_layout
+
+# The steepest of ImageJ's smooth tables climbs about half as fast. A quantiser's palette jumps far more.
+_STEEPEST_RAMP = 24 / 255
+
+
+@dataclass(frozen=True)
+class Palette:
+    """`colours` is (entries, samples), ready to be indexed. `lookup_table` is set if the indices stay."""
+
+    layout: Layout
+    colours: np.ndarray | None = None
+    lookup_table: np.ndarray | None = None
+
+    def pixels(self, indices: np.ndarray) -> np.ndarray:
+        return indices if self.colours is None else self.colours[indices].reshape(self.layout.shape)
+
+
+def interpret(
+    indices: Layout,
+    table: np.ndarray,
+    opacity: np.ndarray | None = None,
+    *,
+    has_profile: bool = False,
+    measured: bool = False,
+) -> Palette:
+    """Decide what the (entries, 3) uint16 `table` makes of an array of indices.
+
+    opacity: uint8, for each of 256 entries.
+    has_profile: an ICC profile describes the table's RGB, so it must not be reduced to grey.
+    measured: the file says that the indices are measurements, whatever the table looks like.
+    """
+    entries = 1 << 8 * indices.dtype.itemsize
+    is_full = len(table) == entries and opacity is None
+    grey = not has_profile and bool((table == table[:, :1]).all())
+    colours = _in_fewest_bits(table)
+    if is_full and grey and np.array_equal(colours[:, 0], np.arange(entries)):
+        return Palette(indices)
+    if is_full and (measured or entries > 256 or _is_ramp(table)):
+        return Palette(replace(indices, indexed=True), lookup_table=table)
+    colours = np.pad(colours[:, : 1 if grey else 3], ((0, entries - len(table)), (0, 0)))
+    if opacity is not None:
+        colours = np.column_stack([colours, opacity])
+    pixel = flat_layout(1, 1, "grey" if grey else "rgb", alpha=opacity is not None, dtype=colours.dtype)
+    shape, axes = indices.shape + pixel.shape[2:], indices.axes + pixel.axes[2:]
+    return Palette(replace(pixel, shape=shape, axes=axes), colours)
+
+
+def table_from_bytes(rgb: bytes | list[int]) -> np.ndarray:
+    return np.array(list(rgb), np.uint16).reshape(-1, 3) * 257
+
+
+def table_bytes(table: np.ndarray) -> bytes:
+    return (table >> 8).astype(np.uint8).tobytes()
+
+
+def _is_ramp(table: np.ndarray) -> bool:
+    # The ends are left out, because tables such as HiLo mark them in contrasting colours.
+    steps = np.abs(np.diff(table[1:-1] / 65535, axis=0)).max(axis=1)
+    # A short palette padded with one colour is no ramp: its indices above the last in use mean nothing.
+    return bool(steps.max() <= _STEEPEST_RAMP and steps[-32:].any())
+
+
+def _in_fewest_bits(table: np.ndarray) -> np.ndarray:
+    """TIFF tables have 16 bits, but most are 8-bit colours times 257 or 256."""
+    if not (table % 257).any() or not (table % 256).any():
+        return (table >> 8).astype(np.uint8)
+    return table

@@ -1,0 +1,113 @@
+"""What the formats that Pillow decodes have in common."""
+
+import struct
+import warnings
+from dataclasses import replace
+from typing import Any, BinaryIO
+
+import numpy as np
+from PIL import Image
+
+from pksvd_cli.errors import InputError
+from pksvd_cli.files.codecs import Opened, palette
+from pksvd_cli.files.layout import Colour, Layout, flat_layout
+from pksvd_cli.files.metadata import Metadata, needs_profile
+from pksvd_cli.files.picture import Series
+
+# The limit in `files.limits`, which the user can raise, replaces Pillow's.
+Image.MAX_IMAGE_PIXELS = None
+# These concern its reading of odd EXIF fields, and the block is copied as it is.
+warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin")
+
+EXIF_PREFIX = b"Exif\0\0"
+_ORIENTATION = 274
+_COLOURS: dict[str, Colour] = {"1": "grey", "L": "grey", "RGB": "rgb", "RGBA": "rgb", "CMYK": "cmyk"}
+_STRIP_PIXELS = 1 << 20
+
+
+def common_metadata(info: dict[Any, Any]) -> Metadata:
+    dpi = tuple(float(value) for value in info.get("dpi", (0, 0)))
+    return Metadata(
+        icc=info.get("icc_profile") or None,
+        exif=info.get("exif", b"").removeprefix(EXIF_PREFIX) or None,
+        xmp=info.get("xmp") or None,
+        dpi=(dpi[0], dpi[1]) if all(0 < value < np.inf for value in dpi) else None,
+    )
+
+
+def exif_fields(exif: bytes | None) -> dict[int, Any]:
+    """The main directory of an EXIF block. A damaged one is empty, as it is to viewers."""
+    fields = Image.Exif()
+    try:
+        fields.load(exif or b"")
+        return dict(fields)
+    except (SyntaxError, ValueError, struct.error):
+        return {}
+
+
+def described(layout: Layout, metadata: Metadata) -> Layout:
+    """`layout` with what the metadata says about displaying it."""
+    orientation = exif_fields(metadata.exif).get(_ORIENTATION)
+    return replace(
+        layout,
+        orientation=int(orientation) if orientation in range(1, 9) else 1,  # type: ignore[arg-type]
+        profiled=needs_profile(metadata.icc),
+    )
+
+
+def refuse_animation(image: Image.Image) -> None:
+    if getattr(image, "is_animated", False):
+        raise InputError("animations are not supported: export the frames as PNG or TIFF first (ffmpeg)")
+
+
+def opened(image: Image.Image, metadata: Metadata) -> Opened:
+    """A grey, RGB, RGBA or CMYK image of up to 8 bits."""
+    layout = flat_layout(image.height, image.width, _COLOURS[image.mode], alpha=image.mode == "RGBA")
+    layout = described(replace(layout, maximum=1 if image.mode == "1" else None), metadata)
+    return Opened([layout], lambda: [Series(pixels_of(image), layout, metadata)])
+
+
+def opened_with_palette(image: Image.Image, metadata: Metadata) -> Opened:
+    """An image of indices, in mode P, or in mode L with a transparent value."""
+    if image.mode == "L" or image.palette is None:
+        table = palette.table_from_bytes([level for level in range(256) for _ in "rgb"])
+    else:
+        # Asking the image itself for its palette would decode it.
+        swatch = Image.new("P", (1, 1))
+        swatch.putpalette(image.palette.palette, image.palette.rawmode or "RGB")
+        table = palette.table_from_bytes(swatch.getpalette() or [])
+    opacity = None
+    if (transparency := image.info.get("transparency")) is not None:
+        levels = transparency if isinstance(transparency, bytes) else b"\xff" * transparency + b"\0"
+        opacity = np.frombuffer(levels.ljust(256, b"\xff"), np.uint8)
+    indices = flat_layout(image.height, image.width, "grey")
+    meaning = palette.interpret(indices, table, opacity, has_profile=metadata.icc is not None)
+    layout = described(meaning.layout, metadata)
+    return Opened(
+        [layout], lambda: [Series(meaning.pixels(pixels_of(image)), layout, metadata, meaning.lookup_table)]
+    )
+
+
+def pixels_of(image: Image.Image) -> np.ndarray:
+    """A writable uint8 array, filled in strips because converting it whole makes two more copies."""
+    bands = len(image.getbands())
+    pixels = np.empty((image.height, image.width, bands)[: 2 + (bands > 1)], np.uint8)
+    rows = max(1, _STRIP_PIXELS // image.width)
+    for top in range(0, image.height, rows):
+        pixels[top : top + rows] = np.asarray(
+            image.crop((0, top, image.width, min(top + rows, image.height)))
+        )
+    return pixels
+
+
+def save(series: Series, stream: BinaryIO, format: str, **options: Any) -> None:
+    """Encode one plane of 8-bit pixels. Options that are None are left at Pillow's default."""
+    layout = series.layout
+    pixels = np.ascontiguousarray(series.pixels)
+    if layout.colour == "cmyk":
+        image = Image.frombuffer("CMYK", (layout.width, layout.height), pixels, "raw", "CMYK", 0, 1)
+    else:
+        image = Image.fromarray(pixels.astype(bool) if layout.maximum == 1 else pixels)
+    if series.lookup_table is not None:
+        image.putpalette(palette.table_bytes(series.lookup_table))
+    image.save(stream, format, **{name: value for name, value in options.items() if value is not None})

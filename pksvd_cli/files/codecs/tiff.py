@@ -1,0 +1,128 @@
+"""TIFF, through tifffile: finding every series of a file, and the damage that tifffile only logs."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import groupby
+from typing import Any, BinaryIO
+
+import tifffile
+from tifffile import TiffFile, TiffPage, TiffPageSeries
+
+from pksvd_cli.errors import InputError
+from pksvd_cli.files.codecs import Opened, ome
+from pksvd_cli.files.codecs import tiff_tags as tags
+from pksvd_cli.files.codecs.tiff_series import LAYERS, VENDOR_POINTERS, SeriesReader
+from pksvd_cli.files.codecs.tiff_writing import write_image
+from pksvd_cli.files.formats import RAW_ADVICE
+from pksvd_cli.files.picture import Series
+
+__all__ = ["open_image", "write_image"]
+
+# A DNG version, a sensor's colour filter pattern, and Sony's raw file type.
+_RAW_TAGS = (50706, 33422, 28672)
+_RAW_PHOTOMETRICS = (tifffile.PHOTOMETRIC.CFA, tifffile.PHOTOMETRIC.LINEAR_RAW)
+# These kinds of series are read from sibling files, or skip the tags of later pages.
+_PLAIN_READING: dict[str, Any] = {"is_mmstack": False, "is_ndtiff": False, "is_scanimage": False}
+
+
+def open_image(stream: BinaryIO) -> Opened:
+    notes: list[str] = []
+    with _watching_for_damage(notes):
+        file, xml = _open(stream, notes)
+        pages = [page for top in file.pages for page in _with_subpages(top.aspage())]
+        if any(
+            p.photometric in _RAW_PHOTOMETRICS or any(code in p.tags for code in _RAW_TAGS) for p in pages
+        ):
+            raise InputError(RAW_ADVICE)
+        for page in pages:
+            ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
+            if max(ends, default=0) > file.filehandle.size:
+                raise EOFError("it is cut short")
+        all_series = _all_series(file, pages, notes)
+        depths = ome.significant_bits(xml) if xml else []
+        if xml and len(depths) != sum(series.kind == "ome" for series in all_series):
+            raise ValueError("its OME description does not match its pages")
+        by_offset = {page.offset: page for page in pages}
+        readers = [
+            SeriesReader(
+                series, by_offset, None if index else xml, depths[index] if index < len(depths) else 0
+            )
+            for index, series in enumerate(all_series)
+        ]
+    if LAYERS in pages[0].tags:
+        notes.append("its Photoshop layers are left out: the result is the flattened picture")
+    if any(code in pages[0].tags for code in VENDOR_POINTERS):
+        notes.append(
+            "the instrument's private block of settings is left out: convert to OME-TIFF first to keep it"
+        )
+
+    def load() -> list[Series]:
+        with _watching_for_damage(notes):
+            return [reader.load() for reader in readers]
+
+    return Opened([reader.layout for reader in readers], load, notes)
+
+
+@contextmanager
+def _watching_for_damage(notes: list[str]) -> Iterator[None]:
+    """tifffile returns fewer pages, or zeros for them, and carries on."""
+    with tags.complaints() as records:
+        yield
+    for record in records:
+        message = record.getMessage()
+        if "TiffTag" in message:
+            if record.levelno >= logging.ERROR:
+                notes.append("a damaged metadata tag is left out")
+        elif record.levelno >= logging.ERROR or "missing" in message.lower():
+            raise ValueError(message.partition("> ")[2] or message)
+
+
+def _open(stream: BinaryIO, notes: list[str]) -> tuple[TiffFile, bytes | None]:
+    file = TiffFile(stream, **_PLAIN_READING)
+    if not file.pages:
+        raise ValueError("it has no pages")
+    if not file.is_ome:
+        return file, None
+    xml = ome.for_this_file(file.pages.first.description.encode())
+    stream.seek(0)
+    if xml is None:
+        notes.append("its OME description is in another file, so the result is a plain TIFF")
+        return TiffFile(stream, is_ome=False, **_PLAIN_READING), None
+    return TiffFile(stream, omexml=xml.decode(), is_shaped=False, **_PLAIN_READING), xml
+
+
+def _with_subpages(page: TiffPage) -> list[TiffPage]:
+    return [page, *(subpage.aspage() for subpage in page.pages or ())]
+
+
+def _all_series(file: TiffFile, pages: list[TiffPage], notes: list[str]) -> list[TiffPageSeries]:
+    """The series that the file describes, then its other pages in runs of the same kind.
+
+    For undescribed pages, tifffile's own grouping would reorder them, give them all the first one's palette,
+    and take any half-sized picture for a preview.
+    """
+    described = [series for series in file.series if series.kind not in ("generic", "uniform")]
+    if any(page is None for series in described for page in series):
+        raise EOFError("some of its planes are missing")
+    taken = {page.offset for series in described for page in series if page is not None}
+    if any(series.is_truncated or len(series) * series.keyframe.size < series.size for series in described):
+        # One page stands for a whole run of planes, whose own pages would otherwise count twice.
+        taken = {page.offset for page in pages if not page.is_reduced}
+    rest = [page for page in pages if page.offset not in taken]
+    levels = {page.offset for s in described for level in s.levels[1:] for page in level if page is not None}
+    full_size = [page for page in rest if not page.is_reduced and page.offset not in levels]
+    if not described and not full_size:
+        full_size = rest
+    if len(full_size) < len(rest):
+        notes.append("its reduced copies (thumbnails or pyramid levels) are left out")
+    for _, group in groupby(full_size, key=_appearance):
+        run = list(group)
+        shape, axes = (len(run), *run[0].shape), "I" + run[0].axes
+        described.append(TiffPageSeries(run, shape, run[0].dtype, axes, parent=file, kind="generic"))
+    return described
+
+
+def _appearance(page: TiffPage) -> tuple[object, ...]:
+    colours = None if page.colormap is None else page.colormap.tobytes()
+    return page.hash, page.is_mask, colours, page.iccprofile, page.tags.valueof(tags.ORIENTATION)

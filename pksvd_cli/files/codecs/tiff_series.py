@@ -1,0 +1,223 @@
+"""One series of a TIFF file: what its samples mean, and its pixels and tags."""
+
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+import numpy as np
+import tifffile
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffPage, TiffPageSeries
+
+from pksvd_cli.errors import InputError
+from pksvd_cli.files.codecs import palette
+from pksvd_cli.files.codecs import tiff_tags as tags
+from pksvd_cli.files.codecs.tiff_storage import TiffStorage
+from pksvd_cli.files.layout import Colour, Layout, native_dtype
+from pksvd_cli.files.metadata import Metadata, needs_profile
+from pksvd_cli.files.picture import Series
+
+LAYERS = 37724
+# MetaMorph, Olympus SIS, FluoView and Zeiss LSM blocks point to other places in the file, which move.
+VENDOR_POINTERS = (33628, 33629, 33630, 33631, 33471, 33560, 34361, 34412)
+# How the old pixels were cut up and compressed, and the tags that Metadata has fields for.
+_NOT_COPIED = {*tifffile.TIFF.TAG_FILTERED, 255, 288, 289, 292, 293, 347, *range(512, 522), 530, 531, 50674}
+_NOT_COPIED -= {tags.EXIF, tags.GPS}
+_NOT_COPIED |= {tags.ICC, LAYERS, *VENDOR_POINTERS}
+_YCBCR_TAGS = (529, 532)
+_JPEG_COMPRESSIONS = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
+_COLOURS: dict[int, Colour] = {
+    PHOTOMETRIC.MINISWHITE: "grey",
+    PHOTOMETRIC.MINISBLACK: "grey",
+    PHOTOMETRIC.PALETTE: "grey",
+    PHOTOMETRIC.RGB: "rgb",
+    PHOTOMETRIC.SEPARATED: "cmyk",
+}
+
+
+class SeriesReader:
+    """`layout` is known at once, and `load` decodes the pixels."""
+
+    def __init__(
+        self, series: TiffPageSeries, pages: dict[int, TiffPage], ome_xml: bytes | None, significant_bits: int
+    ) -> None:
+        self._series, self._ome_xml = series, ome_xml
+        self._pages = [pages[page.offset] for page in series if page is not None]
+        self._page = page = series.keyframe
+        if page.dtype is None or not isinstance(page.bitspersample, int):
+            raise InputError(f"TIFF samples of {page.bitspersample} bits in this form are not supported")
+        self._photometric = int(page.photometric)
+        decoded_to_rgb = page.compression in _JPEG_COMPRESSIONS and page.axes == "YXS"
+        if page.photometric == PHOTOMETRIC.YCBCR and decoded_to_rgb:
+            self._photometric = PHOTOMETRIC.RGB
+        self._stored = layout = self._stored_layout(native_dtype(page.dtype), significant_bits)
+        self._palette = None
+        if page.photometric == PHOTOMETRIC.PALETTE:
+            self._palette = self._read_palette()
+            layout = self._palette.layout
+        orientation = page.tags.valueof(tags.ORIENTATION)
+        self.layout = replace(
+            self._with_declared_axes(layout),
+            orientation=int(orientation) if orientation in range(1, 9) else 1,
+            profiled=needs_profile(page.iccprofile),
+        )
+
+    def load(self) -> Series:
+        pixels = self._series.asarray(maxworkers=1).astype(self._stored.dtype, copy=False)
+        pixels = pixels.reshape(self._stored.shape)
+        if self._palette is not None:
+            pixels = self._palette.pixels(pixels)
+        if self._photometric == PHOTOMETRIC.CIELAB:
+            toggle_lab_signs(pixels, self._stored.axes.find("S"))
+        lookup_table = None if self._palette is None else self._palette.lookup_table
+        series = Series(pixels, self.layout, self._metadata(), lookup_table)
+        if self.layout.premultiplied:
+            samples = series.arranged()
+            brightest = samples[..., : self.layout.samples].max(axis=-1)
+            series.bounded_by_alpha = self.layout.limits is not None and bool(
+                (brightest <= samples[..., self.layout.alpha]).all()
+            )
+        return series
+
+    def _stored_layout(self, dtype: np.dtype, significant_bits: int) -> Layout:
+        """The axes that count pages, without those of length 1, then the axes of a page."""
+        page = self._page
+        shape: list[int] = []
+        axes = ""
+        for size, axis in zip(self._series.shape, self._series.axes, strict=True):
+            if size > 1 and prod(shape) * page.size < self._series.size:
+                shape.append(size)
+                axes += "Q" if axis in "YXS" else axis
+        bits = min(page.bitspersample, significant_bits or 64)
+        layout = Layout(
+            (*shape, *page.shape),
+            axes + page.axes,
+            dtype,
+            maximum=2**bits - 1 if dtype.kind == "u" and bits < 8 * dtype.itemsize else None,
+            inverted=page.photometric == PHOTOMETRIC.MINISWHITE,
+        )
+        return self._with_colour(layout)
+
+    def _with_colour(self, layout: Layout) -> Layout:
+        page = self._page
+        if page.is_mask:
+            return replace(layout, colour="bands", extras=1)
+        colour = _COLOURS.get(self._photometric, "bands")
+        base = min(page.samplesperpixel, tifffile.TIFF.PHOTOMETRIC_SAMPLES.get(self._photometric, 1))
+        extras = self._extrasamples(base)
+        alphas = [index for index, kind in enumerate(extras) if kind != EXTRASAMPLE.UNSPECIFIED]
+        count = len(extras)
+        if colour == "grey" and extras and alphas[:1] != [0]:
+            # Unlabelled samples beside grey are how multispectral measurements are stored.
+            colour, count = "bands", len(extras) - alphas[0] if alphas else 0
+        return replace(
+            layout,
+            colour=colour,
+            extras=count,
+            alpha=base + alphas[0] if alphas else None,
+            premultiplied=bool(alphas) and extras[alphas[0]] == EXTRASAMPLE.ASSOCALPHA,
+        )
+
+    def _extrasamples(self, base: int) -> tuple[int, ...]:
+        count = self._page.samplesperpixel - base
+        if count == 1 and base == 3 and not self._page.extrasamples:
+            return (EXTRASAMPLE.UNASSALPHA,)  # OpenCV writes RGBA without saying so.
+        return (*self._page.extrasamples, *[0] * count)[:count]
+
+    def _with_declared_axes(self, layout: Layout) -> Layout:
+        """A description may call a page's axes something else, such as three channels stored as RGB."""
+        declared = [
+            (n, a) for n, a in zip(self._series.shape, self._series.axes, strict=True) if n > 1 or a in "YX"
+        ]
+        shape, axes = tuple(size for size, _ in declared), "".join(axis for _, axis in declared)
+        if shape == layout.shape and axes.count("Y") == axes.count("X") == 1 and axes.count("S") < 2:
+            return layout.with_axes(axes)
+        return layout
+
+    def _read_palette(self) -> palette.Palette:
+        page = self._page
+        if page.colormap is None or page.samplesperpixel > 1 or self._stored.dtype.kind != "u":
+            raise InputError("this kind of palette TIFF is not supported: convert it to RGB first")
+        table = np.array(page.colormap.T, np.uint16)
+        if table.max() < 256:
+            table *= 257  # Some old writers store 8-bit colours as they are.
+        is_stack = self._series.kind == "imagej" and self._series.size > page.size
+        measured = is_stack or self._series.kind == "ome"
+        return palette.interpret(self._stored, table, has_profile=bool(page.iccprofile), measured=measured)
+
+    def _metadata(self) -> Metadata:
+        storage = self._storage()
+        first = storage.pages[0]
+        return Metadata(
+            icc=self._page.iccprofile,
+            xmp=tags.text(first, tags.XMP) or None,
+            iptc=first[tags.IPTC].value if tags.IPTC in first else None,
+            dpi=_dots_per_inch(first),
+            tiff=storage,
+        )
+
+    def _storage(self) -> TiffStorage:
+        page, file = self._page, self._page.parent
+        dropped = set(_NOT_COPIED)
+        if self._photometric != PHOTOMETRIC.YCBCR:
+            dropped.update(_YCBCR_TAGS)
+        if self._palette is not None:
+            dropped.add(tags.COLOUR_MAP)
+        directories = tuple(
+            tags.without(
+                tags.read_directory(each),
+                dropped | ({tags.DESCRIPTION} if _is_stale(each, self._series) else set()),
+            )
+            for each in self._pages
+        )
+        expanded = self._palette is not None and self._palette.colours is not None
+        photometric = self._photometric
+        if self._palette is not None:
+            photometric = PHOTOMETRIC.RGB if self.layout.colour == "rgb" else PHOTOMETRIC.MINISBLACK
+        base = tifffile.TIFF.PHOTOMETRIC_SAMPLES.get(self._photometric, 1)
+        is_packed = not expanded and page.bitspersample < 8 * self._stored.dtype.itemsize
+        storage = TiffStorage(
+            page_axes=page.axes + "S" * (len(self.layout.shape) - len(self._stored.shape)),
+            photometric=photometric,
+            extrasamples=self._extrasamples(base),
+            kind=self._series.kind,
+            pages=directories,
+            packed_bits=page.bitspersample if is_packed else None,
+            compressed=page.compression != COMPRESSION.NONE,
+            tile=page.tile,
+            byteorder=file.byteorder,
+            bigtiff=file.is_bigtiff,
+            imagej_colours=_imagej_colours(file) if self._series.kind == "imagej" else None,
+        )
+        return storage.with_description(self._ome_xml) if self._ome_xml else storage
+
+
+def toggle_lab_signs(pixels: np.ndarray, sample_axis: int) -> None:
+    """CIELAB's a and b are signed inside unsigned samples, so neutral grey lies where the values wrap."""
+    if pixels.dtype.kind == "u" and sample_axis != -1:
+        np.moveaxis(pixels, sample_axis, 0)[1:3] ^= 1 << 8 * pixels.itemsize - 1
+
+
+def _is_stale(page: TiffPage, series: TiffPageSeries) -> bool:
+    """Whether the description lays out a stack that is not the one being read."""
+    return (
+        page.is_ome
+        or (page.is_imagej and series.kind != "imagej")
+        or (page.is_shaped and series.kind != "shaped")
+    )
+
+
+def _dots_per_inch(directory: tags.Directory) -> tuple[float, float] | None:
+    unit = directory.get(tags.RESOLUTION_UNIT, tags.Tag(tags.SHORT, (2,))).value
+    inches = {(2,): 1.0, (3,): 2.54}.get(unit)
+    ratios = [directory[code].value for code in (tags.X_RESOLUTION, tags.Y_RESOLUTION) if code in directory]
+    if inches is None or len(ratios) < 2 or not all(len(ratio) == 2 and min(ratio) > 0 for ratio in ratios):
+        return None
+    across, down = (inches * dots / length for dots, length in ratios)
+    return across, down
+
+
+def _imagej_colours(file: tifffile.TiffFile) -> tags.Directory:
+    fields: dict[str, Any] = file.imagej_metadata or {}
+    colours: dict[str, Any] = {name: fields[name] for name in ("LUTs", "Ranges") if name in fields}
+    made = tifffile.imagej_metadata_tag(colours, file.byteorder)
+    return {code: tags.Tag(datatype, value) for code, datatype, _, value, _ in made}

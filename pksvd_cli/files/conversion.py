@@ -1,0 +1,125 @@
+"""Fitting a series to the format that it is written in. `files.capacity` has already said that it can be."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pksvd_cli.errors import InputError
+from pksvd_cli.files.capacity import CAPACITIES, METADATA_FIELDS, holds_profile, stores_grey_as_rgb
+from pksvd_cli.files.failures import reading
+from pksvd_cli.files.formats import NPY, PNM, TIFF, Format
+from pksvd_cli.files.metadata import Metadata
+from pksvd_cli.files.picture import Series, turned
+
+_FIELD_NAMES = {
+    "icc": "the ICC profile",
+    "exif": "EXIF",
+    "xmp": "XMP",
+    "iptc": "IPTC",
+    "comment": "the comment",
+    "dpi": "the resolution",
+    "png_chunks": "PNG's own text and colour chunks",
+    "jpeg_segments": "JPEG's application segments",
+}
+
+
+def fitted(series: Series, format: Format, *, strip_metadata: bool) -> tuple[Series, list[str]]:
+    """The series as the format's writer takes it, and the names of whatever had no place there."""
+    metadata = series.metadata.without_descriptions() if strip_metadata else series.metadata
+    if format != TIFF or metadata.tiff is None:
+        metadata = replace(metadata, exif=_exif(series, metadata, format, strip_metadata))
+        series = _reshaped(series, format)
+    left_out = _left_out(series, metadata, format)
+    if not holds_profile(series.layout, format):
+        metadata = replace(metadata, icc=None)
+    if format in CAPACITIES:
+        series = _for_display(series, format)
+    return replace(series, metadata=metadata), left_out
+
+
+def _exif(series: Series, metadata: Metadata, format: Format, strip: bool) -> bytes | None:
+    """The block as it was, wherever that is still true of the picture."""
+    orientation = series.layout.orientation
+    is_intact = metadata.tiff is None and not (strip or metadata.cropped or format == TIFF)
+    if (is_intact and metadata.exif) or not (metadata.exif or metadata.tiff or orientation != 1):
+        return metadata.exif
+    from pksvd_cli.files.codecs import tiff_tags as tags
+
+    directory: tags.Directory = {}
+    if metadata.tiff is not None:
+        # A stack's description is of no use elsewhere, and the resolution has a field of its own.
+        is_structural = metadata.tiff.kind in ("imagej", "ome", "shaped")
+        directory = tags.without(
+            metadata.tiff.pages[0], (*tags.RESOLUTION, *[tags.DESCRIPTION] * is_structural)
+        )
+    elif metadata.exif:
+        try:
+            with reading("EXIF"):
+                directory = tags.exif_directory(metadata.exif)
+        except InputError:
+            if not strip:
+                raise InputError(
+                    "its EXIF is damaged and cannot be rewritten: use --strip-metadata"
+                ) from None
+    directory = tags.without(directory, (tags.ORIENTATION,))
+    if orientation != 1:
+        directory[tags.ORIENTATION] = tags.Tag(tags.SHORT, (orientation,))
+    if metadata.cropped:
+        directory = tags.for_crop(directory)
+    return tags.exif_block(tags.for_display(directory) if strip else directory)
+
+
+def _reshaped(series: Series, format: Format) -> Series:
+    """With the plane's axes last, and upright if the format has no orientation tag."""
+    layout = series.layout
+    turn = layout.orientation != 1 and "exif" not in METADATA_FIELDS[format]
+    if format == NPY and not turn and series.metadata.tiff is None:
+        return series
+    leading = [axis for axis, letter in enumerate(layout.axes) if letter not in "YXS"]
+    trailing = [layout.axes.index(letter) for letter in "YXS" if letter in layout.axes]
+    pixels = series.pixels.transpose(leading + trailing)
+    axes = "".join(layout.axes[axis] for axis in leading + trailing)
+    if layout.length("S") == 1 and "S" in axes:
+        pixels, axes = pixels[..., 0], axes[:-1]
+    if format in CAPACITIES:
+        pixels, axes = pixels[(0,) * len(leading)], axes[len(leading) :]
+    if turn:
+        return series.with_pixels(turned(pixels, axes, layout.orientation), axes=axes, orientation=1)
+    return series.with_pixels(pixels, axes=axes)
+
+
+def _for_display(series: Series, format: Format) -> Series:
+    """The same look in a format that knows neither inverted grey, premultiplied alpha nor every depth."""
+    layout, pixels = series.layout, series.pixels
+    top = layout.maximum or np.iinfo(layout.dtype).max
+    if layout.inverted or layout.premultiplied:
+        pixels = pixels.copy()
+        colours = np.atleast_3d(pixels)[..., : layout.samples]
+        if layout.premultiplied:
+            gain = np.float32(top) / np.maximum(pixels[..., -1:], 1, dtype=np.float32)
+            colours[...] = np.minimum(np.rint(colours * gain), top)
+        if layout.inverted:
+            np.subtract(top, colours, out=colours)
+    maximum = layout.maximum
+    is_declared = format == PNM or (layout.axes == "YX" and maximum in CAPACITIES[format].low_depths)
+    if maximum is not None and layout.dtype.itemsize == 1 and not is_declared:
+        if not layout.indexed:
+            pixels = np.rint(np.arange(256).clip(max=maximum) * 255 / maximum).astype(np.uint8)[pixels]
+        maximum = None
+    if stores_grey_as_rgb(layout, format) and layout.alpha is not None:
+        return series.with_pixels(pixels[..., [0, 0, 0, 1]], colour="rgb", alpha=3, maximum=maximum)
+    return series.with_pixels(pixels, maximum=maximum)
+
+
+def _left_out(series: Series, metadata: Metadata, format: Format) -> list[str]:
+    held = set(METADATA_FIELDS[format])
+    if not holds_profile(series.layout, format):
+        held.discard("icc")
+    names = [name for field, name in _FIELD_NAMES.items() if getattr(metadata, field) and field not in held]
+    if metadata.tiff is not None and format != TIFF and metadata.tiff.has_own_content:
+        names.append("TIFF's calibration and private tags")
+    if series.layout.indexed and format == NPY:
+        names.append("the lookup table")
+    if (series.layout.maximum or 0) > 255 and format != PNM and not (format == TIFF and metadata.tiff):
+        names.append(f"the declared maximum of {series.layout.maximum} (the values are not rescaled)")
+    return names
