@@ -1,6 +1,7 @@
 """Writes that leave either the whole file or nothing."""
 
 import errno
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +18,13 @@ class OutputError(PksvdError, OSError):
     """A file that could not be written."""
 
 
+class _CheckedWriter(io.BufferedRandom):
+    """Hides its descriptor. Given one, libraries write from C, and can miss that the disk is full."""
+
+    def fileno(self) -> int:
+        raise io.UnsupportedOperation("fileno")
+
+
 @contextmanager
 def atomic_write(path: str | os.PathLike[str], *, overwrite: bool = False) -> Iterator[BinaryIO]:
     """Yield a seekable binary stream that becomes `path` once the block ends and the bytes are on disk.
@@ -28,10 +36,10 @@ def atomic_write(path: str | os.PathLike[str], *, overwrite: bool = False) -> It
     temporary = target.with_name(f"{_temporary_prefix(target)}{os.urandom(4).hex()}{_TEMPORARY_SUFFIX}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with temporary.open("x+b") as stream:
+        with _CheckedWriter(io.FileIO(temporary, "x+")) as stream:
             yield stream
             stream.flush()
-            os.fsync(stream.fileno())
+            os.fsync(stream.raw.fileno())
         if overwrite:
             temporary.replace(target)
         else:
@@ -39,9 +47,7 @@ def atomic_write(path: str | os.PathLike[str], *, overwrite: bool = False) -> It
     except OutputError:
         raise
     except OSError as error:
-        # NumPy reports a short write, which is how a full disk shows, without an error number.
-        reason = error.strerror or f"the disk may be full ({error})"
-        raise OutputError(f"cannot write {target}: {reason}") from error
+        raise OutputError(f"cannot write {target}: {error.strerror or error}") from error
     finally:
         with suppress(OSError):
             temporary.unlink()

@@ -8,6 +8,7 @@ from pksvd_cli.files.layout import Layout, flat_layout
 
 # The steepest of ImageJ's smooth tables climbs about half as fast. A quantiser's palette jumps far more.
 _STEEPEST_RAMP = 24 / 255
+_FEWEST_STEPS = 32
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,8 @@ def table_bytes(table: np.ndarray) -> bytes:
 def _is_ramp(table: np.ndarray) -> bool:
     # The ends are left out, because tables such as HiLo mark them in contrasting colours.
     steps = np.abs(np.diff(table[1:-1] / 65535, axis=0)).max(axis=1)
-    # A short palette padded with one colour is no ramp: its indices above the last in use mean nothing.
-    return bool(steps.max() <= _STEEPEST_RAMP and steps[-32:].any())
+    # A few colours padded to 256 entries have no jumps either, but hardly any steps.
+    return bool(steps.max() <= _STEEPEST_RAMP and np.count_nonzero(steps) >= _FEWEST_STEPS)
 
 
 def _in_fewest_bits(table: np.ndarray) -> np.ndarray:

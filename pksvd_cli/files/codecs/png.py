@@ -129,7 +129,8 @@ def _metadata(info: dict[Any, Any], chunks: list[Chunk]) -> Metadata:
     if iptc and iptc.startswith(b"8BIM\x04\x04\0\0"):
         iptc = iptc[12 : 12 + int.from_bytes(iptc[8:12])]  # ExifTool wraps the records as Photoshop does.
     kept = tuple(chunk for chunk in chunks if _is_copied(*chunk, has_dpi=metadata.dpi is not None))
-    return replace(metadata, iptc=iptc, png_chunks=kept)
+    comment = info.get("Comment", "").encode() or None
+    return replace(metadata, iptc=iptc, comment=comment, png_chunks=kept)
 
 
 def _is_copied(name: bytes, content: bytes, *, has_dpi: bool) -> bool:
@@ -175,7 +176,7 @@ def _metadata_chunks(metadata: Metadata) -> tuple[list[Chunk], list[Chunk]]:
     if metadata.iptc:
         block = f"\niptc\n{len(metadata.iptc):8}\n{metadata.iptc.hex(chr(10), -36)}\n"
         text.add_text(_RAW_PROFILE + "iptc", block, zip=True)
-    if metadata.comment:
+    if metadata.comment and not any(content.startswith(b"Comment\0") for _, content in chunks):
         text.add_text("Comment", metadata.comment.decode(errors="replace").replace("\0", ""))
     chunks += [chunk[:2] for chunk in text.chunks]
     return [c for c in chunks if c[0] != b"bKGD"], [c for c in chunks if c[0] == b"bKGD"]

@@ -71,7 +71,8 @@ def _watching_for_damage(notes: list[str]) -> Iterator[None]:
         yield
     for record in records:
         message = record.getMessage()
-        if "TiffTag" in message:
+        # Other tags can be spared, but a description may be all that tells a stack's axes.
+        if "TiffTag" in message and f"TiffTag {tags.DESCRIPTION} " not in message:
             if record.levelno >= logging.ERROR:
                 notes.append("a damaged metadata tag is left out")
         elif record.levelno >= logging.ERROR or "missing" in message.lower():
@@ -103,6 +104,7 @@ def _all_series(file: TiffFile, pages: list[TiffPage], notes: list[str]) -> list
     and take any half-sized picture for a preview.
     """
     described = [series for series in file.series if series.kind not in ("generic", "uniform")]
+    described = [series for series in described if series.kind == "ome" or not series.keyframe.is_reduced]
     if any(page is None for series in described for page in series):
         raise EOFError("some of its planes are missing")
     taken = {page.offset for series in described for page in series if page is not None}

@@ -11,6 +11,7 @@ import numpy as np
 import tifffile
 
 BYTE, ASCII, SHORT, LONG, RATIONAL, UNDEFINED, SIGNED_RATIONAL = 1, 2, 3, 4, 5, 7, 10
+_POINTER_TYPES = (13, 18)
 
 DESCRIPTION, ORIENTATION, X_RESOLUTION, Y_RESOLUTION, RESOLUTION_UNIT = 270, 274, 282, 283, 296
 COLOUR_MAP, XMP, IPTC, PHOTOSHOP, ICC = 320, 700, 33723, 34377, 34675
@@ -80,7 +81,7 @@ def read_directory(page: tifffile.TiffPage, pointers: tuple[int, ...] = (EXIF, G
         handle.seek(tag.valueoffset)
         if tag.code in pointers:
             directory[tag.code] = Tag(LONG, _read_nested(file, tag.code))
-        elif tag.code not in (EXIF, GPS, INTEROPERABILITY) and tag.dtype not in (13, 18):  # Other pointers.
+        elif tag.code not in (EXIF, GPS, INTEROPERABILITY) and tag.dtype not in _POINTER_TYPES:
             raw = handle.read(tag.valuebytecount)
             if tag.dtype in (BYTE, ASCII, UNDEFINED) or tag.code == IPTC:
                 # IPTC is bytes, though Photoshop declares it as LONG.
@@ -185,5 +186,5 @@ def _for_tifftools(directory: Directory) -> dict[str, Any]:
                 "data": value.removesuffix(b"\0") if datatype == ASCII else value,
             }
         elif value:
-            tags[code] = {"datatype": datatype, "ifds": [[_for_tifftools(value)]]}
+            tags[code] = {"datatype": _POINTER_TYPES[0], "ifds": [[_for_tifftools(value)]]}
     return {"tags": tags}
