@@ -24,17 +24,21 @@ _FIELD_NAMES = {
 
 
 def fitted(series: Series, format: Format, *, strip_metadata: bool) -> tuple[Series, list[str]]:
-    """The series as the format's writer takes it, and the names of whatever had no place there."""
+    """The series as the format's writer takes it, and notes on whatever had no place there."""
     metadata = series.metadata.without_descriptions() if strip_metadata else series.metadata
     if format != TIFF or metadata.tiff is None:
         metadata = replace(metadata, exif=_exif(series, metadata, format, strip_metadata))
         series = _reshaped(series, format)
-    left_out = _left_out(series, metadata, format)
+    notes = []
+    if left_out := _left_out(series, metadata, format):
+        notes.append(f"left out, as {format.name} has no place for it: {', '.join(left_out)}")
+    if _moves_maker_note(metadata, format):
+        notes.append("the camera's maker note had to move within EXIF, and some programs may now misread it")
     if not holds_profile(series.layout, format):
         metadata = replace(metadata, icc=None)
     if format in CAPACITIES:
         series = _for_display(series, format)
-    return replace(series, metadata=metadata), left_out
+    return replace(series, metadata=metadata), notes
 
 
 def _exif(series: Series, metadata: Metadata, format: Format, strip: bool) -> bytes | None:
@@ -47,11 +51,11 @@ def _exif(series: Series, metadata: Metadata, format: Format, strip: bool) -> by
 
     directory: tags.Directory = {}
     if metadata.tiff is not None:
-        # A stack's description is of no use elsewhere, and the resolution has a field of its own.
+        # A stack's description is of no use elsewhere, and nor is a resolution that is not in inches.
         is_structural = metadata.tiff.kind in ("imagej", "ome", "shaped")
-        directory = tags.without(
-            metadata.tiff.pages[0], (*tags.RESOLUTION, *[tags.DESCRIPTION] * is_structural)
-        )
+        directory = tags.without(metadata.tiff.pages[0], [tags.DESCRIPTION] * is_structural)
+        if not (metadata.dpi and "exif" in METADATA_FIELDS[format]):
+            directory = tags.without(directory, tags.RESOLUTION)
     elif metadata.exif:
         try:
             with reading("EXIF"):
@@ -61,12 +65,22 @@ def _exif(series: Series, metadata: Metadata, format: Format, strip: bool) -> by
                 raise InputError(
                     "its EXIF is damaged and cannot be rewritten: use --strip-metadata"
                 ) from None
-    directory = tags.without(directory, (tags.ORIENTATION,))
-    if orientation != 1:
+    if orientation != 1 or tags.ORIENTATION in directory:
         directory[tags.ORIENTATION] = tags.Tag(tags.SHORT, (orientation,))
     if metadata.cropped:
         directory = tags.for_crop(directory)
     return tags.exif_block(tags.for_display(directory) if strip else directory)
+
+
+def _moves_maker_note(metadata: Metadata, format: Format) -> bool:
+    """In TIFF the block cannot stay whole, and some makers count offsets from its start."""
+    into_tiff = format == TIFF and metadata.exif is not None
+    if "exif" not in METADATA_FIELDS[format] or not (into_tiff or metadata.tiff):
+        return False
+    from pksvd_cli.files.codecs import tiff_tags as tags
+
+    directory = metadata.tiff.pages[0] if metadata.tiff else tags.exif_directory(metadata.exif or b"")
+    return tags.EXIF in directory and tags.MAKER_NOTE in directory[tags.EXIF].value
 
 
 def _reshaped(series: Series, format: Format) -> Series:

@@ -87,8 +87,7 @@ def _write_to(stream: BinaryIO, picture: Picture, format: Format, strip_metadata
     picture.clip()
     results = [fitted(series, format, strip_metadata=strip_metadata) for series in picture.series]
     _codec(format).write_image([series for series, _ in results], stream)
-    left_out = dict.fromkeys(name for _, names in results for name in names)
-    return [f"left out, as {format.name} has no place for it: {', '.join(left_out)}"] if left_out else []
+    return list(dict.fromkeys(note for _, notes in results for note in notes))
 
 
 def _codec(format: Format) -> ModuleType:

@@ -22,7 +22,7 @@ from file_samples import (
     tiff_bytes,
 )
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import ImageOps, IptcImagePlugin
+from PIL import Image, ImageOps, IptcImagePlugin
 
 from pksvd_cli.errors import InputError
 from pksvd_cli.files import images
@@ -121,3 +121,13 @@ def test_metadata_too_long_for_jpeg_is_not_cut():
     source = pillow_bytes(gradient(), "WEBP", xmp=b"x" * 70_000)
     with pytest.raises(InputError, match="too long for JPEG"):
         rewritten(source, "jpg")
+
+
+def test_a_maker_note_that_has_to_move_is_kept_with_a_word():
+    exif = Image.Exif()
+    exif[34665] = {37500: b"maker's own bytes"}
+    picture = images.read(pillow_bytes(gradient(), "JPEG", exif=exif))
+    assert images.encode(picture, "jpg")[1] == []
+    content, (note,) = images.encode(picture, "tif")
+    assert b"maker's own bytes" in content
+    assert "maker note" in note

@@ -8,6 +8,7 @@ import png
 import pytest
 from file_samples import (
     GREEN_RAMP,
+    IPTC,
     SRGB,
     encoded,
     in_pillow,
@@ -134,3 +135,10 @@ def test_deep_png_keeps_its_chunks_even_those_after_the_pixels():
         chunk for chunk in chunks_of(rewritten(source, strip_metadata=True)) if chunk[0][:1].islower()
     }
     assert stripped == {*colour, described[0]}
+
+
+def test_iptc_as_exiftool_stores_it():
+    resource = struct.pack(">4sHHI", b"8BIM", 0x404, 0, len(IPTC)) + IPTC
+    text = b"Raw profile type iptc\0\nIPTC profile\n%8d\n%s\n" % (len(resource), resource.hex().encode())
+    source = with_chunks(pillow_bytes(noise((4, 4)), "PNG"), [(b"tEXt", text)], 1)
+    assert images.read(rewritten(source)).series[0].metadata.iptc == IPTC

@@ -127,6 +127,7 @@ except ValueError as error:
         ("a.jpg", b"\0\0\0\x18ftypheic\0\0\0\0", "HEIC"),
         ("a", b"\0\0\0\x18ftypisom\0\0\0\0", "video"),
         ("a.czi", b"ZISRAWFILE", "OME-TIFF"),
+        ("a.tif", tiff_bytes(noise((4, 4)), photometric="depth_map"), "colour model"),
         ("a.png", b"", "empty"),
         ("a.png", b"<html>404</html>", "not an image"),
         ("a.npy", npy_bytes(np.zeros(5)), "two axes"),

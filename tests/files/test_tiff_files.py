@@ -5,8 +5,19 @@ import io
 import numpy as np
 import pytest
 import tifffile
-from file_samples import encoded, gradient, in_pillow, in_tifffile, noise, only_channel, rewritten, tiff_bytes
+from file_samples import (
+    encoded,
+    gradient,
+    in_pillow,
+    in_tifffile,
+    noise,
+    only_channel,
+    pillow_bytes,
+    rewritten,
+    tiff_bytes,
+)
 from numpy.testing import assert_array_equal
+from PIL import Image
 
 from pksvd_cli.errors import InputError
 from pksvd_cli.files import images
@@ -70,6 +81,14 @@ def test_a_deep_palette_keeps_its_sixteen_bits():
     assert_array_equal(
         in_tifffile(rewritten(tiff_bytes(indices, colormap=table))).asarray(), table.T[indices]
     )
+
+
+def test_a_palette_with_an_alpha_sample():
+    table, pixels = noise((256, 3)), noise((6, 7, 2))
+    image = Image.frombytes("PA", (7, 6), pixels.tobytes())
+    image.putpalette(table.tobytes())
+    result = in_pillow(rewritten(pillow_bytes(image, "TIFF")))
+    assert_array_equal(result, np.dstack([table[pixels[..., 0]], pixels[..., 1]]))
 
 
 def test_jpeg_compression_is_not_applied_again():

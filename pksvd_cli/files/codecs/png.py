@@ -83,7 +83,8 @@ def write_image(series: list[Series], stream: BinaryIO) -> None:
         kind = _PALETTE
         before.append((b"PLTE", palette.table_bytes(plane.lookup_table)))
     # On photographs, run-length coding is as small as a full search for matches, and many times faster.
-    encoded = io.BytesIO(imagecodecs.png_encode(pixels, level=1, strategy=zlib.Z_RLE))
+    paeth = imagecodecs.PNG.FILTER.PAETH
+    encoded = io.BytesIO(imagecodecs.png_encode(pixels, level=1, strategy=zlib.Z_RLE, filter=paeth))
     _assembled([(b"IHDR", _IHDR.pack(layout.width, layout.height, depth, kind)), *before, *after], stream)
     stream.seek(0, os.SEEK_END)
     for name, content in _chunks(encoded, skip_pixels=False):
@@ -120,7 +121,7 @@ def _assembled(chunks: list[Chunk], stream: BinaryIO) -> BinaryIO:
 
 def _metadata(info: dict[Any, Any], chunks: list[Chunk]) -> Metadata:
     raw = {
-        block: bytes.fromhex(info[_RAW_PROFILE + block].split(maxsplit=2)[2])
+        block: bytes.fromhex(info[_RAW_PROFILE + block].split("\n", 3)[-1])
         for block in _RAW_BLOCKS
         if _RAW_PROFILE + block in info
     }

@@ -46,6 +46,12 @@ class SeriesReader:
         if page.dtype is None or not isinstance(page.bitspersample, int):
             raise InputError(f"TIFF samples of {page.bitspersample} bits in this form are not supported")
         self._photometric = int(page.photometric)
+        # The models after ITULAB are logarithmic, or not pictures.
+        self._base_samples = tifffile.TIFF.PHOTOMETRIC_SAMPLES.get(self._photometric, 0)
+        if page.photometric > PHOTOMETRIC.ITULAB or not 0 < self._base_samples <= page.samplesperpixel:
+            raise InputError(
+                "its TIFF colour model is damaged or not supported: convert it to RGB or grey first"
+            )
         decoded_to_rgb = page.compression in _JPEG_COMPRESSIONS and page.axes == "YXS"
         if page.photometric == PHOTOMETRIC.YCBCR and decoded_to_rgb:
             self._photometric = PHOTOMETRIC.RGB
@@ -65,7 +71,7 @@ class SeriesReader:
         pixels = self._series.asarray(maxworkers=1).astype(self._stored.dtype, copy=False)
         pixels = pixels.reshape(self._stored.shape)
         if self._palette is not None:
-            pixels = self._palette.pixels(pixels)
+            pixels = self._coloured(pixels, self._palette)
         if self._photometric == PHOTOMETRIC.CIELAB:
             toggle_lab_signs(pixels, self._stored.axes.find("S"))
         lookup_table = None if self._palette is None else self._palette.lookup_table
@@ -102,8 +108,7 @@ class SeriesReader:
         if page.is_mask:
             return replace(layout, colour="bands", extras=1)
         colour = _COLOURS.get(self._photometric, "bands")
-        base = min(page.samplesperpixel, tifffile.TIFF.PHOTOMETRIC_SAMPLES.get(self._photometric, 1))
-        extras = self._extrasamples(base)
+        extras = self._extrasamples()
         alphas = [index for index, kind in enumerate(extras) if kind != EXTRASAMPLE.UNSPECIFIED]
         count = len(extras)
         if colour == "grey" and extras and alphas[:1] != [0]:
@@ -113,13 +118,13 @@ class SeriesReader:
             layout,
             colour=colour,
             extras=count,
-            alpha=base + alphas[0] if alphas else None,
+            alpha=self._base_samples + alphas[0] if alphas else None,
             premultiplied=bool(alphas) and extras[alphas[0]] == EXTRASAMPLE.ASSOCALPHA,
         )
 
-    def _extrasamples(self, base: int) -> tuple[int, ...]:
-        count = self._page.samplesperpixel - base
-        if count == 1 and base == 3 and not self._page.extrasamples:
+    def _extrasamples(self) -> tuple[int, ...]:
+        count = self._page.samplesperpixel - self._base_samples
+        if count == 1 and self._base_samples == 3 and not self._page.extrasamples:
             return (EXTRASAMPLE.UNASSALPHA,)  # OpenCV writes RGBA without saying so.
         return (*self._page.extrasamples, *[0] * count)[:count]
 
@@ -135,14 +140,28 @@ class SeriesReader:
 
     def _read_palette(self) -> palette.Palette:
         page = self._page
-        if page.colormap is None or page.samplesperpixel > 1 or self._stored.dtype.kind != "u":
+        stored = self._stored
+        has_alpha = stored.alpha == 1 and stored.axes[-1] == "S" and page.bitspersample == 8
+        if page.colormap is None or page.samplesperpixel > 1 + has_alpha or stored.dtype.kind != "u":
             raise InputError("this kind of palette TIFF is not supported: convert it to RGB first")
         table = np.array(page.colormap.T, np.uint16)
         if table.max() < 256:
             table *= 257  # Some old writers store 8-bit colours as they are.
+        if has_alpha:
+            # Opaque for now: `_coloured` puts in each pixel's own alpha.
+            indices = Layout(stored.shape[:-1], stored.axes[:-1], stored.dtype)
+            return palette.interpret(indices, table, np.full(256, 255, np.uint8), has_profile=True)
         is_stack = self._series.kind == "imagej" and self._series.size > page.size
         measured = is_stack or self._series.kind == "ome"
-        return palette.interpret(self._stored, table, has_profile=bool(page.iccprofile), measured=measured)
+        return palette.interpret(stored, table, has_profile=bool(page.iccprofile), measured=measured)
+
+    def _coloured(self, stored: np.ndarray, meaning: palette.Palette) -> np.ndarray:
+        if self._stored.alpha is None:
+            return meaning.pixels(stored)
+        pixels = meaning.pixels(stored[..., 0])
+        pixels[..., -1] = stored[..., 1]
+        pixels[..., -1] *= np.iinfo(pixels.dtype).max // 255
+        return pixels
 
     def _metadata(self) -> Metadata:
         storage = self._storage()
@@ -173,12 +192,12 @@ class SeriesReader:
         photometric = self._photometric
         if self._palette is not None:
             photometric = PHOTOMETRIC.RGB if self.layout.colour == "rgb" else PHOTOMETRIC.MINISBLACK
-        base = tifffile.TIFF.PHOTOMETRIC_SAMPLES.get(self._photometric, 1)
-        is_packed = not expanded and page.bitspersample < 8 * self._stored.dtype.itemsize
+        dtype = self._stored.dtype
+        is_packed = not expanded and dtype.kind == "u" and page.bitspersample < 8 * dtype.itemsize
         storage = TiffStorage(
             page_axes=page.axes + "S" * (len(self.layout.shape) - len(self._stored.shape)),
             photometric=photometric,
-            extrasamples=self._extrasamples(base),
+            extrasamples=self._extrasamples(),
             kind=self._series.kind,
             pages=directories,
             packed_bits=page.bitspersample if is_packed else None,

@@ -10,8 +10,8 @@ from pksvd_cli.files.codecs import Opened, pillow
 from pksvd_cli.files.picture import Series
 
 _LOSSY_QUALITY = 95
-# In lossless mode, quality is effort. More of it takes several times as long, for a few per cent.
-_LOSSLESS_OPTIONS = {"lossless": True, "quality": 25, "method": 1}
+# In lossless mode both numbers are effort. More of it costs much time and memory, for a few per cent.
+_LOSSLESS_OPTIONS = {"lossless": True, "quality": 25, "method": 0}
 
 
 def open_image(stream: BinaryIO) -> Opened:
