@@ -1,0 +1,101 @@
+"""What happened to each image, and to the run. Every report format is made from these."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from enum import StrEnum
+from typing import Any
+
+
+class Status(StrEnum):
+    DONE = "done"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class View:
+    """One region before and after, and their difference, as PNG or JPEG files."""
+
+    before: bytes
+    after: bytes
+    removed: bytes
+    width: int
+    height: int
+    native: bool  # Not scaled down, so that zooming shows true pixels.
+    caption: str
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """What an HTML report shows of one image. In a long run, most images have only a thumbnail."""
+
+    thumbnail: bytes
+    views: tuple[View, ...] = ()
+    atoms: bytes | None = None
+
+
+@dataclass
+class Record:
+    """One input of `denoise`, or one run of `bench`. docs/commands.md explains each field."""
+
+    input: str
+    status: Status = Status.DONE
+    output: str | None = None
+    error: str | None = None
+    width: int | None = None
+    height: int | None = None
+    channels: int | None = None
+    planes: int | None = None
+    dtype: str | None = None
+    data_range: float | None = None
+    preset: str | None = None
+    method: str | None = None
+    atoms: int | None = None
+    sigma: float | None = None
+    sigma_setting: str | None = None
+    noise: list[dict[str, Any]] = field(default_factory=list)
+    noise_description: list[str] = field(default_factory=list)
+    removed_rms: float | None = None
+    reference: str | None = None
+    psnr_peak: float | None = None
+    mse_before: float | None = None
+    mse_after: float | None = None
+    psnr_before: float | None = None
+    psnr_after: float | None = None
+    ssim_before: float | None = None
+    ssim_after: float | None = None
+    estimated_psnr: float | None = None
+    no_estimate_reason: str | None = None
+    seconds: float | None = None
+    timings: dict[str, float] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    pictures: Pictures | None = None
+
+    def as_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in RECORD_FIELDS}
+
+
+RECORD_FIELDS = [column.name for column in fields(Record) if column.name != "pictures"]
+
+
+@dataclass(frozen=True)
+class Report:
+    """A whole run: the command's name, the words that repeat it, and its records in input order."""
+
+    command: str
+    arguments: list[str]
+    settings: dict[str, Any]
+    records: list[Record]
+
+
+def summary(records: list[Record]) -> dict[str, Any]:
+    """How many records have each status, and the mean of each score over the records that have it."""
+    counts = {status.value: sum(record.status is status for record in records) for status in Status}
+    scores = ("psnr_before", "psnr_after", "ssim_before", "ssim_after", "estimated_psnr")
+    return counts | {f"mean_{name}": mean(getattr(record, name) for record in records) for name in scores}
+
+
+def mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None and not math.isnan(value)]
+    return sum(known) / len(known) if known else None
