@@ -1,0 +1,129 @@
+"""What every job has in common: how it reads its image, and how it reports success or failure."""
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from pksvd_cli.batch.sources import Source
+from pksvd_cli.errors import InputError, PksvdError, UsageError
+from pksvd_cli.files import images
+from pksvd_cli.files.failures import one_line
+from pksvd_cli.files.formats import MAX_PIXELS
+from pksvd_cli.files.layout import Header
+from pksvd_cli.files.picture import Channel, Picture
+from pksvd_cli.reports.records import Record, Status
+from pksvd_cli.sparse.dictionary import Dictionary
+from pksvd_cli.threads import Progress
+
+
+@dataclass(frozen=True)
+class Reader:
+    """The options that say how to take an input. Relative paths start from `directory`."""
+
+    axes: str | None = None
+    max_pixels: int = MAX_PIXELS
+    data_range: float | None = None
+    directory: Path = Path()
+
+    def probe(self, source: Source) -> Header:
+        return images.probe(self._locate(source), axes=self.axes, max_pixels=self.max_pixels)
+
+    def read(self, source: Source) -> Picture:
+        return images.read(self._locate(source), axes=self.axes, max_pixels=self.max_pixels)
+
+    def read_named(self, source: Source, role: str = "") -> Picture:
+        """`read`, with the file's name in any error."""
+        try:
+            return self.read(source)
+        except InputError as error:
+            raise InputError(f"{role}{source.path}: {error}") from error
+
+    def full_range(self, picture: Picture, channel: Channel | None = None) -> float:
+        return self.data_range or picture.full_range(channel)
+
+    def ranged_channels(self, picture: Picture) -> list[tuple[Channel, float]]:
+        """Each channel, upright, with its full range as it is before any of them changes."""
+        channels = list(picture.channels(upright=True))
+        one_per_series = {id(channel.layout): channel for channel in channels}
+        ranges = {series: self.full_range(picture, channel) for series, channel in one_per_series.items()}
+        return [(channel, ranges[id(channel.layout)]) for channel in channels]
+
+    def _locate(self, source: Source) -> Path | bytes:
+        if source.problem:
+            raise InputError(source.problem)
+        return self.directory / source.path if source.content is None else source.content
+
+
+@dataclass
+class Outcome:
+    """A job's record, and what only the calling process can deal with: stdout and `--save-dictionary`."""
+
+    record: Record
+    exit_code: int = 0
+    content: bytes | None = None
+    dictionary: Dictionary | None = None
+
+
+class Job(Protocol):
+    @property
+    def pixels(self) -> int:
+        """Its size, which decides its share of the cores and of the progress bar."""
+
+    def run(self, threads: int, progress: Progress) -> Outcome:
+        """A failure is an outcome too, not an exception."""
+
+
+SomeJob = TypeVar("SomeJob", bound=Job)
+# Each job's number and outcome, as it ends. Closing the generator stops the jobs.
+Outcomes = Generator[tuple[int, Outcome], None, None]
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, PksvdError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "there is not enough memory"
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    return f"unexpected {type(error).__name__}: {one_line(error)}"
+
+
+@contextmanager
+def blamed_on_options() -> Iterator[None]:
+    """For steps that fail only when an option does not suit a sound file."""
+    try:
+        yield
+    except InputError as error:
+        raise UsageError(str(error)) from error
+
+
+@contextmanager
+def attempt(source: Source) -> Iterator[Outcome]:
+    """An outcome to fill in. Whatever goes wrong is recorded in it, so that other images still get done."""
+    outcome = Outcome(Record(str(source.path)))
+    try:
+        yield outcome
+    except Exception as error:
+        outcome.record.status, outcome.record.error = Status.FAILED, explain(error)
+        outcome.exit_code = error.exit_code if isinstance(error, PksvdError) else 1
+
+
+def draft_jobs(
+    sources: list[Source], job_for: Callable[[Source], SomeJob]
+) -> tuple[dict[int, SomeJob], dict[int, Outcome]]:
+    """The jobs by input number, and the failures of the inputs that cannot have one."""
+    jobs, failed = {}, {}
+    for number, source in enumerate(sources):
+        with attempt(source) as outcome:
+            jobs[number] = job_for(source)
+        if outcome.exit_code:
+            failed[number] = outcome
+    return jobs, failed
+
+
+def exit_code(outcomes: list[Outcome]) -> int:
+    """2 if the options suit none of the inputs, else 1 if any failed."""
+    codes = {outcome.exit_code for outcome in outcomes}
+    return 2 if codes == {2} else int(any(codes))

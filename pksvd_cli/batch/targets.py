@@ -1,0 +1,96 @@
+"""Checking, before any work, that every file of a run can be written and that none does harm."""
+
+import os
+import stat
+import tempfile
+from collections.abc import Iterable, Sequence
+from enum import Enum, auto
+from pathlib import Path
+from typing import NamedTuple
+
+from pksvd_cli.errors import UsageError
+from pksvd_cli.files.atomic import remove_leftovers
+
+
+class Existing(Enum):
+    """What to do about a target that is already there."""
+
+    REFUSE = auto()
+    OVERWRITE = auto()
+    SKIP = auto()
+
+    @classmethod
+    def chosen(cls, *, overwrite: bool, skip: bool = False) -> "Existing":
+        return cls.OVERWRITE if overwrite else cls.SKIP if skip else cls.REFUSE
+
+
+class Target(NamedTuple):
+    path: Path
+    purpose: str
+
+
+def claim_targets(
+    targets: Sequence[Target], inputs: Iterable[Path | None], existing: Existing, advice: str = ""
+) -> set[Path]:
+    """Raise UsageError unless all targets can be written, and return those to leave alone.
+
+    Inputs are known by device and inode, so no link or other spelling of a name gets past. What a killed
+    run left half-written for these targets is deleted.
+    """
+    protected = {_identity(path) for path in inputs if path is not None} - {None}
+    purposes: dict[str, str] = {}
+    writable_folders: set[Path] = set()
+    kept = set()
+    problems = []
+    for path, purpose in targets:
+        place = os.path.normcase(os.path.realpath(path))
+        if place in purposes:
+            problems.append(f"{path} would hold both {purposes[place]} and {purpose}")
+        elif _identity(path) in protected:
+            problems.append(f"{path} is an input, and inputs are never replaced: choose another output")
+        elif existing is Existing.SKIP and _identity(path) and path.is_file():
+            kept.add(path)
+        elif problem := _obstacle(path, existing, advice) or _folder_obstacle(path, writable_folders):
+            problems.append(problem)
+        purposes[place] = purpose
+    if problems:
+        raise UsageError(problems[0] + (f" (and {len(problems) - 1:,} more)" if problems[1:] else ""))
+    remove_leftovers([target.path for target in targets])
+    return kept
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        # Resolving first also sees through `missing/../input.png`, which works once `missing` is made.
+        status = Path(os.path.realpath(path)).stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _obstacle(path: Path, existing: Existing, advice: str) -> str | None:
+    try:
+        mode = path.lstat().st_mode
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        return f"cannot write {path}: {error.strerror}"
+    if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)) or path.is_dir():
+        return f"cannot write {path}: it exists and is not a plain file"
+    if existing is not Existing.OVERWRITE:
+        return f"{path} exists: pass --overwrite to replace it{advice}"
+    if not mode & stat.S_IWUSR:
+        return f"cannot write {path}: it is write-protected"
+    return None
+
+
+def _folder_obstacle(path: Path, writable_folders: set[Path]) -> str | None:
+    folder = next(parent for parent in path.parents if os.path.lexists(parent))
+    if folder not in writable_folders:
+        try:
+            # Permission bits do not tell about read-only disks, shares and access lists. Trying does.
+            tempfile.TemporaryFile(dir=folder, prefix=".").close()
+        except OSError as error:
+            return f"cannot write {path}: {error.strerror}"
+        writable_folders.add(folder)
+    return None
