@@ -1,0 +1,75 @@
+"""`pksvd add-noise`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pksvd_cli.batch.sources import STREAM
+from pksvd_cli.cli import options
+from pksvd_cli.cli.console import Console
+from pksvd_cli.files.formats import format_for_extension
+
+
+@click.command(
+    "add-noise",
+    epilog=options.examples(
+        "add-noise clean.png -o noisy.png --sigma 25", "add-noise clean.png -o noisy.tif --sigma 10% --float"
+    ),
+)
+@click.argument("input", type=options.PATH)
+@click.option("-o", "--output", type=options.PATH, required=True, help="The file to write, or - for stdout.")
+@click.option(
+    "--sigma",
+    type=options.AmountType(),
+    required=True,
+    metavar="S",
+    help="Its strength, in pixel values or with %.",
+)
+@click.option("--float", "as_float", is_flag=True, help="Write floats that are not clipped, to .tif or .npy.")
+@options.seed
+@options.overwrite
+@options.reading
+@options.quiet
+def add_noise(**given: Any) -> int:
+    """Add white Gaussian noise to an image, for tests.
+
+    Whole-number pixels are rounded and clipped, as a camera would do.
+    """
+    output = None if given["output"] == STREAM else Path(given["output"])
+    if output:
+        format_for_extension(output.suffix)
+    else:
+        options.refuse_terminal_for_image()
+
+    from pksvd_cli.batch.naming import checked_extension
+    from pksvd_cli.batch.noising import add_noise_in_place
+    from pksvd_cli.batch.sources import named_source
+    from pksvd_cli.batch.targets import Existing, Target, claim_targets
+    from pksvd_cli.batch.writing import writing
+    from pksvd_cli.files import images
+    from pksvd_cli.reports.text import amount
+
+    console, reader = Console(quiet=given["quiet"], stdout_is_taken=not output), options.reader_from(given)
+    source = named_source(given["input"])
+    clean = reader.read_named(source)
+    full_range = reader.full_range(clean)
+    picture = clean.as_float() if given["as_float"] else clean
+    if output:
+        checked_extension(picture.header, output.suffix)
+        claim_targets(
+            [Target(output, "the image")], [source.file], Existing.chosen(overwrite=given["overwrite"])
+        )
+
+    sigmas = add_noise_in_place(picture, clean, given["sigma"], given["seed"], reader)
+    if output:
+        with writing(output):
+            notes = images.write(picture, output, overwrite=given["overwrite"])
+    else:
+        content, notes = images.encode(picture, images.default_format(picture.header).extension)
+        console.image(content)
+    console.result(
+        [f"{source.path} -> {given['output']}: sigma {amount(sigmas[0])}, full range {amount(full_range)}"]
+    )
+    console.notes_on(source.path, [*clean.notes, *notes])
+    return 0

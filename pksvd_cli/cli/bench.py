@@ -1,0 +1,92 @@
+"""`pksvd bench`"""
+
+from typing import Any
+
+import click
+
+from pksvd_cli.cli import options
+from pksvd_cli.cli.console import Console
+from pksvd_cli.denoising.presets import DEFAULT_PRESET, PRESETS
+from pksvd_cli.learning.settings import METHODS
+from pksvd_cli.reports.formats import report_format
+
+
+@click.command(
+    epilog=options.examples(
+        "bench set12/ --sigma 15,25,50",
+        "bench set12/ --sigma 25 --preset paper --method ksvd,pksvd --report table.html",
+    )
+)
+@click.argument("inputs", metavar="FOLDER...", nargs=-1, required=True, type=options.PATH)
+@click.option(
+    "--sigma",
+    type=options.CommaSeparated(options.AmountType()),
+    required=True,
+    metavar="S,...",
+    help="The noise levels, in pixel values or with %.",
+)
+@click.option(
+    "--method",
+    type=options.CommaSeparated(click.Choice(METHODS)),
+    default=METHODS[0],
+    show_default=True,
+    metavar="M,...",
+    help=f"Any of {', '.join(METHODS)}.",
+)
+@click.option(
+    "--preset",
+    type=options.CommaSeparated(click.Choice(list(PRESETS))),
+    default=DEFAULT_PRESET,
+    show_default=True,
+    metavar="P,...",
+    help=f"Any of {', '.join(PRESETS)}.",
+)
+@options.report
+@options.recursive
+@options.overwrite
+@options.reading
+@options.threads
+@options.seed
+@options.as_json
+@options.quiet
+def bench(**given: Any) -> int:
+    """Add noise to clean images, denoise them and score it.
+
+    As in the literature, the noise is white, Gaussian and not clipped. No image is written.
+    """
+    report = given["report"]
+    if report:
+        report_format(report)
+
+    from pksvd_cli.batch.bench_job import plan_bench
+    from pksvd_cli.batch.jobs import exit_code
+    from pksvd_cli.batch.local import run_in_turn
+    from pksvd_cli.batch.sources import find_sources
+    from pksvd_cli.batch.targets import Existing, Target, claim_targets
+    from pksvd_cli.cli.running import follow, write_report
+    from pksvd_cli.denoising.options import DenoiseOptions
+    from pksvd_cli.reports.bench_table import BenchTable
+    from pksvd_cli.reports.text import bench_lines
+
+    console = Console(as_json=given["as_json"], quiet=given["quiet"])
+    sources = find_sources(given["inputs"], recursive=given["recursive"])
+    if report:
+        inputs = [source.file for source in sources]
+        claim_targets([Target(report, "the report")], inputs, Existing.chosen(overwrite=given["overwrite"]))
+    variants = [
+        DenoiseOptions(preset=preset, method=method, seed=given["seed"])
+        for preset in dict.fromkeys(given["preset"])
+        for method in dict.fromkeys(given["method"])
+    ]
+    jobs, failed = plan_bench(
+        sources, options.reader_from(given), list(dict.fromkeys(given["sigma"])), variants
+    )
+    running = run_in_turn(jobs, given["threads"], console.progress)
+    outcomes = follow(console, jobs, failed, running, lambda record: console.result([], record.as_dict()))
+
+    table = BenchTable([outcome.record for outcome in outcomes])
+    if table.images:
+        console.result(bench_lines(table))
+        if report:
+            write_report(report, outcomes, overwrite=given["overwrite"])
+    return exit_code(outcomes)

@@ -1,0 +1,46 @@
+"""`pksvd estimate`"""
+
+from typing import Any
+
+import click
+
+from pksvd_cli.cli import options
+from pksvd_cli.cli.console import Console
+
+_FIELDS = (
+    "input status error width height channels planes dtype data_range sigma noise noise_description notes"
+)
+
+
+@click.command(epilog=options.examples("estimate photo.jpg", "estimate stacks/ --json"))
+@options.inputs
+@options.detector
+@options.recursive
+@options.reading
+@options.threads
+@options.as_json
+def estimate(**given: Any) -> int:
+    """Measure the noise in images, and change nothing.
+
+    Prints its level, how it is correlated, and how it grows with brightness.
+    """
+    detector = options.detector_from(given)
+
+    from pksvd_cli.batch.estimate_job import EstimateJob
+    from pksvd_cli.batch.jobs import draft_jobs, exit_code
+    from pksvd_cli.batch.local import run_here
+    from pksvd_cli.batch.sources import find_sources
+    from pksvd_cli.cli.running import follow
+    from pksvd_cli.reports.records import Record
+    from pksvd_cli.reports.text import noise_lines
+
+    console, reader = Console(as_json=given["as_json"]), options.reader_from(given)
+    sources = find_sources(given["inputs"], recursive=given["recursive"])
+    jobs, failed = draft_jobs(
+        sources, lambda source: EstimateJob(source, reader.probe(source).pixels, reader, detector)
+    )
+
+    def show(record: Record) -> None:
+        console.result(noise_lines(record), {name: getattr(record, name) for name in _FIELDS.split()})
+
+    return exit_code(follow(console, jobs, failed, run_here(jobs, given["threads"], console.progress), show))

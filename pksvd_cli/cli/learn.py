@@ -1,0 +1,95 @@
+"""`pksvd learn`"""
+
+from typing import Any
+
+import click
+
+from pksvd_cli.cli import options
+from pksvd_cli.cli.console import Console
+from pksvd_cli.errors import UsageError
+
+_LEARNING_OPTIONS = ("method", "atoms", "sparsity", "iterations", "patches", "patch_size", "threads", "seed")
+
+
+@click.command(
+    epilog=options.examples(
+        "learn series/ -o series.npz",
+        "learn clean.png -o clean.npz --method subksvd --target-rmse 1.8%",
+        "learn more/ -o better.npz --init series.npz",
+    )
+)
+@options.inputs
+@click.option(
+    "-o", "--output", type=options.FILE, required=True, metavar="FILE.npz", help="The dictionary to write."
+)
+@options.method
+@click.option(
+    "--sigma",
+    type=options.AmountType(),
+    metavar="S",
+    help="The images' white noise, in pixel values or with %. 0 means clean.  [default: measured]",
+)
+@click.option(
+    "--atoms", type=options.COUNT, metavar="K", help="The dictionary's size. For subksvd, the most allowed."
+)
+@click.option(
+    "--target-rmse",
+    type=options.AmountType(),
+    metavar="E",
+    help="The error to reach on clean images, in pixel values or with %.",
+)
+@click.option("--sparsity", type=options.COUNT, metavar="T", help="The most atoms for one patch.")
+@click.option("--iterations", type=options.COUNT, metavar="N", help="Rounds of coding and updating.")
+@click.option("--patches", type=options.COUNT, metavar="N", help="Patches to sample from all the images.")
+@click.option("--patch-size", type=options.COUNT, metavar="P", help="A patch's side, in pixels.")
+@click.option("--init", type=options.FILE, metavar="FILE", help="Continue from a saved dictionary.")
+@options.recursive
+@options.overwrite
+@options.reading
+@options.threads
+@options.seed
+@options.as_json
+@options.quiet
+def learn(**given: Any) -> int:
+    """Learn one dictionary from images or folders.
+
+    The images are taken as clean with --target-rmse or --sigma 0. Otherwise their noise is measured.
+    Use the result with `pksvd denoise --dictionary`.
+    """
+    output = given["output"]
+    if output.suffix.lower() != ".npz":
+        raise UsageError(f"{output}: a dictionary's name must end in .npz")
+
+    from pksvd_cli.batch.jobs import exit_code
+    from pksvd_cli.batch.sources import find_sources
+    from pksvd_cli.batch.targets import Existing, Target, claim_targets
+    from pksvd_cli.batch.training_set import NoUsableImage, TrainingSet
+    from pksvd_cli.batch.writing import writing
+    from pksvd_cli.denoising.training import learn_from_images
+    from pksvd_cli.files.dictionaries import load_dictionary, save_dictionary
+    from pksvd_cli.reports.dictionary_facts import dictionary_facts, learned_line
+
+    console = Console(as_json=given["as_json"], quiet=given["quiet"])
+    sources = find_sources(given["inputs"], recursive=given["recursive"])
+    inputs = [given["init"], *(source.file for source in sources)]
+    claim_targets([Target(output, "the dictionary")], inputs, Existing.chosen(overwrite=given["overwrite"]))
+    images = TrainingSet(
+        sources, options.reader_from(given), given["sigma"], given["target_rmse"], console.remarks
+    )
+    try:
+        with console.working({0: 1}):
+            dictionary = learn_from_images(
+                images,
+                init=given["init"] and load_dictionary(given["init"]),
+                progress=lambda stage, done: console.progress(0, stage, done),
+                **{name: given[name] for name in _LEARNING_OPTIONS},
+            )
+    except NoUsableImage:
+        return exit_code(images.outcomes)
+    with writing(output):
+        save_dictionary(dictionary, output, overwrite=given["overwrite"])
+
+    used = sum(outcome.exit_code == 0 for outcome in images.outcomes)
+    facts = {"output": str(output), "images": used, **dictionary_facts(dictionary)}
+    console.result([learned_line(facts)], facts)
+    return exit_code(images.outcomes)

@@ -1,0 +1,164 @@
+"""Options that several commands share, and their types. Nothing here loads NumPy."""
+
+import math
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from pksvd_cli.batch.amounts import Amount
+from pksvd_cli.errors import UsageError
+from pksvd_cli.files.formats import MAX_PIXELS
+from pksvd_cli.learning.settings import METHODS
+
+if TYPE_CHECKING:
+    from pksvd_cli.batch.jobs import Reader
+    from pksvd_cli.noise.model import Detector
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+# An unreadable input is that input's failure, not wrong usage, so click is not to check.
+PATH = click.Path(readable=False, allow_dash=True)
+FILE = click.Path(readable=False, path_type=Path)
+
+
+class AmountType(click.ParamType):
+    name = "amount"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Amount:
+        try:
+            return Amount.parse(str(value))
+        except UsageError as error:
+            self.fail(str(error), param, ctx)
+
+
+class Number(click.ParamType):
+    """A bounded number. Click's own ranges let NaN and infinity through."""
+
+    name = "number"
+
+    def __init__(
+        self, kind: click.ParamType = click.FLOAT, *, least: float = -math.inf, above: float = -math.inf
+    ) -> None:
+        self._kind, self._least, self._above = kind, least, above
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        number = self._kind.convert(value, param, ctx)
+        if not -math.inf < number < math.inf:
+            self.fail(f"it must be finite, not {value}", param, ctx)
+        if number < self._least:
+            self.fail(f"it must be {self._least:g} or more, not {value}", param, ctx)
+        if number <= self._above:
+            self.fail(f"it must be above {self._above:g}, not {value}", param, ctx)
+        return number
+
+
+class CommaSeparated(click.ParamType):
+    name = "list"
+
+    def __init__(self, item_type: click.ParamType) -> None:
+        self._item_type = item_type
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> tuple[Any, ...]:
+        items = value.split(",") if isinstance(value, str) else value
+        return tuple(self._item_type.convert(item, param, ctx) for item in items)
+
+
+WHOLE = Number(click.INT, least=0)
+COUNT = Number(click.INT, least=1)
+
+
+def examples(*commands: str) -> str:
+    # \b keeps click from refilling the paragraph.
+    return "\b\nExamples:\n" + "\n".join(f"  pksvd {command}" for command in commands)
+
+
+def together(*options: Decorator) -> Decorator:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+inputs = click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=PATH)
+method = click.option(
+    "--method",
+    type=click.Choice(METHODS),
+    default=METHODS[0],
+    show_default=True,
+    help="How the dictionary is learned. subksvd chooses its size by itself.",
+)
+recursive = click.option("-r", "--recursive", is_flag=True, help="Look in subfolders too.")
+overwrite = click.option(
+    "--overwrite", is_flag=True, help="Replace outputs that exist. Never replaces an input."
+)
+report = click.option("--report", type=FILE, metavar="FILE", help="Write a report: .html, .json or .csv.")
+threads = click.option("--threads", type=COUNT, metavar="N", help="Cores to use.  [default: all]")
+seed = click.option("--seed", type=WHOLE, default=0, metavar="N", help="The same seed gives the same bytes.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print results as JSON, one object per line.")
+quiet = click.option("-q", "--quiet", is_flag=True, help="Print only errors, and JSON if asked.")
+reading = together(
+    click.option("--axes", metavar="AXES", help="What a stack's axes are, such as ZYX, TCYX or YXS."),
+    click.option(
+        "--data-range",
+        type=Number(above=0),
+        metavar="R",
+        help="What 100% means, and the peak of PSNR.  [default: from the bit depth]",
+    ),
+    click.option(
+        "--max-pixels",
+        type=COUNT,
+        default=MAX_PIXELS,
+        show_default=True,
+        metavar="N",
+        help="Refuse planes that are larger.",
+    ),
+)
+detector = together(
+    click.option(
+        "--gain", type=Number(above=0), metavar="G", help="Your detector's pixel values per photon."
+    ),
+    click.option(
+        "--read-noise",
+        type=Number(least=0),
+        metavar="S",
+        help="With --gain: its read noise, in pixel values.",
+    ),
+    click.option("--offset", type=Number(), metavar="B", help="With --gain: the pixel value of no light."),
+)
+
+
+def reader_from(given: dict[str, Any]) -> "Reader":
+    from pksvd_cli.batch.jobs import Reader
+    from pksvd_cli.files.layout import checked_axes
+
+    axes = None if given["axes"] is None else checked_axes(given["axes"])
+    return Reader(axes, given["max_pixels"], given["data_range"])
+
+
+def detector_from(given: dict[str, Any]) -> "Detector | None":
+    if given["gain"] is None:
+        if given["read_noise"] is not None or given["offset"] is not None:
+            raise UsageError("--read-noise and --offset need --gain")
+        return None
+    from pksvd_cli.noise.model import Detector
+
+    return Detector(given["gain"], given["read_noise"] or 0.0, given["offset"] or 0.0)
+
+
+def refuse_together(given: dict[str, Any], first: str, second: str) -> None:
+    if all(given[name] is not None and given[name] is not False for name in (first, second)):
+        raise UsageError(f"--{first} and --{second} cannot be used together".replace("_", "-"))
+
+
+def refuse_terminal_for_image() -> None:
+    if sys.stdout.isatty():
+        raise UsageError(
+            "stdout is a terminal, which cannot take an image: redirect it, or pass --output FILE"
+        )

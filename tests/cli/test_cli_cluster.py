@@ -1,0 +1,56 @@
+"""`--scheduler`, on a real scheduler and two worker processes on loopback."""
+
+import json
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+distributed = pytest.importorskip("distributed")
+
+FAST = "--sigma 20 --preset fast"
+
+
+@pytest.fixture
+def cluster(start, wait_until, tmp_path_factory):
+    # The cluster's processes stand in another folder than the command.
+    home = tmp_path_factory.mktemp("cluster")
+    options = {"module": "dask", "cwd": home, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    local = "--host 127.0.0.1 --no-dashboard --dashboard-address 127.0.0.1:0"
+    scheduler = start(f"scheduler {local} --port 0 --scheduler-file at.json", **options)
+    wait_until(lambda: (home / "at.json").exists() and (home / "at.json").read_text().endswith("}"))
+    address = json.loads((home / "at.json").read_text())["address"]
+    workers = [start(f"worker {address} {local} --nthreads 1 --no-nanny", **options) for _ in range(2)]
+    with distributed.Client(address) as client:
+        client.wait_for_workers(2)
+    return address, scheduler, workers
+
+
+def test_a_cluster_gives_the_same_bytes_though_a_worker_is_killed(pksvd, start, cluster, image, files):
+    address, _, workers = cluster
+    for seed in range(16):
+        image(f"in/{seed:02}.png", shape=(96, 96), seed=seed)
+    Path("in/zz.png").write_bytes(Path("in/00.png").read_bytes()[:200])
+    pksvd(f"denoise in {FAST} -o here", code=1)
+
+    process = start(f"denoise in {FAST} -o there --scheduler {address} --json --report r.html")
+    assert json.loads(process.stdout.readline())["output"] == "there/00.png"
+    workers[0].kill()
+    errors = process.communicate()[1].decode().splitlines()
+    assert process.returncode == 1
+    assert len(errors) == 1 and "in/zz.png" in errors[0]
+    assert files("there") == files("here")
+    assert address not in Path("r.html").read_text(encoding="utf-8")
+
+
+def test_a_scheduler_that_does_not_answer(start, image, files):
+    image("a.png")
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        line = f"denoise a.png --scheduler 127.0.0.1:{unused.getsockname()[1]}"
+        process = start(line, env={"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "0.2s"})
+        errors = process.communicate()[1].decode().splitlines()
+    assert process.returncode == 1
+    assert len(errors) == 1 and "cannot reach" in errors[0]
+    assert set(files()) == {"a.png"}
