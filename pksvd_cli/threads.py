@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self, TypeVar
 
-from pksvd_cli.errors import UsageError
+from pksvd_cli.errors import check_count
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -27,12 +27,15 @@ def available_cores() -> int:
 
 
 class Workers:
-    """A pool whose results come in the order of the jobs, so that no sum depends on the thread count."""
+    """A pool whose results come in the order of the jobs, so that no sum depends on the thread count.
 
-    def __init__(self, threads: int | None = None) -> None:
-        if threads is not None and threads < 1:
-            raise UsageError(f"threads must be 1 or more, not {threads}")
+    `on_result` is called between jobs on the reader's thread, and may raise to stop the work.
+    """
+
+    def __init__(self, threads: int | None = None, on_result: Callable[[], None] = lambda: None) -> None:
+        check_count("threads", threads, 1)
         self.threads = threads or available_cores()
+        self._on_result = on_result
         self._pool = ThreadPoolExecutor(self.threads)
 
     def __enter__(self) -> Self:
@@ -43,7 +46,11 @@ class Workers:
 
     def map(self, function: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
         """Like `map`, with only a few jobs ahead of the reader so that results do not pile up."""
-        jobs = list(jobs)
+        for result in self._results(function, list(jobs)):
+            yield result
+            self._on_result()
+
+    def _results(self, function: Callable[[Job], Result], jobs: list[Job]) -> Iterator[Result]:
         if self.threads == 1 or len(jobs) == 1:
             yield from map(function, jobs)
             return

@@ -47,8 +47,10 @@ class Dictionary:
 
     def __post_init__(self) -> None:
         self._store("atoms", _unit_atoms(self.atoms))
-        if self.fixed_dc and not np.allclose(self.atoms[0], self.atoms.shape[1] ** -0.5, atol=1e-5):
-            raise InputError("the first atom is marked as the DC atom, but it is not constant and positive")
+        if self.fixed_dc:
+            along_dc = self.atoms.sum(axis=1) * self.atoms.shape[1] ** -0.5
+            if not np.allclose(along_dc, np.arange(self.size) == 0, atol=1e-3):
+                raise InputError("with a fixed DC atom, row 0 must be constant and the others have zero mean")
         if self.popularity is not None:
             self._store("popularity", _checked_popularity(self.popularity, self.size))
         for name in ("groups", "usage"):
@@ -79,7 +81,9 @@ def real_matrix(values: Any, name: str) -> np.ndarray:
     """`values` as a non-empty 2-D array of real numbers."""
     matrix = np.asarray(values)
     if matrix.ndim != 2 or matrix.size == 0 or matrix.dtype.kind not in "buif":
-        raise InputError(f"{name} must be a non-empty 2-D array of numbers, not {matrix.dtype} {matrix.shape}")
+        raise InputError(
+            f"{name} must be a non-empty 2-D array of numbers, not {matrix.dtype} {matrix.shape}"
+        )
     return matrix
 
 

@@ -1,0 +1,158 @@
+"""A denoiser fitted to one stack, and its work on one tile."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from pksvd_cli.denoising.options import DenoiseOptions
+from pksvd_cli.denoising.presets import PRESETS
+from pksvd_cli.denoising.reconstruct import reconstruct
+from pksvd_cli.denoising.refine import refine
+from pksvd_cli.denoising.sampling import at_least, sample_patches
+from pksvd_cli.denoising.space import WorkingSpace
+from pksvd_cli.denoising.training import PATCH_SIZE, filter_atoms, in_pixel_units, training_signals
+from pksvd_cli.learning.learn import learn
+from pksvd_cli.learning.settings import LearningSettings
+from pksvd_cli.noise.masks import filled, flat_areas, missing_pixels
+from pksvd_cli.noise.model import NoiseModel
+from pksvd_cli.noise.stabilise import LIMIT
+from pksvd_cli.noise.synthetic import cast_like
+from pksvd_cli.sparse.arrays import spans
+from pksvd_cli.sparse.dictionary import Dictionary
+from pksvd_cli.sparse.patches import canvas
+from pksvd_cli.sparse.pursuit import Pursuit
+from pksvd_cli.threads import Workers
+
+# The papers' λ is for σ on a scale of 0–255. A photo's 8×8 patches vary by about this much on that scale.
+_TYPICAL_PATCH_RMS = 20.0
+# With measured noise, an area of one value this wide is padding, saturation or drawing, and is left alone.
+_FLAT_SIDE = 16
+# Patches to fit the working space on, when no dictionary has to be learned.
+_SURVEY_PATCHES = 2_000
+# The sample of a many-channel image is thinned to this many values.
+_SAMPLE_VALUES = 2**24
+
+
+class Denoiser:
+    """The working space and the dictionary that all tiles of a stack share."""
+
+    def __init__(
+        self,
+        stack: np.ndarray,
+        hidden: np.ndarray | None,
+        noise: NoiseModel,
+        options: DenoiseOptions,
+        workers: Workers,
+    ) -> None:
+        self._options, self._preset = options, PRESETS[options.preset]
+        given = options.dictionary
+        self.side = (given and given.patch_size) or PATCH_SIZE
+        count = _SURVEY_PATCHES if given else self._preset.patches
+        count = min(count, max(256, _SAMPLE_VALUES // (stack.shape[3] * self.side**2)))
+        patches = sample_patches(stack, hidden, self.side, count, np.random.default_rng(options.seed))
+        self._space = WorkingSpace(noise, patches, boost=max(options.strength, 1))
+        amplitudes = self._space.patch_amplitudes()
+        working = filter_atoms(given, 1 / amplitudes) if given else self._learn(workers)
+        self.dictionary = given or in_pixel_units(working, amplitudes, noise.sigma)
+        self._popular = options.method != "ksvd" and working.popularity is not None
+        # A dictionary made for a fixed sparsity may have fewer turns than a clean, busy patch needs.
+        sparsity = max(self.side**2 // 4 + 1 if self._popular else self.side**2 // 2, 2)
+        self._pursuit = Pursuit.of(_with_dc(working), sparsity, 1.0, self._popular)
+        sigma = _TYPICAL_PATCH_RMS / np.sqrt(self._space.signal_power)
+        self._noisy_weight = float(2.5 / sigma**2 if self._popular else 30 / sigma)
+
+    def _learn(self, workers: Workers) -> Dictionary:
+        method, preset = self._options.method, self._preset
+        settings = LearningSettings(method, sigma=1.0, fixed_dc=True, seed=self._options.seed)
+        if method != "subksvd":
+            settings = replace(
+                settings, atoms=preset.atoms, iterations=preset.iterations, dct_start=method == "ksvd"
+            )
+        return learn(training_signals(self._space), settings, workers)
+
+    def denoise_tile(
+        self,
+        pixels: np.ndarray,
+        hidden: np.ndarray | None,
+        origin: tuple[int, int],
+        workers: Workers,
+        stage: Callable[[str, float], None],
+    ) -> np.ndarray:
+        """Denoise (H, W, C) `pixels`. `stage` hears of each stage as it starts, with the share that is done."""
+        height, width, channels = pixels.shape
+        passes = self._preset.passes
+        stage("coding", 0)
+        missing = missing_pixels(pixels, hidden)
+        stable = self._stabilise(pixels, missing, workers)
+        mirrored = at_least(stable, self.side)
+        wide = mirrored.shape[2]
+        noisy = canvas(*mirrored.shape)
+        self._space.enter(mirrored, noisy[..., :wide], workers)
+        estimate = reconstruct(
+            noisy,
+            wide,
+            self._pursuit,
+            workers,
+            noisy_weight=self._noisy_weight,
+            weigh_by_cost=self._popular,
+            step=self._preset.coding_step,
+            origin=origin,
+        )
+        for index, settings in enumerate(passes, 1):
+            stage("refining", index / (len(passes) + 1))
+            refine(noisy, estimate, wide, settings, self._space.guide_weights, workers, origin)
+        del noisy
+        denoised = self._space.leave(estimate[..., :wide], workers)[:, :height, :width]
+        untouched = np.abs(stable) >= LIMIT
+        if missing is not None:
+            untouched |= np.moveaxis(missing, -1, 0)
+        if self._options.sigma is None:
+            untouched |= flat_areas(stable, _FLAT_SIDE).all(axis=0)
+        return self._to_pixels(denoised, pixels, untouched, workers)
+
+    def _stabilise(self, pixels: np.ndarray, missing: np.ndarray | None, workers: Workers) -> np.ndarray:
+        height, width, channels = pixels.shape
+        planes = [
+            pixels[..., channel] if missing is None else filled(pixels[..., channel], missing[..., channel])
+            for channel in range(channels)
+        ]
+        stable = np.empty((channels, height, width), np.float32)
+
+        def stabilise_rows(rows: slice) -> None:
+            for channel, stabiliser in enumerate(self._space.stabilisers):
+                stable[channel, rows] = stabiliser.forward(planes[channel][rows])
+
+        workers.run(stabilise_rows, _bands(height, width))
+        return stable
+
+    def _to_pixels(
+        self, denoised: np.ndarray, pixels: np.ndarray, untouched: np.ndarray, workers: Workers
+    ) -> np.ndarray:
+        out, kept_noise = np.empty(pixels.shape, pixels.dtype), max(0, 1 - self._options.strength)
+
+        def convert_rows(rows: slice) -> None:
+            for channel, stabiliser in enumerate(self._space.stabilisers):
+                values, original = stabiliser.inverse(denoised[channel, rows]), pixels[rows, :, channel]
+                if kept_noise:
+                    values += kept_noise * (original - values)
+                out[rows, :, channel] = cast_like(values, pixels.dtype)
+                np.copyto(out[rows, :, channel], original, where=untouched[channel, rows])
+
+        workers.run(convert_rows, _bands(*pixels.shape[:2]))
+        return out
+
+
+def _bands(height: int, width: int) -> list[slice]:
+    """Rows in runs small enough for their float64 copies to stay in the cache."""
+    return spans(height, max(1, 2**16 // width))
+
+
+def _with_dc(dictionary: Dictionary) -> Dictionary:
+    """A dictionary of any square signals, made fit for patches: the DC atom first, and in no other atom."""
+    if dictionary.fixed_dc:
+        return dictionary
+    centred = dictionary.atoms - dictionary.atoms.mean(axis=1, keepdims=True)
+    varied = np.flatnonzero(np.ptp(centred, axis=1) > 1e-4)
+    popularity = None if dictionary.popularity is None else np.pad(dictionary.popularity[:, varied], (1, 0))
+    return Dictionary(np.vstack([np.ones_like(centred[0]), centred[varied]]), popularity, fixed_dc=True)

@@ -1,0 +1,80 @@
+"""The working space: an image stabilised, rotated across its channels and whitened, so that its noise is
+white with σ = 1. The dictionary and the refinement know no other kind of noise."""
+
+import numpy as np
+
+from pksvd_cli.noise.model import NoiseModel, cosine_basis
+from pksvd_cli.noise.stabilise import Stabiliser
+from pksvd_cli.noise.whiten import amplitudes, filter_image, filter_patches
+from pksvd_cli.sparse.arrays import row_norms
+from pksvd_cli.threads import Workers
+
+
+class WorkingSpace:
+    """Fitted to a noise model, and to sampled patches (C, N, side²) of the image's own values.
+
+    patches: those patches in this space, without their means.
+    guide_weights: a mix of the channels in which the picture shows best.
+    boost: takes the noise as this much stronger than the model says.
+    """
+
+    def __init__(self, noise: NoiseModel, patches: np.ndarray, boost: float = 1.0) -> None:
+        self._spectra, self._boost = noise.spectra, np.float32(boost)
+        self._side = round(patches.shape[2] ** 0.5)
+        # The median pixel is a value of the image itself, so a constant image maps to exactly 0.
+        centres = np.sort(patches[:, :, 0], axis=1)[:, patches.shape[1] // 2]
+        self.stabilisers = [Stabiliser(*pair) for pair in zip(noise.channels, centres.tolist(), strict=True)]
+        stable = np.stack(
+            [each.forward(values) for each, values in zip(self.stabilisers, patches, strict=True)]
+        )
+        stable -= stable.mean(axis=2, keepdims=True)
+        self._basis = _principal_axes(stable) if noise.is_white else cosine_basis(len(stable))
+        self.patches = self._rotate(self._basis / self._boost, stable)
+        if self._spectra is not None:
+            self.patches = np.stack(
+                [filter_patches(each, 1 / self.patch_amplitudes(c)) for c, each in enumerate(self.patches)]
+            )
+        signal = np.array([np.mean(row_norms(each) ** 2) / each.shape[1] - 1 for each in self.patches]).clip(
+            1e-3
+        )
+        self.signal_power = float(signal[0])
+        self.guide_weights = np.sqrt(signal / signal.sum())
+
+    def patch_amplitudes(self, channel: int = 0) -> np.ndarray:
+        """The noise in each DCT coefficient of a patch, before whitening."""
+        spectrum = np.ones((8, 8)) if self._spectra is None else self._spectra[channel]
+        return amplitudes(spectrum, self._side, self._side)
+
+    def enter(self, stable: np.ndarray, out: np.ndarray, workers: Workers) -> None:
+        """Rotate and whiten the stabilised planes (C, height, width) into `out`."""
+
+        def enter_channel(channel: int) -> None:
+            plane = self._rotate(self._basis[channel, None] / self._boost, stable)[0]
+            out[channel] = plane if self._spectra is None else self._filter(plane, channel, -1)
+
+        workers.run(enter_channel, range(len(stable)))
+
+    def leave(self, planes: np.ndarray, workers: Workers) -> np.ndarray:
+        """Undo `enter`."""
+        if self._spectra is not None:
+            planes = np.stack(list(workers.map(lambda c: self._filter(planes[c], c, 1), range(len(planes)))))
+        return self._rotate(self._basis.T * self._boost, planes)
+
+    def _filter(self, plane: np.ndarray, channel: int, power: int) -> np.ndarray:
+        assert self._spectra is not None
+        return filter_image(plane, amplitudes(self._spectra[channel] ** power, *plane.shape))
+
+    @staticmethod
+    def _rotate(matrix: np.ndarray, planes: np.ndarray) -> np.ndarray:
+        return np.einsum("oc,cyx->oyx", matrix, planes)
+
+
+def _principal_axes(patches: np.ndarray) -> np.ndarray:
+    """Orthonormal mixes of the channels, strongest first. For a photo they are close to the opponent colours."""
+    if len(patches) == 1:
+        return np.ones((1, 1), np.float32)
+    # Unit patches, so that a few hot pixels do not decide.
+    flat = patches / np.maximum(np.sqrt(np.einsum("cnx,cnx->n", patches, patches)), 1)[:, None]
+    flat = flat.reshape(len(patches), -1)
+    axes = np.linalg.eigh(np.einsum("ai,bi->ab", flat, flat).astype(np.float64))[1].T[::-1]
+    return np.ascontiguousarray(axes * np.where(axes.sum(axis=1, keepdims=True) < 0, -1, 1), np.float32)

@@ -1,0 +1,74 @@
+"""How kernels are compiled and cached."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, wraps
+from typing import Any
+
+import numba
+from numba import types
+from numba.core import event
+
+# No flag that assumes finite values: infinities mark atoms that must never be chosen.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc"}}
+
+INTEGER = types.int64
+REAL = types.float32
+
+
+def floats(dimensions: int) -> types.Array:
+    return types.Array(types.float32, dimensions, "C", readonly=True)
+
+
+def integers(dimensions: int) -> types.Array:
+    return types.Array(types.int32, dimensions, "C", readonly=True)
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """A function that only kernels call."""
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+
+def kernel(*argument_types: types.Type) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Compile on the first call, for these argument types alone, and keep the result on disk.
+
+    Kernels use raw pointers, so the types are what keeps out a strided or float64 array. One signature each
+    also means that processes racing to fill the cache all write the same thing.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @cache
+        def compiled() -> Any:
+            dispatcher = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+            with suppress(RuntimeError):  # Nowhere to write a cache: compile on each run.
+                dispatcher.enable_caching()
+            dispatcher.compile(argument_types)
+            dispatcher.disable_compile()
+            return dispatcher
+
+        @wraps(function)
+        def call(*arguments: Any) -> Any:
+            return compiled()(*arguments)
+
+        return call
+
+    return decorate
+
+
+class _FirstCompile(event.Listener):
+    def __init__(self, callback: Callable[[], None]) -> None:
+        self._callbacks = [callback]
+
+    def on_start(self, event: event.Event) -> None:
+        if self._callbacks:
+            self._callbacks.pop()()
+
+    def on_end(self, event: event.Event) -> None:
+        pass
+
+
+@contextmanager
+def on_first_compile(callback: Callable[[], None]) -> Iterator[None]:
+    """Call `callback` once if a kernel is not in the cache and has to be compiled."""
+    with event.install_listener("numba:compile", _FirstCompile(callback)):
+        yield

@@ -1,0 +1,203 @@
+"""Filtering groups of similar patches: each patch becomes a mix Θ of its group.
+
+With the pilot's centred patches as the rows of X, C = X Xᵀ / threshold and B = (I + C)⁻¹, the part removed is
+I − Θ = β₁B + β₂B² + β₃B³. Directions far above the threshold pass, and those below it go. A polynomial in B
+cuts as sharply as (I + C²)⁻¹ does, without squaring the condition number.
+"""
+
+import numpy as np
+
+from pksvd_cli.kernels.compiling import INTEGER, floats, helper, integers, kernel
+from pksvd_cli.kernels.matrices import Pointer, multiply_panel
+from pksvd_cli.kernels.patches import gather_patch, scatter_patch
+from pksvd_cli.kernels.simd import (
+    lane_numbers,
+    load,
+    pointer,
+    shift,
+    splat,
+    store,
+    total,
+    transpose_8x8,
+    where_greater,
+)
+
+# Past this trace, float32 cannot invert I + C. Such groups are filtered less, never wrongly.
+_MAX_TRACE = 1e5
+
+SCRATCH_ROWS = 9
+# The columns of a channel's settings.
+SCALE, BORROW, RESIDUAL_SCALE, RESIDUAL_POWER, CONTRAST_POWER, LINEAR, CUBIC, WEIGHT_FLOOR = range(8)
+
+
+@helper
+def _symmetric_product(
+    out: Pointer, left: Pointer, right: Pointer, size: int, depth: int, pitch: int
+) -> None:
+    """out = left @ right, which is known to be symmetric. `pitch` is that of `left`."""
+    for start in range(0, size, 16):
+        below = shift(out, start * size + start)
+        multiply_panel(
+            below, shift(left, start * pitch), shift(right, start), size - start, depth, pitch, size
+        )
+    for row in range(16, size, 8):
+        for column in range(0, row - row % 16, 8):
+            transpose_8x8(shift(out, column * size + row), size, shift(out, row * size + column), size)
+
+
+@helper
+def _scale_and_add_identity(out: Pointer, matrix: Pointer, scale: float, diagonal: float, size: int) -> None:
+    for start in range(0, size * size, 16):
+        store(out, start, load(matrix, start, 16) * scale)
+    for index in range(size):
+        out[index * (size + 1)] += diagonal
+
+
+@helper
+def _invert(matrix: Pointer, size: int, factors: Pointer) -> None:
+    """Gauss-Jordan inversion in place, four pivots a sweep. A positive definite matrix needs no pivoting."""
+    for block in range(0, size, 4):
+        for row in range(size):
+            store(factors, 4 * row, load(matrix, row * size + block, 4))
+        _invert_4x4(shift(factors, 4 * block))
+        inverse = shift(factors, 4 * block)
+        for start in range(0, size, 16):
+            # The pivot columns are read as the identity's, which leaves the inverse in them.
+            place = lane_numbers(16) + (start - block)
+            outside = where_greater(place * (place - 3), 0, splat(1.0, 16), 0.0)
+            pivots = shift(matrix, block * size + start)
+            a0 = where_greater(place * place, 0, load(pivots, 0, 16) * outside, 1.0)
+            a1 = where_greater((place - 1) * (place - 1), 0, load(pivots, size, 16) * outside, 1.0)
+            a2 = where_greater((place - 2) * (place - 2), 0, load(pivots, 2 * size, 16) * outside, 1.0)
+            a3 = where_greater((place - 3) * (place - 3), 0, load(pivots, 3 * size, 16) * outside, 1.0)
+            for row in range(4):
+                f = shift(inverse, 4 * row)
+                store(pivots, row * size, a0 * f[0] + a1 * f[1] + a2 * f[2] + a3 * f[3])
+            a0, a1 = load(pivots, 0, 16), load(pivots, size, 16)
+            a2, a3 = load(pivots, 2 * size, 16), load(pivots, 3 * size, 16)
+            for row in range(size):
+                f = shift(factors, 4 * row)
+                kept = load(matrix, row * size + start, 16) * outside
+                store(matrix, row * size + start, kept - a0 * f[0] - a1 * f[1] - a2 * f[2] - a3 * f[3])
+            store(pivots, 0, a0)
+            store(pivots, size, a1)
+            store(pivots, 2 * size, a2)
+            store(pivots, 3 * size, a3)
+
+
+@helper
+def _invert_4x4(matrix: Pointer) -> None:
+    for pivot in range(4):
+        others = where_greater((lane_numbers(4) - pivot) * (lane_numbers(4) - pivot), 0, splat(1.0, 4), 0.0)
+        scaled = (load(matrix, 4 * pivot, 4) * others + (1.0 - others)) / matrix[5 * pivot]
+        for row in range(4):
+            store(matrix, 4 * row, load(matrix, 4 * row, 4) * others - scaled * matrix[4 * row + pivot])
+        store(matrix, 4 * pivot, scaled)
+
+
+@helper
+def _centre(pilot: Pointer, data: Pointer, mean: Pointer, size: int, area: int, length: int) -> float:
+    """Take the pilot's mean patch from both groups. Returns their mean squared difference."""
+    squares = splat(0.0, 16)
+    for start in range(0, length, 16):
+        used = where_greater(area - start, lane_numbers(16), splat(1.0, 16), 0.0)
+        centre = splat(0.0, 16)
+        for place in range(start, size * length, length):
+            centre += load(pilot, place, 16)
+        centre *= 1.0 / size
+        store(mean, start, centre)
+        for place in range(start, size * length, length):
+            guess, seen = (load(pilot, place, 16) - centre) * used, (load(data, place, 16) - centre) * used
+            squares += (seen - guess) * (seen - guess)
+            store(pilot, place, guess)
+            store(data, place, seen)
+    return total(squares) / (size * area)
+
+
+@helper
+def _mixing_matrix(
+    mix: Pointer, weights: Pointer, gram: Pointer, size: int, scale: float, reach: float, settings: Pointer
+) -> None:
+    """Θ with the group's mean put back, and each row's weight. The two matrices after `gram` are scratch.
+
+    Only the share `reach` of the removal is made.
+    """
+    inverse, power = shift(gram, size * size), shift(gram, 2 * size * size)
+    _scale_and_add_identity(inverse, gram, scale * reach, np.float32(1), size)
+    _invert(inverse, size, power)
+    linear, cubic = settings[LINEAR], settings[CUBIC]
+    _scale_and_add_identity(gram, inverse, cubic, np.float32(1) - linear - cubic, size)
+    _symmetric_product(power, gram, inverse, size, size, size)
+    _scale_and_add_identity(gram, power, -reach, -reach * linear, size)
+    _symmetric_product(mix, gram, inverse, size, size, size)
+    for member in range(size):
+        mix[member * (size + 1)] += 1
+    for start in range(0, size, 16):
+        noise_passed = splat(settings[WEIGHT_FLOOR], 16)
+        for place in range(start, size * size, size):
+            row = load(mix, place, 16) + reach / size
+            store(mix, place, row)
+            noise_passed += row * row
+        store(weights, start, 1.0 / (noise_passed * noise_passed))
+
+
+@kernel(floats(3), floats(3), integers(2), INTEGER, floats(1), floats(2), floats(2), floats(4))
+def filter_groups(
+    pilot: np.ndarray,
+    data: np.ndarray,
+    matches: np.ndarray,
+    side: int,
+    taper: np.ndarray,
+    settings: np.ndarray,
+    scratch: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Filter the groups `matches` (G, k) in each channel of `data` (C, height, pitch), and add them to `sums`.
+
+    k is a multiple of 16. sums (C, 2, height, pitch) gets weighted patches, and weights at their corners.
+    Each of the SCRATCH_ROWS rows of `scratch` holds k × max(k, patch length) values and 48 more.
+    """
+    channels, height, pitch = pilot.shape
+    size, area = matches.shape[1], side * side
+    length, slab = (area + 15) // 16 * 16, scratch.shape[1]
+    patches = pointer(scratch)
+    noisy, turned, mix = shift(patches, slab), shift(patches, 2 * slab), shift(patches, 3 * slab)
+    mean, first_gram, gram = shift(patches, 4 * slab), shift(patches, 5 * slab), shift(patches, 6 * slab)
+    weights = shift(mean, length + 16)
+    for group in range(len(matches)):
+        corners = shift(pointer(matches), group * size)
+        for channel in range(channels):
+            own, plane = shift(pointer(settings), channel * settings.shape[1]), channel * height * pitch
+            for member in range(size):
+                corner = plane + corners[member]
+                gather_patch(shift(patches, member * length), shift(pointer(pilot), corner), pitch, side)
+                gather_patch(shift(noisy, member * length), shift(pointer(data), corner), pitch, side)
+            residual = _centre(patches, noisy, mean, size, area, length) * own[RESIDUAL_SCALE]
+            for member in range(0, size, 8):
+                for start in range(0, area, 8):
+                    source = shift(patches, member * length + start)
+                    transpose_8x8(shift(turned, start * size + member), size, source, length)
+            _symmetric_product(gram, patches, turned, size, area, length)
+            for start in range(0, size * size, 16):
+                # Faint channels take a hint of the first one's structure.
+                if channel == 0:
+                    store(first_gram, start, load(gram, start, 16))
+                else:
+                    store(gram, start, load(gram, start, 16) + load(first_gram, start, 16) * own[BORROW])
+            trace = np.float32(0)
+            for member in range(size):
+                trace += gram[member * (size + 1)]
+            # The threshold follows how much was removed here so far, and the group's contrast.
+            scale = own[SCALE] * np.float32(min(max(residual, 0.3), 3.0)) ** own[RESIDUAL_POWER]
+            scale *= np.float32(1 + min(trace / (size * area), 100.0)) ** own[CONTRAST_POWER]
+            reach = np.float32(min(1.0, _MAX_TRACE / (trace * scale + 1)))
+            _mixing_matrix(mix, weights, gram, size, scale, reach, own)
+            for start in range(0, length, 16):
+                multiply_panel(shift(patches, start), mix, shift(noisy, start), size, size, size, length)
+            for member in range(size):
+                corner, patch = (
+                    shift(pointer(sums), 2 * plane + corners[member]),
+                    shift(patches, member * length),
+                )
+                scatter_patch(corner, pitch, patch, mean, side, pointer(taper), weights[member])
+                corner[height * pitch] += weights[member]

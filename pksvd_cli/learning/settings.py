@@ -1,0 +1,46 @@
+"""Every parameter of the learners, by name."""
+
+from dataclasses import dataclass, fields
+
+from pksvd_cli.errors import UsageError, check_count, check_number
+
+METHODS = ("pksvd", "subksvd", "ksvd")
+
+
+@dataclass(frozen=True)
+class LearningSettings:
+    """`atoms` and `sparsity` count a fixed DC atom, as the papers do. Errors are in the signals' units."""
+
+    method: str = "pksvd"
+    atoms: int | None = None  # K; 256 by default. For subksvd it is a cap.
+    sparsity: int | None = None  # T₀
+    iterations: int | None = None  # For subksvd, Iter_max: those run once the target is met.
+    sigma: float = 0.0  # The noise in the signals.
+    target_rmse: float | None = None  # E
+    fixed_dc: bool = False
+    seed: int = 0
+
+    # K-SVD and PK-SVD
+    dct_start: bool = False  # Start from an overcomplete DCT, not from random signals.
+    power_steps: int = 2  # Power iterations for each atom's singular vector.
+    min_uses: int = 4  # An atom with fewer uses is replaced.
+    duplicate_cosine: float | None = None  # So is the less used of two atoms this alike.
+    replacement_angle: float = 37.0  # θ_threshold, in degrees.
+    pseudo_count: float = 0.1  # Added to the counts of eq. 9, so that no atom is ruled out for good.
+
+    # Sub-clustering K-SVD
+    cluster_radius: float = 0.5  # r_a
+    suppression_radius: float = 1.0  # r_b
+    accept_ratio: float = 0.5  # α
+    reject_ratio: float = 0.15  # β
+    initial_rmse: float | None = None  # E⁰
+    rmse_decay: float = 0.9  # δ
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise UsageError(f"method must be one of {', '.join(METHODS)}, not {self.method!r}")
+        for field in fields(self)[1:]:
+            check_number(field.name, getattr(self, field.name))
+        for name in ("atoms", "sparsity", "iterations", "power_steps"):
+            check_count(name, getattr(self, name), 1 + (self.fixed_dc and name in ("atoms", "sparsity")))
+        check_count("seed", self.seed, 0)

@@ -1,0 +1,59 @@
+"""Clipping, found from the values alone, and what it does to Gaussian noise."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pksvd_cli.noise.model import ChannelNoise
+
+_SAMPLE_PIXELS = 2**16
+
+# Quantiles of the standard normal distribution as (nodes, weights), for expected values.
+NORMAL_NODES = np.linspace(-4.5, 4.5, 61)
+NORMAL_WEIGHTS = np.exp(-(NORMAL_NODES**2) / 2) / np.exp(-(NORMAL_NODES**2) / 2).sum()
+
+
+def sorted_values(stack: np.ndarray, hidden: np.ndarray | None) -> list[np.ndarray]:
+    """For each channel, a sorted sample of the finite values that are not hidden."""
+    total = stack[..., 0].size
+    if total <= _SAMPLE_PIXELS:
+        places = np.arange(total)
+    else:
+        # Multiples of the golden ratio spread evenly, and fall in step with no row length.
+        places = np.arange(_SAMPLE_PIXELS) * (int(total * 0.6180339887) | 1) % total
+    index = np.unravel_index(places, stack.shape[:3])
+    pixels = stack[index] if hidden is None else stack[index][~hidden[index]]
+    return [np.sort(values[np.isfinite(values)]).astype(np.float64) for values in pixels.T]
+
+
+def with_clipping(noise: ChannelNoise, values: np.ndarray) -> ChannelNoise:
+    """`noise` with the extremes at which the sorted `values` pile up."""
+    return replace(noise, clipped_below=_pile(values), clipped_above=_pile(values[::-1]))
+
+
+def _pile(values: np.ndarray) -> float | None:
+    if len(values) == 0 or values[0] == values[-1]:
+        return None
+    extreme = np.count_nonzero(values == values[0])
+    following = np.count_nonzero(values == values[extreme])
+    # A tail thins out towards its end. A clipped one ends with more than it had, beyond chance.
+    return float(values[0]) if extreme > following + 3 * np.sqrt(extreme + following) else None
+
+
+def clip_as(values: np.ndarray, noise: ChannelNoise) -> np.ndarray:
+    low = -np.inf if noise.clipped_below is None else noise.clipped_below
+    return values.clip(low, np.inf if noise.clipped_above is None else noise.clipped_above)
+
+
+def before_clipping(
+    means: np.ndarray, variances: np.ndarray, limits: ChannelNoise
+) -> tuple[np.ndarray, np.ndarray]:
+    """The means and variances of the Gaussians that show these moments once clipped."""
+    true_means, true_variances = means, variances
+    for _ in range(12 if (limits.clipped_below, limits.clipped_above) != (None, None) else 0):
+        seen = clip_as(true_means[:, None] + np.sqrt(true_variances)[:, None] * NORMAL_NODES, limits)
+        seen_means = (seen * NORMAL_WEIGHTS).sum(axis=1)
+        seen_variances = ((seen - seen_means[:, None]) ** 2 * NORMAL_WEIGHTS).sum(axis=1)
+        kept = seen_variances / np.maximum(true_variances, np.finfo(float).tiny)
+        true_means, true_variances = true_means + means - seen_means, variances / np.maximum(kept, 0.25)
+    return true_means, true_variances

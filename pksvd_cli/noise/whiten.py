@@ -1,0 +1,34 @@
+"""Whitening: filters that make correlated noise white, for whole images and for single patches."""
+
+import numpy as np
+
+from pksvd_cli.noise.model import cosine_basis
+from pksvd_cli.sparse.arrays import inner_products
+
+
+def amplitudes(spectrum: np.ndarray, height: int, width: int) -> np.ndarray:
+    """The noise's deviation in each DCT coefficient of an image of this size, from its 8×8 `spectrum`."""
+
+    def interpolation(size: int) -> np.ndarray:
+        return np.array([np.interp(np.arange(size) * 8 / size, np.arange(8), unit) for unit in np.eye(8)]).T
+
+    down = inner_products(interpolation(height), np.log(spectrum).T / 2)
+    return np.exp(inner_products(down, interpolation(width)))
+
+
+def filter_image(image: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """Scale the DCT coefficients of a 2-D image. That mirrors it at its borders, and can be undone exactly."""
+    from scipy import fft
+
+    return fft.idctn(fft.dctn(image, norm="ortho") * gains, norm="ortho", overwrite_x=True)
+
+
+def patch_dct(side: int) -> np.ndarray:
+    """The 2-D DCT of a flattened patch, a row per coefficient."""
+    return np.kron(cosine_basis(side), cosine_basis(side))
+
+
+def filter_patches(patches: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """The same for flattened patches (N, side²), with `gains` (side, side)."""
+    basis = patch_dct(len(gains))
+    return inner_products(patches, inner_products(basis.T * gains.ravel(), basis.T))

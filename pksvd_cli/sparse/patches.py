@@ -1,0 +1,64 @@
+"""Square patches: taking them from images, and averaging them back."""
+
+from itertools import product
+
+import numpy as np
+
+from pksvd_cli.kernels.patches import divide_by_weights, gather_patches
+from pksvd_cli.sparse.arrays import aligned_zeros, round_up, row_pitch, spans
+from pksvd_cli.threads import Workers
+
+
+def canvas(*shape: int) -> np.ndarray:
+    """Zeros for images of shape (..., height, width), with room on the right for the kernels' wide loads."""
+    return aligned_zeros(*shape[:-1], row_pitch(shape[-1] + 16))
+
+
+def grid(size: int, side: int, step: int, phase: int = 0) -> np.ndarray:
+    """Corners along one axis, at most `step` apart, with both borders covered."""
+    inner = np.arange(phase % step or step, size - side, step)
+    return np.concatenate([[0], inner, [size - side]][: 3 if size > side else 1]).astype(np.int32)
+
+
+def flat_corners(rows: np.ndarray, columns: np.ndarray, pitch: int) -> np.ndarray:
+    return np.add.outer(rows * pitch, columns).ravel()
+
+
+def take_patches(image: np.ndarray, corners: np.ndarray, side: int) -> np.ndarray:
+    """Rows of side² values, from a canvas and the flat indices of their top-left pixels."""
+    patches = np.empty(len(corners) * side * side + 8, np.float32)
+    gather_patches(image, corners, side, patches)
+    return patches[:-8].reshape(-1, side * side)
+
+
+def taper(side: int, edge: float = 1.0) -> np.ndarray:
+    """Weights across a patch: a parabola from 1 in the middle to `edge`, then zeros."""
+    weights = np.zeros(round_up(side, 8), np.float32)
+    weights[:side] = 1 - (1 - edge) * np.linspace(-1, 1, side) ** 2
+    return weights
+
+
+def weighted_average(
+    sums: np.ndarray,
+    weights: np.ndarray,
+    images: np.ndarray,
+    workers: Workers,
+    *,
+    prior_weight: float = 0.0,
+    stride: float = 1.0,
+) -> None:
+    """Move the canvas `images` (C, height, pitch) by `stride` towards eq. 10's closed form, as its own prior.
+
+    sums (C, 2, height, pitch) holds the weighted patches, and their weights at their corners.
+    """
+    side, (channels, height, pitch) = np.count_nonzero(weights), images.shape
+    # Pixels that no patch covers keep the prior.
+    prior_weight = max(prior_weight, 1e-20)
+
+    def divide(job: tuple[int, slice]) -> None:
+        (channel, rows), line = job, aligned_zeros(side + pitch)
+        divide_by_weights(
+            sums[channel], side, weights, prior_weight, stride, rows.start, rows.stop, line, images[channel]
+        )
+
+    workers.run(divide, product(range(channels), spans(height, 256)))
