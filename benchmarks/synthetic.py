@@ -1,0 +1,51 @@
+"""The synthetic test of Aharon, Elad and Bruckstein (2006): signals made from a known random dictionary."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+RECOVERED_COSINE = 0.99
+
+
+class Problem(NamedTuple):
+    atoms: np.ndarray  # (K, n), the unit rows to recover
+    signals: np.ndarray  # (N, n), with the noise
+    sigma: float  # of that noise
+
+
+def make_problem(seed, snr=None, *, length=20, size=50, count=1500, sparsity=3, popularity=None):
+    """Signals of `sparsity` distinct atoms with Gaussian coefficients, and white noise at `snr` dB if given.
+
+    Row t of `popularity` (T, K) holds each atom's chance of being a signal's t-th one, and its shape then
+    replaces `sparsity` and `size`. Without it all atoms are equally likely. `seed` may be a Generator.
+    """
+    rng = np.random.default_rng(seed)
+    if popularity is None:
+        popularity = np.ones((sparsity, size))
+    atoms = rng.uniform(-1, 1, (popularity.shape[1], length))
+    atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
+    chosen = draw_supports(popularity, count, rng)
+    clean = np.einsum("it,itn->in", rng.standard_normal(chosen.shape), atoms[chosen])
+    sigma = 0.0 if snr is None else noise_at(clean, snr)
+    return Problem(atoms, clean + sigma * rng.standard_normal(clean.shape), sigma)
+
+
+def noise_at(signals, snr):
+    """The σ that is `snr` dB below the signals' RMS."""
+    return float(np.sqrt(np.mean(signals**2)) * 10 ** (-snr / 20))
+
+
+def draw_supports(popularity, count, rng):
+    """(count, T) atom indices, column t drawn from row t of `popularity` among the atoms not yet taken."""
+    chosen = np.empty((count, len(popularity)), int)
+    for turn, chances in enumerate(popularity):
+        # Of exponential clocks with these rates, each rings first in proportion to its rate.
+        speeds = chances / rng.standard_exponential((count, len(chances)))
+        np.put_along_axis(speeds, chosen[:, :turn], -1, axis=1)
+        chosen[:, turn] = speeds.argmax(axis=1)
+    return chosen
+
+
+def recovered_share(true_atoms, learned_atoms):
+    """The share of the true atoms that some learned atom matches, up to its sign."""
+    return float(np.mean(np.abs(true_atoms @ learned_atoms.T).max(axis=1) > RECOVERED_COSINE))
