@@ -80,7 +80,22 @@ class Denoiser:
         stage: Callable[[str, float], None],
     ) -> np.ndarray:
         """Denoise (H, W, C) `pixels`. `stage` hears of each stage as it starts, with the share that is done."""
-        height, width, channels = pixels.shape
+        noisy_channels = self._space.channels
+        if len(noisy_channels) == pixels.shape[2]:
+            return self._denoise(pixels, hidden, origin, workers, stage)
+        out = pixels.copy()
+        out[..., noisy_channels] = self._denoise(pixels[..., noisy_channels], hidden, origin, workers, stage)
+        return out
+
+    def _denoise(
+        self,
+        pixels: np.ndarray,
+        hidden: np.ndarray | None,
+        origin: tuple[int, int],
+        workers: Workers,
+        stage: Callable[[str, float], None],
+    ) -> np.ndarray:
+        height, width, _ = pixels.shape
         passes = self._preset.passes
         stage("coding", 0)
         missing = missing_pixels(pixels, hidden)

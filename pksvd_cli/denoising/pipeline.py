@@ -12,7 +12,7 @@ from pksvd_cli.denoising.presets import DEFAULT_PRESET
 from pksvd_cli.denoising.stages import Stages
 from pksvd_cli.denoising.tiles import HALO, tile_spans
 from pksvd_cli.errors import InputError
-from pksvd_cli.noise.estimate import as_stack, known_noise, measure_noise, white_level
+from pksvd_cli.noise.estimate import as_stack, known_noise, measure_noise
 from pksvd_cli.noise.model import ChannelNoise, Detector, NoiseModel
 from pksvd_cli.sparse.arrays import spans
 from pksvd_cli.sparse.dictionary import Dictionary
@@ -87,7 +87,7 @@ def denoise_stack(
         out = np.empty((planes, tall, wide, channels), stack.dtype)
     stages = Stages(progress)
     with Workers(options.threads, stages.report) as workers:
-        noise = _noise_model(stack, hidden, options)
+        noise = _noise_model(stack, hidden, options, workers)
         if noise.sigma == 0 or options.strength == 0:
             out[...] = stack[:, y : y + tall, x : x + wide]
             return Denoised(out, noise, options.dictionary, stages.finish(), 0.0)
@@ -114,13 +114,15 @@ def denoise_stack(
     return Denoised(out, noise, denoiser.dictionary, stages.finish(), (removed / out.size) ** 0.5)
 
 
-def _noise_model(stack: np.ndarray, hidden: np.ndarray | None, options: DenoiseOptions) -> NoiseModel:
-    if options.preset == "paper":
-        sigma = white_level(stack, hidden) if options.sigma is None else options.sigma
-        return NoiseModel((ChannelNoise(float(sigma)),) * stack.shape[3])
+def _noise_model(
+    stack: np.ndarray, hidden: np.ndarray | None, options: DenoiseOptions, workers: Workers
+) -> NoiseModel:
+    paper = options.preset == "paper"
     if options.sigma is None:
-        return measure_noise(stack, hidden, detector=options.detector)
-    return known_noise(stack, hidden, float(options.sigma))
+        noise = measure_noise(stack, hidden, detector=options.detector, white=paper, workers=workers)
+    else:
+        noise = known_noise(stack, hidden, float(options.sigma))
+    return NoiseModel(tuple(ChannelNoise(each.sigma) for each in noise.channels)) if paper else noise
 
 
 def _fill_plane(

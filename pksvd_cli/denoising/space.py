@@ -13,6 +13,7 @@ from pksvd_cli.threads import Workers
 class WorkingSpace:
     """Fitted to a noise model, and to sampled patches (C, N, side²) of the image's own values.
 
+    channels: those of the image that have noise. The others take no part.
     patches: those patches in this space, without their means.
     guide_weights: a mix of the channels in which the picture shows best.
     boost: takes the noise as this much stronger than the model says.
@@ -20,10 +21,15 @@ class WorkingSpace:
 
     def __init__(self, noise: NoiseModel, patches: np.ndarray, boost: float = 1.0) -> None:
         self._spectra, self._boost = noise.spectra, np.float32(boost)
+        self.channels = [index for index, each in enumerate(noise.channels) if each.sigma > 0]
+        patches = patches[self.channels]
         self._side = round(patches.shape[2] ** 0.5)
         # The median pixel is a value of the image itself, so a constant image maps to exactly 0.
         centres = np.sort(patches[:, :, 0], axis=1)[:, patches.shape[1] // 2]
-        self.stabilisers = [Stabiliser(*pair) for pair in zip(noise.channels, centres.tolist(), strict=True)]
+        self.stabilisers = [
+            Stabiliser(noise.channels[index], float(centre))
+            for index, centre in zip(self.channels, centres, strict=True)
+        ]
         stable = np.stack(
             [each.forward(values) for each, values in zip(self.stabilisers, patches, strict=True)]
         )

@@ -57,3 +57,10 @@ def before_clipping(
         kept = seen_variances / np.maximum(true_variances, np.finfo(float).tiny)
         true_means, true_variances = true_means + means - seen_means, variances / np.maximum(kept, 0.25)
     return true_means, true_variances
+
+
+def mean_square_beyond(distances: np.ndarray) -> np.ndarray:
+    """E[n² | n > distance] for standard normal n."""
+    tail = np.linspace(6, 0, 601)
+    density = np.exp(-(tail**2) / 2)
+    return np.interp(distances, tail[::-1], (np.cumsum(density * tail**2) / np.cumsum(density))[::-1])

@@ -1,12 +1,22 @@
 """Measuring the noise of an image from the image alone."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pksvd_cli.errors import InputError, UsageError
+from pksvd_cli.noise.brightness import fit_brightness, line_noise, with_offset
 from pksvd_cli.noise.clipping import sorted_values, with_clipping
-from pksvd_cli.noise.model import ChannelNoise, Detector, NoiseModel
+from pksvd_cli.noise.model import ChannelNoise, Detector, NoiseModel, cosine_basis
+from pksvd_cli.noise.spectrum import measure_spectra
+from pksvd_cli.noise.survey import SIDE, Blocks, windows
+from pksvd_cli.noise.texture import Tuning, texture_scores
+from pksvd_cli.threads import Workers
+
+TUNING = Tuning()
+_SURVEY_VALUES = 3 * 2**19
+_NO_NOISE = ChannelNoise(0.0)
 
 
 def as_stack(image: np.ndarray, channel_axis: int | None) -> np.ndarray:
@@ -37,13 +47,98 @@ def known_noise(stack: np.ndarray, hidden: np.ndarray | None, sigma: float) -> N
     )
 
 
-def white_level(stack, hidden):
-    d = np.diff(np.diff(stack[0].astype(float), axis=0), axis=1)
-    d = d[np.isfinite(d)]
-    return float(np.median(abs(d)) / 1.349) if d.size else 0.0
-
-
 def measure_noise(
-    stack: np.ndarray, hidden: np.ndarray | None = None, *, detector: Detector | None = None
+    stack: np.ndarray,
+    hidden: np.ndarray | None = None,
+    *,
+    detector: Detector | None = None,
+    white: bool = False,
+    workers: Workers | None = None,
 ) -> NoiseModel:
-    return known_noise(stack, hidden, white_level(stack, hidden))
+    """The model of `stack` (planes, H, W, C). With `white`, only the white noise that lies under it.
+
+    A channel with nothing to measure has σ = 0. The spectra are of the other channels.
+    """
+    samples = sorted_values(stack, hidden)
+    if detector is not None:
+        return NoiseModel(tuple(_detector_noise(detector, values) for values in samples))
+    workers, channels = workers or Workers(1), [_NO_NOISE] * len(samples)
+    if min(stack.shape[1:3]) < SIDE:
+        return NoiseModel(tuple(channels))
+    budget = _SURVEY_VALUES // max(3, len(samples))
+    survey, mask = windows(stack, budget), None if hidden is None else windows(hidden, budget)
+    # Measuring in units of the picture's own spread makes the result the same in any container.
+    scales = [_origin_and_unit(values) for values in samples]
+    cut = workers.map(lambda index: Blocks(survey[..., index], mask, *scales[index]), range(len(samples)))
+    blocks = {index: each for index, each in enumerate(cut) if each.usable.any()}
+    if not blocks:
+        return NoiseModel(tuple(channels))
+    limits = {
+        index: with_clipping(_NO_NOISE, (samples[index] - scales[index][0]) / scales[index][1])
+        for index in blocks
+    }
+    curves, spectra = _measure_blocks(blocks, limits, white, workers)
+    for index, curve in curves.items():
+        channels[index] = _with_level(_rescaled(curve, *scales[index]), samples[index])
+    return NoiseModel(tuple(channels), spectra)
+
+
+def _measure_blocks(
+    blocks: dict[int, Blocks], limits: dict[int, ChannelNoise], white: bool, workers: Workers
+) -> tuple[dict[int, ChannelNoise], np.ndarray | None]:
+    grid, usable = next(iter(blocks.values())).grid, np.array([each.usable for each in blocks.values()])
+    usable = usable.all(axis=0) if usable.all(axis=0).any() else usable.any(axis=0)
+    texture = texture_scores(np.add.reduce([each.coefficients for each in blocks.values()]), usable, grid)
+    fits = list(
+        workers.map(lambda index: fit_brightness(blocks[index], texture, limits[index], TUNING), blocks)
+    )
+    normalised = [
+        each.coefficients / np.sqrt(fit[1])[:, None] for each, fit in zip(blocks.values(), fits, strict=True)
+    ]
+    opponent = workers.map(
+        lambda row: np.einsum("c,cnf->nf", row, normalised) ** 2, cosine_basis(len(blocks))
+    )
+    spectra, floors = measure_spectra(list(opponent), texture, usable, grid, TUNING)
+    level = float(floors.mean() if white else spectra.mean())
+    curves = {
+        index: with_offset(_rescaled(curve, 0, 1, level), each, texture)
+        for (index, each), (curve, _) in zip(blocks.items(), fits, strict=True)
+    }
+    is_white = white or spectra.max() < TUNING.white_within * spectra.min()
+    return curves, None if is_white else (spectra / level).reshape(-1, SIDE, SIDE)
+
+
+def _origin_and_unit(values: np.ndarray) -> tuple[float, float]:
+    if len(values) == 0:
+        return 0.0, 1.0
+    margin = len(values) // 100
+    return float(values[len(values) // 2]), float(values[-1 - margin] - values[margin] or np.ptp(values) or 1)
+
+
+def _rescaled(noise: ChannelNoise, origin: float, unit: float, level: float = 1.0) -> ChannelNoise:
+    """`noise` for the values origin + unit × x, with its variance times `level`."""
+    return ChannelNoise(
+        noise.sigma * unit * level**0.5,
+        tuple(origin + unit * value for value in noise.brightness),
+        tuple(unit**2 * level * value for value in noise.variance),
+        noise.gain and noise.gain * unit * level,
+        None if noise.offset is None else origin + unit * noise.offset,
+        noise.read_noise and noise.read_noise * unit * level**0.5,
+    )
+
+
+def _with_level(noise: ChannelNoise, values: np.ndarray) -> ChannelNoise:
+    """`noise` with its RMS over the sorted `values`, and their clipping."""
+    if len(values) == 0:
+        return _NO_NOISE
+    if noise.is_constant:
+        return with_clipping(ChannelNoise(noise.variance[0] ** 0.5), values)
+    return with_clipping(replace(noise, sigma=float(np.sqrt(noise.variance_at(values).mean()))), values)
+
+
+def _detector_noise(detector: Detector, values: np.ndarray) -> ChannelNoise:
+    gain, read_variance = detector.gain, detector.read_noise**2
+    if gain == 0 or len(values) == 0:
+        return _with_level(ChannelNoise(detector.read_noise), values)
+    line = line_noise(gain, read_variance - gain * detector.offset, read_variance / 8, float(values[-1]))
+    return _with_level(replace(line, offset=detector.offset, read_noise=detector.read_noise), values)

@@ -1,0 +1,79 @@
+"""The error of a result with no clean image to compare with: Stein's unbiased risk estimate (SURE).
+
+For white Gaussian noise, MSE ≈ mean((f(y) − y)²) − σ² + 2σ² div f. The divergence comes from a second run on
+y + εb, with b standard normal.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pksvd_cli.denoising.options import DenoiseOptions
+from pksvd_cli.denoising.pipeline import Denoised, denoise_stack
+from pksvd_cli.noise.clipping import clip_as, mean_square_beyond
+from pksvd_cli.noise.estimate import known_noise, measure_noise
+from pksvd_cli.noise.model import ChannelNoise
+from pksvd_cli.noise.survey import windows
+
+_PROBE = 0.1  # ε, in σ
+_SAMPLE_VALUES = 2**21
+_MOST_CLIPPED = 0.25
+# Measured σ over given σ. Texture can only add to the measure, so there is more room above.
+_AGREEMENT = (0.93, 1.12)
+_LARGEST_RELATIVE_ERROR = 0.4
+
+
+class ErrorEstimate(NamedTuple):
+    """The mean squared error in pixel values, or the reason that there is none."""
+
+    mse: float | None
+    reason: str | None = None
+
+
+def estimate_error(
+    stack: np.ndarray, denoised: Denoised, options: DenoiseOptions, hidden: np.ndarray | None = None
+) -> ErrorEstimate:
+    """Estimate the error of `denoised`, which `options` made from the noisy `stack`."""
+    sigma = options.sigma
+    if not sigma:
+        return ErrorEstimate(None, "it needs the true σ of the noise, above 0")
+    if reason := _contradiction(stack, hidden, sigma):
+        return ErrorEstimate(None, reason)
+    budget = _SAMPLE_VALUES // stack.shape[3]
+    noisy, result = (windows(each, budget, 256).astype(np.float64) for each in (stack, denoised.pixels))
+    mask = None if hidden is None else windows(hidden, budget, 256)
+    counted = np.isfinite(noisy) if mask is None else np.isfinite(noisy) & ~mask[..., None]
+    limits = known_noise(stack, hidden, sigma).channels
+    below, above = (noisy == _limits(limits, name) for name in ("clipped_below", "clipped_above"))
+    clipped = below | above
+    if (share := clipped[counted].mean()) > _MOST_CLIPPED:
+        return ErrorEstimate(None, f"{share:.0%} of the values are clipped")
+
+    # A clipped pixel does not answer a small change in its noise. Its residual is that of the tail it hides.
+    rng = np.random.default_rng([options.seed, 1])
+    probe = rng.standard_normal(noisy.shape) * ~clipped
+    moved = np.stack(
+        [clip_as((noisy + _PROBE * sigma * probe)[..., c], each) for c, each in enumerate(limits)], -1
+    )
+    answer = denoise_stack(moved, options, hidden=mask).pixels
+    distance = (result[counted] - noisy[counted]) / sigma
+    squares = np.where(clipped[counted], mean_square_beyond(np.abs(distance)), distance**2)
+    risks = squares - 1 + 2 * probe[counted] * (answer[counted] - result[counted]) / (_PROBE * sigma)
+    if risks.std() / np.sqrt(risks.size) > _LARGEST_RELATIVE_ERROR * risks.mean():
+        return ErrorEstimate(None, "the error left is too small to measure from this many pixels")
+    return ErrorEstimate(float(risks.mean()) * sigma**2)
+
+
+def _limits(channels: tuple[ChannelNoise, ...], name: str) -> np.ndarray:
+    return np.array([getattr(channel, name) for channel in channels], np.float64)
+
+
+def _contradiction(stack: np.ndarray, hidden: np.ndarray | None, sigma: float) -> str | None:
+    noise = measure_noise(stack, hidden)
+    if not noise.is_white:
+        return "the noise is not white"
+    if not all(_AGREEMENT[0] < channel.sigma / sigma < _AGREEMENT[1] for channel in noise.channels):
+        return f"the image shows σ = {noise.sigma:.3g}, not {sigma:.3g}"
+    if any(max(channel.variance) > 2 * min(channel.variance) for channel in noise.channels):
+        return "the noise varies with brightness"
+    return None

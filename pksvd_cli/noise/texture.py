@@ -1,0 +1,87 @@
+"""Telling noise from texture.
+
+Correlated noise and fine texture can have the same spectrum. But noise is equally strong from block to block,
+has no direction, and levels off at low frequencies. Texture seldom does all three.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pksvd_cli.noise.survey import ACROSS, DOWN, FREQUENCY, band_means
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The estimator's constants. `benchmarks/tune_noise.py` fits them on simulated noise."""
+
+    # Texture scores: what is noise and what is not.
+    noise_up_to: float = 0.8
+    texture_from: float = 3.5
+    leak: float = 0.35  # Texture at the top frequencies, against what it adds just below them.
+    # The brightness curve
+    bin_share: float = 0.2
+    bin_error: float = 0.04
+    bin_middle: float = 0.3
+    bin_doubt: float = 0.5
+    line_cost: float = 8.0
+    curve_cost: float = 12.0
+    curve_step: float = 0.35
+    # The spectrum
+    quiet_share: float = 0.08
+    texture_aversion: float = 0.1
+    lowest_rise: float = 1.4  # The most that noise grows from one ring of frequencies to the next lower one,
+    chroma_rise: float = 3.0  # and in the colour channels.
+    rise_below: float = 0.5  # How much of that rise goes on below the lowest measured frequency.
+    white_within: float = 1.25
+    correlated_gain: float = 1.0
+    chroma_gain: float = 1.0
+
+
+HIGH, TOP = (FREQUENCY > 4.2) & (FREQUENCY < 6.5), FREQUENCY > 6.5
+_MIDDLE = (FREQUENCY > 0) & (FREQUENCY < 5.5)
+_BANDS = np.array(
+    [
+        _MIDDLE * (1 + FREQUENCY),
+        *((low < FREQUENCY) & (high > FREQUENCY) for low, high in ((0.5, 1.5), (1.5, 2.5), (2.5, 3.7))),
+        *(_MIDDLE * FREQUENCY * part for part in (ACROSS > 2 * DOWN, DOWN > 2 * ACROSS)),
+        *(_MIDDLE * FREQUENCY * part for part in (ACROSS * DOWN == 0, ACROSS * DOWN > 0)),
+    ]
+)
+_REACH = 3
+
+
+def texture_scores(coefficients: np.ndarray, usable: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
+    """For each block, from the 32×32 pixels around it: about 0 in pure noise, and 5 to 15 in texture.
+
+    The weights are those of a logistic regression between simulated camera noise and the textures of train400.
+    """
+    bands = band_means(np.square(coefficients), _BANDS) + np.float32(1e-12)
+    weight = usable.astype(np.float32)
+    sums = _box_sums(
+        (np.vstack([bands, np.log(bands[:1]), np.ones_like(bands[:1])]) * weight).reshape(-1, *grid)
+    )
+    *means, mean_log = (sums[:-1] / np.maximum(sums[-1], 1)).reshape(len(sums) - 1, -1)
+    middle, lowest, second, third, across, down, on_axes, off_axes = np.log(np.maximum(means, 1e-12))
+    unevenness = np.log(np.maximum(middle - mean_log, 0.03))
+    score = 5.0 + 1.7 * unevenness + 0.8 * (lowest - second) + 2.0 * (second - third)
+    score += 2.9 * np.abs(across - down) + 1.35 * (on_axes - off_axes)
+    # A few blocks among flat areas, such as a word on a screen, prove nothing.
+    return (score - 1).clip(0) + 8 * (1 - 4 * sums[-1].ravel() / sums[-1].max().clip(1)).clip(0)
+
+
+def _box_sums(maps: np.ndarray) -> np.ndarray:
+    height, width = maps.shape[-2:]
+    framed = np.pad(maps, [(0, 0)] * (maps.ndim - 2) + [(_REACH, _REACH)] * 2)
+    rows = sum(framed[..., offset : offset + height, :] for offset in range(2 * _REACH + 1))
+    return np.asarray(sum(np.asarray(rows)[..., offset : offset + width] for offset in range(2 * _REACH + 1)))
+
+
+def noise_share(texture: np.ndarray, tuning: Tuning) -> np.ndarray:
+    """How much of the energy above the white floor is taken as noise, in blocks with this mean score."""
+    return np.interp(texture, [tuning.noise_up_to, tuning.texture_from], [1, 0])
+
+
+def white_floor(high: np.ndarray, top: np.ndarray, tuning: Tuning) -> np.ndarray:
+    """The white noise under a spectrum with these energies at high and top frequencies. Texture falls off."""
+    return np.maximum(top - tuning.leak * (high - top), top / 4).clip(max=top)
