@@ -141,7 +141,9 @@ class DenoiseJob:
 
         for channel, target, sigma in zip(channels, result.channels(upright=True), sigmas, strict=True):
             options = replace(settings.options, sigma=sigma, threads=threads)
-            in_place = not (settings.crop or wants_estimate)
+            in_place = not (
+                settings.crop or (wants_estimate and sigma)
+            )  # The estimate needs the noisy pixels.
             denoised = denoise_stack(
                 channel.values,
                 options,
@@ -156,7 +158,7 @@ class DenoiseJob:
             elif wants_estimate:
                 channel_progress("estimating PSNR", 1)
                 with _timed(record, "estimating PSNR"):
-                    estimates.append(estimate_error(channel.values, denoised, options))
+                    estimates.append(estimate_error(channel.values, denoised, options, channel.hidden))
             if not in_place:
                 target.values[...] = denoised.pixels
             results.append(replace(denoised, pixels=target.values))

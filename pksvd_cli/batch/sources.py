@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -32,7 +33,7 @@ class Source:
         return self.path.relative_to(self.folder) if self.folder else Path(self.path.name)
 
     @property
-    def file(self) -> Path | None:
+    def file(self) -> Path:
         """What must not be written over. The shell may have opened a file as stdin."""
         return Path("/dev/stdin") if self.content is not None else self.path
 
@@ -51,7 +52,10 @@ def named_source(argument: str) -> Source:
         if sys.stdin is None or sys.stdin.isatty():
             return Source(path, content=b"", problem="no image is piped to stdin")
         return Source(path, content=sys.stdin.buffer.read())
-    return Source(path, content=path.read_bytes() if os.path.exists(path) and path.is_fifo() else None)  # noqa: PTH110
+    with suppress(OSError):  # Reading it as a file will tell what is wrong.
+        if path.is_fifo():
+            return Source(path, content=path.read_bytes())
+    return Source(path)
 
 
 def is_folder(argument: str | Path) -> bool:

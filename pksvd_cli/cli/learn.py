@@ -68,14 +68,20 @@ def learn(**given: Any) -> int:
     from pksvd_cli.denoising.training import learn_from_images
     from pksvd_cli.files.dictionaries import load_dictionary, save_dictionary
     from pksvd_cli.reports.dictionary_facts import dictionary_facts, learned_line
+    from pksvd_cli.reports.records import Record
 
     console = Console(as_json=given["as_json"], quiet=given["quiet"])
+    if given["target_rmse"] and given["sigma"] and given["sigma"].value:
+        console.note("--sigma has no effect, since --target-rmse takes the images as clean")
     sources = find_sources(given["inputs"], recursive=given["recursive"])
     inputs = [given["init"], *(source.file for source in sources)]
     claim_targets([Target(output, "the dictionary")], inputs, Existing.chosen(overwrite=given["overwrite"]))
-    images = TrainingSet(
-        sources, options.reader_from(given), given["sigma"], given["target_rmse"], console.remarks
-    )
+
+    def announce(record: Record) -> None:
+        console.remarks(record)
+        console.progress(0, f"sampling {len(images.outcomes)}/{len(sources)}", 0)
+
+    images = TrainingSet(sources, options.reader_from(given), given["sigma"], given["target_rmse"], announce)
     try:
         with console.working({0: 1}):
             dictionary = learn_from_images(

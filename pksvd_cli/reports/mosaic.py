@@ -52,7 +52,8 @@ def atom_mosaic(dictionary: Dictionary, *, by_group: bool = False) -> np.ndarray
     zoom = 4 if atoms.size <= 1 << 18 else 1
     tiles = shades.reshape(-1, height, width, 1).repeat(zoom, axis=1).repeat(zoom, axis=2)
     border = 2 if by_group else 1
-    cells = np.full((rows * columns, height * zoom + 2 * border, width * zoom + 2 * border, 3), 255, np.uint8)
+    cell_shape = (height * zoom + 2 * border, width * zoom + 2 * border, 3)
+    cells = np.full((rows * columns, *cell_shape), _LINE_COLOUR, np.uint8)
     cells[: len(atoms)] = frames[:, None, None]
     cells[: len(atoms), border:-border, border:-border] = tiles
     grid = cells.reshape(rows, columns, *cells.shape[1:]).swapaxes(1, 2)

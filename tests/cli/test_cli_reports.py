@@ -24,13 +24,13 @@ def test_the_command_in_a_report_repeats_the_run(pksvd, image, files):
     assert files() == first
 
 
-def test_the_estimated_psnr_is_near_the_true_one(pksvd, image):
-    image("a.png", shape=(160, 160))
-    clean = image("clean.png", sigma=0, shape=(160, 160))
-    ran = pksvd("denoise a.png --sigma 20 --preset fast --report r.csv")
+def test_the_estimated_psnr_is_near_the_true_one(pksvd):
+    samples = Path(__file__).parents[2] / "sample_images"
+    clean = iio.imread(samples / "camera_clean.png")
+    ran = pksvd("denoise --sigma 25 --preset fast --report r.csv -o a.png", samples / "camera_noisy.png")
     with Path("r.csv").open(newline="", encoding="utf-8") as stream:
         (row,) = csv.DictReader(stream)
-    assert float(row["estimated_psnr"]) == pytest.approx(psnr(clean, iio.imread("a_denoised.png")), abs=3)
+    assert float(row["estimated_psnr"]) == pytest.approx(psnr(clean, iio.imread("a.png")), abs=1)
     assert "estimated PSNR" in ran.out
 
 
