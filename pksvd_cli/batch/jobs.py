@@ -68,6 +68,9 @@ class Outcome:
 
 class Job(Protocol):
     @property
+    def source(self) -> Source: ...
+
+    @property
     def pixels(self) -> int:
         """Its size, which decides its share of the cores and of the progress bar."""
 

@@ -5,13 +5,17 @@ import threading
 from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 
-from pksvd_cli.batch.jobs import Job, Outcome, Outcomes
-from pksvd_cli.threads import available_cores
+from pksvd_cli.batch.jobs import Job, Outcome, Outcomes, attempt
+from pksvd_cli.batch.processes import WorkerProcess
+from pksvd_cli.threads import available_cores, no_progress
 
 # A job holds a core for each such share of its size, which bounds the pixels that are in memory at once.
 PIXELS_PER_CORE = 1_000_000
+# Starting a process costs about as much as this many thumbnails.
+JOBS_PER_PROCESS = 32
 
 # Called, from any thread, with a job's number, its stage and the share of that job that is done.
 JobProgress = Callable[[int, str, float], None]
@@ -21,25 +25,24 @@ def run_here(jobs: Mapping[int, Job], cores: int | None, progress: JobProgress) 
     cores = cores or available_cores()
     waiting = deque(jobs)
     running: dict[Future[Outcome], tuple[int, int]] = {}
-    stopped = threading.Event()
+    small_jobs = sum(job.pixels <= PIXELS_PER_CORE for job in jobs.values())
+    processes_to_start = min(cores - 1, small_jobs // JOBS_PER_PROCESS)
+    runner = _Runner(progress)
 
-    def watch(number: int, stage: str, done: float) -> None:
-        if stopped.is_set():
-            raise CancelledError
-        progress(number, stage, done)
-
-    with ThreadPoolExecutor(cores) as pool:
-        try:
-            while waiting or running:
-                free = cores - sum(threads for _, threads in running.values())
-                while waiting and (threads := _share(jobs[waiting[0]], cores, free, len(waiting))) <= free:
-                    number = waiting.popleft()
-                    running[pool.submit(jobs[number].run, threads, partial(watch, number))] = number, threads
-                    free -= threads
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    yield running.pop(future)[0], future.result()
-        finally:
-            stopped.set()
+    with ExitStack() as processes, ThreadPoolExecutor(cores) as pool, closing(runner):
+        while waiting or running:
+            free = cores - sum(threads for _, threads in running.values())
+            while waiting and (threads := _share(jobs[waiting[0]], cores, free, len(waiting))) <= free:
+                number = waiting.popleft()
+                running[pool.submit(runner.run, number, jobs[number], threads)] = number, threads
+                free -= threads
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                yield running.pop(future)[0], future.result()
+            # Only after the first job, so that they find the kernels compiled.
+            runner.idle.extend(
+                processes.enter_context(closing(WorkerProcess())) for _ in range(processes_to_start)
+            )
+            processes_to_start = 0
 
 
 def run_in_turn(jobs: Mapping[int, Job], cores: int | None, progress: JobProgress) -> Outcomes:
@@ -51,3 +54,31 @@ def run_in_turn(jobs: Mapping[int, Job], cores: int | None, progress: JobProgres
 def _share(job: Job, cores: int, free: int, jobs_left: int) -> int:
     """The threads that the job's size calls for, or more if the last jobs would leave cores idle."""
     return min(cores, max(1, math.ceil(job.pixels / PIXELS_PER_CORE), free // jobs_left))
+
+
+class _Runner:
+    """Runs a job of one thread in an idle worker process, if there is one, and any other in this process."""
+
+    def __init__(self, progress: JobProgress) -> None:
+        self.idle: deque[WorkerProcess] = deque()
+        self._progress = progress
+        self._closed = threading.Event()
+
+    def run(self, number: int, job: Job, threads: int) -> Outcome:
+        process = None
+        with suppress(IndexError):
+            process = self.idle.popleft() if threads == 1 else None
+        if process is None:
+            return job.run(threads, partial(self._watch, number))
+        with attempt(job.source) as outcome:
+            outcome = process.call(partial(job.run, 1, no_progress))
+            self.idle.append(process)
+        return outcome
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _watch(self, number: int, stage: str, done: float) -> None:
+        if self._closed.is_set():
+            raise CancelledError
+        self._progress(number, stage, done)

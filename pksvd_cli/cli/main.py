@@ -42,9 +42,9 @@ def main() -> NoReturn:
 def _stop(number: int, frame: FrameType | None) -> NoReturn:
     for each in _STOP_SIGNALS:
         signal.signal(each, signal.SIG_IGN)
-    from pksvd_cli.batch.writing import abandon_writes
+    from pksvd_cli.batch.processes import abandon_work
 
-    abandon_writes()
+    abandon_work()
     with suppress(OSError):
         os.write(2, b"\n" * os.isatty(2) + b"pksvd: interrupted\n")
     os._exit(128 + number)

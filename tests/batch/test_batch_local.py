@@ -1,9 +1,13 @@
+import os
 import threading
 import time
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
-from pksvd_cli.batch.local import PIXELS_PER_CORE, run_here
+from pksvd_cli.batch.local import JOBS_PER_PROCESS, PIXELS_PER_CORE, run_here
+from pksvd_cli.batch.sources import Source
 
 
 @dataclass
@@ -12,6 +16,7 @@ class Probe:
 
     pixels: int
     work: object
+    source = Source(Path("a.png"))
 
     def run(self, threads, progress):
         return self.work(threads, progress)
@@ -64,3 +69,22 @@ def test_closing_stops_the_jobs_that_are_running():
     next(outcomes)
     outcomes.close()
     assert stopped.is_set()
+
+
+def process_id(threads, progress):
+    return os.getpid()
+
+
+def die_unless_in(parent, threads, progress):
+    return "done" if os.getpid() == parent else os._exit(9)
+
+
+def test_many_thumbnails_spread_over_processes():
+    assert len(set(dict(run([100] * 2 * JOBS_PER_PROCESS, 3, process_id)).values())) == 3
+
+
+def test_a_worker_that_dies_fails_only_its_own_image():
+    outcomes = dict(run([100] * JOBS_PER_PROCESS, 2, partial(die_unless_in, os.getpid())))
+    (failure,) = [outcome for outcome in outcomes.values() if outcome != "done"]
+    assert len(outcomes) == JOBS_PER_PROCESS
+    assert failure.exit_code == 1 and "died" in failure.record.error

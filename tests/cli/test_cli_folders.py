@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from pksvd_cli.batch.local import JOBS_PER_PROCESS
+
 FAST = "--sigma 20 --preset fast"
 
 
@@ -88,6 +90,14 @@ def test_the_bytes_do_not_depend_on_threads_or_company(pksvd, photos, files):
     pksvd(f"denoise photos/b.jpg {FAST} -o alone")
     assert files("one") == files("four")
     assert files("alone")["b.jpg"] == files("one")["b.jpg"]
+
+
+def test_worker_processes_give_the_same_bytes(pksvd, image, files):
+    for seed in range(JOBS_PER_PROCESS):
+        image(f"in/{seed}.png", shape=(16, 16), seed=seed)
+    for threads in (1, 2):
+        pksvd(f"denoise in {FAST} -o {threads} --threads {threads}")
+    assert files("1") == files("2")
 
 
 def test_skip_existing_writes_only_what_is_missing(pksvd, photos, files):

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import pksvd_cli
+from pksvd_cli.batch.local import JOBS_PER_PROCESS
 
 FAST = "--sigma 20 --preset fast"
 
@@ -41,13 +42,16 @@ def test_ctrl_c_while_writing_leaves_no_partial_file(start, files, wait_until):
     ("stop", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
 )
 def test_skip_existing_finishes_a_stopped_run(pksvd, start, image, files, stop, code):
-    for seed in range(12):
-        image(f"in/{seed}.png", seed=seed)
-    pksvd(f"denoise in {FAST} -o whole")
-    process = start(f"denoise in {FAST} -o out --threads 1")
-    process.stdout.readline()
+    for seed in range(JOBS_PER_PROCESS + 8):
+        image(f"in/{seed}.png", shape=(24, 24), seed=seed)
+    pksvd(f"denoise in {FAST} -o whole --threads 1")
+    process = start(f"denoise in {FAST} -o out --threads 2 --json")
+    for _ in range(3):
+        process.stdout.readline()
     process.send_signal(stop)
-    assert process.wait() == code
+    # The worker process shares stderr, so this also waits for that to end.
+    assert b"error" not in process.communicate()[1].lower()
+    assert process.returncode == code
     assert stop == signal.SIGKILL or files("out").items() <= files("whole").items()
     pksvd(f"denoise in {FAST} -o out --skip-existing")
     assert files("out") == files("whole")
