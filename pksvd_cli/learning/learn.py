@@ -9,6 +9,7 @@ from pksvd_cli.errors import InputError, UsageError
 from pksvd_cli.learning.ksvd import fit_fixed_size
 from pksvd_cli.learning.settings import LearningSettings
 from pksvd_cli.learning.starts import overcomplete_dct, random_signals
+from pksvd_cli.learning.subclustering import fit_variable_size
 from pksvd_cli.learning.trainer import Learned, Trainer, popularity_of
 from pksvd_cli.sparse.dictionary import MAX_ATOMS, MAX_SIGNAL_LENGTH, Dictionary, Iteration, real_matrix
 from pksvd_cli.threads import Progress, Workers, no_progress
@@ -28,8 +29,8 @@ def learn_dictionary(
     """Learn a dictionary in which the rows of `signals` (N, n) are sparse.
 
     `method` is "pksvd", "ksvd" or "subksvd", and `init` a dictionary to continue from. The other keywords are
-    the fields of `LearningSettings`: chiefly `atoms`, `sparsity`, `iterations`, `sigma`, `target_rmse`, `seed`
-    and, for image patches, `fixed_dc=True`.
+    the fields of `LearningSettings`: chiefly `atoms`, `sparsity`, `iterations`, `sigma`, `target_rmse`,
+    `seed` and, for image patches, `fixed_dc=True`.
     """
     if init is not None:
         settings.setdefault("fixed_dc", init.fixed_dc)
@@ -55,15 +56,13 @@ def learn(
     start = None if init is None else init.atoms[first:]
     sparsity = (settings.sparsity or _default_sparsity(signals.shape[1], settings)) - first
     if settings.method == "subksvd":
-        from pksvd_cli.learning.subclustering import fit_variable_size
-
         groups = None if init is None or init.groups is None else init.groups[first:]
         learned = fit_variable_size(trainer, start, groups, sparsity, inner, progress)
     else:
         size = (settings.atoms or (init.size if init else DEFAULT_ATOMS)) - first
         atoms = _starting_atoms(scaled, start, size, settings)
-        continues = init is not None and init.popularity is not None and len(init.popularity) > first
-        popularity = init.popularity[first:, first:] if continues and init.size - first == size else None
+        known = None if init is None or init.size - first != size else init.popularity
+        popularity = known[first:, first:] if known is not None and len(known) > first else None
         learned = fit_fixed_size(trainer, atoms, popularity, sparsity, inner, progress)
     return _as_dictionary(learned, settings, scale, len(signals))
 
@@ -104,7 +103,7 @@ def _normalised(signals: np.ndarray, centre: bool) -> tuple[np.ndarray, float]:
 
 
 def _default_sparsity(length: int, settings: LearningSettings) -> int:
-    """With noise, the pursuit stops by itself and the cap can be loose. For 8×8 these are the papers' values."""
+    """With noise the pursuit stops by itself, so the cap is loose. For 8×8 these are the papers' values."""
     loose = settings.sigma > 0 and not settings.target_rmse
     return max(1 + settings.fixed_dc, length // 4 + settings.fixed_dc if loose else round(length / 6.4))
 

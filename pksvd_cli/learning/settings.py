@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields
 from pksvd_cli.errors import UsageError, check_count, check_number
 
 METHODS = ("pksvd", "subksvd", "ksvd")
+# float32 cosines cannot resolve a smaller neighbourhood.
+_LEAST_RADIUS = 0.01
 
 
 @dataclass(frozen=True)
@@ -33,14 +35,24 @@ class LearningSettings:
     suppression_radius: float = 1.0  # r_b
     accept_ratio: float = 0.5  # α
     reject_ratio: float = 0.15  # β
-    initial_rmse: float | None = None  # E⁰
+    initial_rmse: float | None = None  # E⁰; the signals' RMS by default.
     rmse_decay: float = 0.9  # δ
+    unfitted_share: float = 0.1  # A group is added when more of the signals than this need over T₀ atoms.
+    cluster_sample: int = 2_000  # The most points that are clustered at once.
+    atom_price: float = 1.0  # An atom must save this many coefficients for each of its own values,
+    saving_ratio: float = 0.3  # and this share of what a typical atom saves.
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise UsageError(f"method must be one of {', '.join(METHODS)}, not {self.method!r}")
         for field in fields(self)[1:]:
             check_number(field.name, getattr(self, field.name))
-        for name in ("atoms", "sparsity", "iterations", "power_steps"):
+        for name in ("atoms", "sparsity", "iterations", "power_steps", "cluster_sample"):
             check_count(name, getattr(self, name), 1 + (self.fixed_dc and name in ("atoms", "sparsity")))
         check_count("seed", self.seed, 0)
+        for name in ("cluster_radius", "suppression_radius"):
+            if getattr(self, name) < _LEAST_RADIUS:
+                raise UsageError(f"{name} must be {_LEAST_RADIUS} or more, not {getattr(self, name)}")
+        for name in ("reject_ratio", "rmse_decay", "unfitted_share", "saving_ratio"):
+            if getattr(self, name) >= 1:
+                raise UsageError(f"{name} must be below 1, not {getattr(self, name)}")
