@@ -20,7 +20,7 @@ from pksvd_cli.files.formats import GIF, JPEG, WEBP, format_for_extension
 from pksvd_cli.files.picture import Picture
 from pksvd_cli.files.residual import residual
 from pksvd_cli.reports import measuring
-from pksvd_cli.reports.pictures import report_pictures
+from pksvd_cli.reports.pictures import report_pictures, shown_plane
 from pksvd_cli.reports.records import Record
 from pksvd_cli.reports.scores import Reference
 from pksvd_cli.threads import Progress
@@ -84,7 +84,8 @@ class DenoiseJob:
             result = picture.cropped(*crop) if crop else picture
         with _timed(record, "reading"):
             reference = self._read_reference(picture)
-        noisy = result.copy() if self.residual or self.view_size else None
+        noisy = result.copy() if self.residual else None
+        noisy_plane = shown_plane(result).copy() if self.view_size else None
         measuring.record_shape(record, result)
         if reference:
             with _timed(record, "scoring"):
@@ -115,7 +116,7 @@ class DenoiseJob:
                 measuring.record_score_after(record, reference, self._as_written(result, outcome))
         if self.view_size is not None:
             with _timed(record, "report pictures"):
-                record.pictures = report_pictures(noisy, result, dictionary, self.view_size)
+                record.pictures = report_pictures(noisy_plane, result, dictionary, self.view_size)
 
     def _read_reference(self, picture: Picture) -> Reference | None:
         if self.reference is None:

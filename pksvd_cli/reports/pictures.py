@@ -21,16 +21,28 @@ def view_sizes(count: int) -> list[int]:
     return [side if number in in_full else 0 for number in range(count)]
 
 
+def shown_plane(picture: Picture) -> Picture:
+    """A view of the one plane that a report shows, so that nothing has to copy a whole stack."""
+    series = picture.series[0]
+    plane = series.arranged()[0, series.layout.planes // 2]
+    return Picture(picture.format, [series.with_pixels(plane, axes="YXS")])
+
+
 def report_pictures(
     noisy: Picture | None, result: Picture, dictionary: Dictionary | None, side: int
 ) -> Pictures:
-    """An image that is larger than `side` is shown scaled down, and its middle pixel for pixel."""
+    """`noisy` is a copy of `shown_plane` from before the work.
+
+    An image that is larger than `side` is shown scaled down, and its middle pixel for pixel.
+    """
     thumbnail = preview_bytes(preview(result, longest_side=_THUMBNAIL_SIDE), "jpg")
     if noisy is None or not side:
         return Pictures(thumbnail)
     layout = result.series[0].layout
     width, height = layout.displayed_size
-    plane = " The middle plane of the first series is shown." * (layout.planes * len(result.series) > 1)
+    is_stack = layout.planes * layout.channels * len(result.series) > 1
+    plane = " This is the middle plane of the first channel." * is_stack
+    result = shown_plane(result)
     if max(width, height) <= side:
         views = [_view(noisy, result, None, f"The whole image, {width}×{height}.{plane}")]
     else:
