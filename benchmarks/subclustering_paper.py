@@ -120,6 +120,9 @@ def images(arguments):
     faces.compare(faces.of_size(182), "182 atoms, 0.0115")
     faces.baseline(179, 0.0131)
     faces.baseline(441, 0.0115)
+    # What no dictionary of this size that has not seen the test faces can be expected to beat.
+    seen = Experiment("Yale, trained on the test patches", faces.test, faces.test, 6, 20, arguments.threads)
+    seen.compare(seen.of_size(182), "")
 
 
 def read_lena(data):
