@@ -60,4 +60,9 @@ def print_header(*cells):
 
 def print_row(*cells):
     """A row of a Markdown table. Floats get two decimals."""
-    print("|", " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
+    print(
+        "|",
+        " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells),
+        "|",
+        flush=True,
+    )

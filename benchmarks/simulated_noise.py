@@ -3,7 +3,7 @@
 import io
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 from scipy import ndimage
 
 # Linear demosaicing of Malvar, He and Cutler (2004), in eighths.
@@ -88,3 +88,23 @@ def microscope_pair(image, seed, size=384):
     )
     noisy += read_noise * rng.standard_normal(counts.shape)
     return noisy.round().clip(0, 255).astype(np.uint8), clean
+
+
+def page(seed, size=256):
+    """A noiseless page of text and rules, sometimes saved as JPEG."""
+    rng = np.random.default_rng(seed)
+    height, (ink, paper) = (
+        int(rng.integers(8, 22)),
+        rng.permutation([rng.integers(60), rng.integers(200, 256)]),
+    )
+    picture = Image.new("L", (size, size), int(paper))
+    draw = ImageDraw.Draw(picture)
+    draw.fontmode = "1" if seed % 4 == 3 else "L"
+    for top in range(0, int(size * rng.uniform(0.6, 1.5)), int(height * 1.15)):
+        letters = rng.choice(list("etaoinshrdlucmfwypvbgk      ETA019.,"), 90)
+        draw.text((1, top), "".join(letters), fill=int(ink), font_size=height)
+    for _ in range(rng.integers(6)):
+        draw.line(rng.integers(size, size=4).tolist(), fill=int(rng.integers(256)))
+    saved = io.BytesIO()
+    picture.save(saved, "JPEG" if seed % 2 == 0 else "PNG", quality=int(rng.integers(75, 96)))
+    return np.asarray(Image.open(saved))

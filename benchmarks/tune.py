@@ -12,7 +12,7 @@ import numpy as np
 from common import parser, read_set, run
 from scipy import ndimage
 
-from pksvd_cli.denoising.presets import PRESETS
+from pksvd_cli.denoising.presets import PRESETS, heaviness
 from pksvd_cli.denoising.refine import refine
 from pksvd_cli.denoising.sampling import sample_patches
 from pksvd_cli.denoising.space import WorkingSpace
@@ -27,20 +27,20 @@ PER_PASS = {
     "guide": (0.07, 0, 1),
     "pilot": (0.03, 0, 1),
     "data": (0.05, -0.2, 1.2),
-    "log_threshold": (0.15, -6, 1),
+    "log_threshold": (0.15, -7, 1),
     "residual_power": (0.3, -3, 2),
     "contrast_power": (0.07, -0.5, 1),
-    "linear": (0.2, -3, 3),
+    "linear": (0.2, -3, 4),
     "stride": (0.05, 0.3, 1.6),
 }
 SHARED = {
-    "cubic": (0.5, -8, 0),
+    "cubic": (0.5, -10, 0),
     "log_weight_floor": (0.7, -6, 1),
     "edge": (0.1, 0.2, 1),
     "locality": (0.07, 0.08, 1),
 }
 COLOUR = {"log_chroma": (0.15, -3, 3), "borrow": (0.004, 0.004, 0.3)}
-SIGMAS = (15, 25, 50, 7, 25, 15, 80)
+SIGMAS = (15, 25, 50, 5, 25, 12, 80)
 # Measured noise is never exact, so the constants must tolerate a σ that is a little off.
 MISJUDGED = (1, 1, 1.08, 1, 0.94)
 POOL = ThreadPoolExecutor(available_cores())
@@ -55,7 +55,7 @@ class Case:
         stack = np.atleast_3d(noisy)[None]
         noise = NoiseModel((ChannelNoise(assumed),) * stack.shape[3])
         self.space = WorkingSpace(noise, sample_patches(stack, None, 8, 4000, np.random.default_rng(0)))
-        self.width = clean.shape[1]
+        self.width, self.heaviness = clean.shape[1], heaviness(self.space.signal_power)
         first = run(noisy, assumed, preset="unrefined", threads=1)
         self.clean, self.noisy, self.first = map(self.enter, (clean, noisy, first))
 
@@ -97,9 +97,10 @@ def crops(data, count, colour):
         yield ndimage.zoom(crop, (zoom, zoom, 1)[: crop.ndim])
 
 
-def gain(cases, passes):
+def gain(cases, preset):
     """The mean gain in dB over the noisy crops."""
-    return -10 * np.mean(list(POOL.map(lambda case: np.log10(np.mean(case.error(passes) ** 2)), cases)))
+    errors = POOL.map(lambda case: case.error(preset.passes(case.heaviness)), cases)
+    return -10 * np.mean([np.log10(np.mean(error**2)) for error in errors])
 
 
 def moved(passes, variables, steps):
@@ -111,8 +112,9 @@ def moved(passes, variables, steps):
     return passes
 
 
-def linearise(case, passes, variables):
-    """JᵀJ and the gradient of one case's loss."""
+def linearise(case, preset, variables):
+    """JᵀJ and the gradient of one case's loss, in the constants' means and in their slopes with heaviness."""
+    passes = preset.passes(case.heaviness)
     known = case.estimates(passes)
     scale = np.linalg.norm(case.error(passes, known))
     jacobian, gradient = [], []
@@ -121,51 +123,59 @@ def linearise(case, passes, variables):
         up, down = (case.error(moved(passes, [variable], [sign]), unchanged) / scale for sign in (1, -1))
         jacobian.append((up - down) / 2)
         gradient.append(np.log((up @ up) / (down @ down)) / 4)
-    return np.array(jacobian) @ np.array(jacobian).T, np.array(gradient)
+    jacobian, both = np.array(jacobian), np.array([1, 2 * case.heaviness - 1])
+    return np.kron(np.outer(both, both), jacobian @ jacobian.T), np.kron(both, gradient)
 
 
-def tune(cases, passes, colour, rounds):
-    each = range(len(passes))
+def stepped(preset, variables, step):
+    mean, slope = step.clip(-4, 4).reshape(2, -1)
+    light, heavy = moved(preset.light, variables, mean - slope), moved(preset.heavy, variables, mean + slope)
+    return replace(preset, light=light, heavy=heavy)
+
+
+def tune(cases, preset, colour, rounds):
+    each = range(len(preset.light))
     variables = [((index,), *item) for index in each for item in (COLOUR if colour else PER_PASS).items()]
     variables += [] if colour else [(each, *item) for item in SHARED.items()]
-    best = gain(cases, passes)
+    best = gain(cases, preset)
     for _ in range(rounds):
-        parts = POOL.map(linearise, cases, [passes] * len(cases), [variables] * len(cases))
+        parts = POOL.map(linearise, cases, [preset] * len(cases), [variables] * len(cases))
         curvature, gradient = map(sum, zip(*parts, strict=True))
         ridge = np.diag(np.diag(curvature) + 1e-5 * len(cases))
         steps = [
             -length * np.linalg.solve(curvature + damping * ridge, gradient)
             for damping, length in ((0.3, 1), (0.3, 2.5), (0.03, 1), (0.03, 2), (0.003, 1))
         ]
-        candidates = [moved(passes, variables, step.clip(-4, 4)) for step in steps]
-        reached, candidate = max((gain(cases, candidate), candidate) for candidate in candidates)
+        candidates = [stepped(preset, variables, step) for step in steps]
+        gains = [gain(cases, candidate) for candidate in candidates]
+        reached = max(gains)
         print(f"# {best:.3f} dB, then {reached:.3f} dB", flush=True)
         if reached < best + 0.001:
             break
-        best, passes = reached, candidate
-    return passes
+        best, preset = reached, candidates[np.argmax(gains)]
+    return preset
 
 
 def prepare(data, preset, count, colour):
-    PRESETS["unrefined"] = replace(preset, passes=())
+    PRESETS["unrefined"] = replace(preset, light=(), heavy=())
     return list(POOL.map(Case, crops(data, count, colour), range(count)))
 
 
-def print_rows(passes):
-    for settings in passes:
-        print(f"    Pass{tuple(settings)},", flush=True)
+def print_rows(preset):
+    for passes in (preset.light, preset.heavy):
+        print(*(f"    Pass{tuple(settings)}," for settings in passes), sep="\n", end="\n\n", flush=True)
 
 
 def main():
     arguments = parser(__doc__)
-    arguments.add_argument("preset", choices=[name for name, preset in PRESETS.items() if preset.passes])
+    arguments.add_argument("preset", choices=[name for name, preset in PRESETS.items() if preset.light])
     arguments.add_argument("--colour", action="store_true")
-    arguments.add_argument("--crops", type=int, default=21)
+    arguments.add_argument("--crops", type=int, default=42)
     arguments.add_argument("--rounds", type=int, default=5)
     options = arguments.parse_args()
     preset = PRESETS[options.preset]
     cases = prepare(options.data, preset, options.crops, options.colour)
-    print_rows(tune(cases, preset.passes, options.colour, options.rounds))
+    print_rows(tune(cases, preset, options.colour, options.rounds))
 
 
 if __name__ == "__main__":

@@ -9,14 +9,14 @@ from dataclasses import asdict, replace
 
 import numpy as np
 from common import parser, psnr, read_set, run
-from simulated_noise import camera_pair, microscope_pair
+from simulated_noise import camera_pair, microscope_pair, page
 
 from pksvd_cli.noise import estimate
 from pksvd_cli.noise.synthetic import add_noise
 from pksvd_cli.threads import available_cores
 
 POOL = ThreadPoolExecutor(available_cores())
-WEIGHTS = {"camera": 2, "grey camera": 0.4, "microscope": 1, "white": 1.5, "clean": 1}
+WEIGHTS = {"camera": 2, "grey camera": 0.4, "microscope": 1, "white": 1.5, "clean": 1, "page": 0.3}
 # A clean picture counts as if it had this squared error already, so that invisible changes cost little.
 CLEAN_FLOOR = 6
 
@@ -32,6 +32,7 @@ def simulated_sets(data):
         "microscope": [microscope_pair(image, seed, 256) for seed, image in enumerate(greys + textures[:4])],
         "white": [(add_noise(image, (5, 5, 12)[seed % 3], seed), image) for seed, image in enumerate(plain)],
         "clean": [(image.astype(np.uint8), image) for image in textures[::10] + greys[1::3]],
+        "page": [(image, image) for image in map(page, range(8))],
     }
 
 
@@ -40,7 +41,11 @@ def scores(sets, tuning):
 
     def score(name, noisy, clean):
         result = psnr(clean, run(noisy, preset="fast", threads=1))
-        return -10 * np.log10(1 + 255**2 / 10 ** (result / 10) / CLEAN_FLOOR) if name == "clean" else result
+        return (
+            -10 * np.log10(1 + 255**2 / 10 ** (result / 10) / CLEAN_FLOOR)
+            if name in ("clean", "page")
+            else result
+        )
 
     return {
         name: np.mean(list(POOL.map(score, [name] * len(pairs), *zip(*pairs, strict=True))))

@@ -6,15 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from pksvd_cli.denoising.options import DenoiseOptions
-from pksvd_cli.denoising.presets import PRESETS
-from pksvd_cli.denoising.reconstruct import reconstruct
+from pksvd_cli.denoising.presets import PRESETS, heaviness
+from pksvd_cli.denoising.reconstruct import reconstruct, restore_local_means
 from pksvd_cli.denoising.refine import refine
 from pksvd_cli.denoising.sampling import at_least, sample_patches
 from pksvd_cli.denoising.space import WorkingSpace
 from pksvd_cli.denoising.training import PATCH_SIZE, filter_atoms, in_pixel_units, training_signals
 from pksvd_cli.learning.learn import learn
 from pksvd_cli.learning.settings import LearningSettings
-from pksvd_cli.noise.masks import filled, flat_areas, missing_pixels
+from pksvd_cli.learning.starts import overcomplete_dct
+from pksvd_cli.noise.masks import filled, flat_areas
 from pksvd_cli.noise.model import NoiseModel
 from pksvd_cli.noise.stabilise import LIMIT
 from pksvd_cli.noise.synthetic import cast_like
@@ -30,6 +31,8 @@ _TYPICAL_PATCH_RMS = 20.0
 _FLAT_SIDE = 16
 # Patches to fit the working space on, when no dictionary has to be learned.
 _SURVEY_PATCHES = 2_000
+# Atoms learned from too few patches are those patches, noise and all. Tiny images get a fixed DCT.
+_PATCHES_PER_ATOM, _FEWEST_PATCHES = 60, 2000
 # The sample of a many-channel image is thinned to this many values.
 _SAMPLE_VALUES = 2**24
 
@@ -52,6 +55,7 @@ class Denoiser:
         count = min(count, max(256, _SAMPLE_VALUES // (stack.shape[3] * self.side**2)))
         patches = sample_patches(stack, hidden, self.side, count, np.random.default_rng(options.seed))
         self._space = WorkingSpace(noise, patches, boost=max(options.strength, 1))
+        self._passes = self._preset.passes(heaviness(self._space.signal_power))
         amplitudes = self._space.patch_amplitudes()
         working = filter_atoms(given, 1 / amplitudes) if given else self._learn(workers)
         self.dictionary = given or in_pixel_units(working, amplitudes, noise.sigma)
@@ -63,13 +67,17 @@ class Denoiser:
         self._noisy_weight = float(2.5 / sigma**2 if self._popular else 30 / sigma)
 
     def _learn(self, workers: Workers) -> Dictionary:
-        method, preset = self._options.method, self._preset
+        method, preset, signals = self._options.method, self._preset, training_signals(self._space)
+        if len(signals) < _FEWEST_PATCHES:
+            atoms = np.vstack([np.ones(self.side**2), overcomplete_dct(self.side**2, 143)])
+            return Dictionary(atoms, np.full((2, len(atoms)), 1 / len(atoms)), fixed_dc=True, sigma=1.0)
         settings = LearningSettings(method, sigma=1.0, fixed_dc=True, seed=self._options.seed)
         if method != "subksvd":
+            atoms_count = min(preset.atoms, len(signals) // _PATCHES_PER_ATOM)
             settings = replace(
-                settings, atoms=preset.atoms, iterations=preset.iterations, dct_start=method == "ksvd"
+                settings, atoms=atoms_count, iterations=preset.iterations, dct_start=method == "ksvd"
             )
-        return learn(training_signals(self._space), settings, workers)
+        return learn(signals, settings, workers)
 
     def denoise_tile(
         self,
@@ -96,10 +104,8 @@ class Denoiser:
         stage: Callable[[str, float], None],
     ) -> np.ndarray:
         height, width, _ = pixels.shape
-        passes = self._preset.passes
         stage("coding", 0)
-        missing = missing_pixels(pixels, hidden)
-        stable = self._stabilise(pixels, missing, workers)
+        stable, untouched = self._stabilise(pixels, hidden, workers)
         mirrored = at_least(stable, self.side)
         wide = mirrored.shape[2]
         noisy = canvas(*mirrored.shape)
@@ -114,32 +120,37 @@ class Denoiser:
             step=self._preset.coding_step,
             origin=origin,
         )
-        for index, settings in enumerate(passes, 1):
-            stage("refining", index / (len(passes) + 1))
+        for index, settings in enumerate(self._passes, 1):
+            stage("refining", index / (len(self._passes) + 1))
             refine(noisy, estimate, wide, settings, self._space.guide_weights, workers, origin)
+        if not all(stabiliser.is_linear for stabiliser in self._space.stabilisers):
+            pairs = zip(noisy[..., :wide], estimate[..., :wide], strict=True)
+            workers.run(lambda pair: restore_local_means(*pair, origin), pairs)
         del noisy
         denoised = self._space.leave(estimate[..., :wide], workers)[:, :height, :width]
-        untouched = np.abs(stable) >= LIMIT
-        if missing is not None:
-            untouched |= np.moveaxis(missing, -1, 0)
-        if self._options.sigma is None:
-            untouched |= flat_areas(stable, _FLAT_SIDE).all(axis=0)
         return self._to_pixels(denoised, pixels, untouched, workers)
 
-    def _stabilise(self, pixels: np.ndarray, missing: np.ndarray | None, workers: Workers) -> np.ndarray:
+    def _stabilise(
+        self, pixels: np.ndarray, hidden: np.ndarray | None, workers: Workers
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Planes (C, H, W) with their gaps filled, and where the pixels are to stay as they are."""
         height, width, channels = pixels.shape
-        planes = [
-            pixels[..., channel] if missing is None else filled(pixels[..., channel], missing[..., channel])
-            for channel in range(channels)
-        ]
         stable = np.empty((channels, height, width), np.float32)
+        untouched = np.empty(stable.shape, bool)
 
         def stabilise_rows(rows: slice) -> None:
             for channel, stabiliser in enumerate(self._space.stabilisers):
-                stable[channel, rows] = stabiliser.forward(planes[channel][rows])
+                stable[channel, rows] = stabiliser.forward(pixels[rows, :, channel])
+            untouched[:, rows] = ~(np.abs(stable[:, rows]) < LIMIT)
 
         workers.run(stabilise_rows, _bands(height, width))
-        return stable
+        if hidden is not None:
+            untouched |= hidden
+        for channel in np.flatnonzero(untouched.any(axis=(1, 2))):
+            stable[channel] = filled(stable[channel], untouched[channel])
+        if self._options.sigma is None:
+            untouched |= flat_areas(stable, _FLAT_SIDE).all(axis=0)
+        return stable, untouched
 
     def _to_pixels(
         self, denoised: np.ndarray, pixels: np.ndarray, untouched: np.ndarray, workers: Workers

@@ -1,7 +1,7 @@
 """The whole run: noise model, dictionary, then every tile of every plane."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from pksvd_cli.denoising.presets import DEFAULT_PRESET
 from pksvd_cli.denoising.stages import Stages
 from pksvd_cli.denoising.tiles import HALO, tile_spans
 from pksvd_cli.errors import InputError
-from pksvd_cli.noise.estimate import as_stack, known_noise, measure_noise
+from pksvd_cli.noise.estimate import as_stack, is_grey, known_noise, measure_noise
 from pksvd_cli.noise.model import ChannelNoise, Detector, NoiseModel
 from pksvd_cli.sparse.arrays import spans
 from pksvd_cli.sparse.dictionary import Dictionary
@@ -85,6 +85,15 @@ def denoise_stack(
         raise InputError(f"the crop {x},{y},{wide},{tall} does not lie within the {width}×{height} image")
     if out is None:
         out = np.empty((planes, tall, wide, channels), stack.dtype)
+    if channels > 1 and is_grey(stack):
+        # Three copies of one channel hold no more than it does, and their noise is not independent.
+        grey = denoise_stack(
+            stack[..., :1], options, hidden=hidden, crop=crop, out=out[..., :1], progress=progress
+        )
+        for channel in range(1, channels):
+            for plane in range(planes):
+                out[plane, ..., channel] = out[plane, ..., 0]
+        return replace(grey, pixels=out)
     stages = Stages(progress)
     with Workers(options.threads, stages.report) as workers:
         noise = _noise_model(stack, hidden, options, workers)

@@ -1,6 +1,7 @@
 """The presets: how much is learned, how densely it is applied, and the passes that refine it."""
 
 from dataclasses import dataclass
+from math import log2
 from typing import NamedTuple
 
 
@@ -34,27 +35,70 @@ class Preset:
     patches: int  # to learn from
     iterations: int
     coding_step: int  # 1 codes every overlapping patch
-    passes: tuple[Pass, ...] = ()
+    light: tuple[Pass, ...] = ()  # the passes for light noise,
+    heavy: tuple[Pass, ...] = ()  # and the same passes with their constants for heavy noise
+
+    def passes(self, heaviness: float) -> list[Pass]:
+        return [
+            Pass._make(
+                low if low == high else low + heaviness * (high - low)
+                for low, high in zip(*pair, strict=True)
+            )
+            for pair in zip(self.light, self.heavy, strict=True)
+        ]
+
+
+def heaviness(signal_power: float) -> float:
+    """From 0 where the picture's patches vary by 4σ or more, to 1 where they vary by σ / 4 or less."""
+    return min(max(0.5 - log2(signal_power) / 8, 0), 1)
 
 
 # `benchmarks/tune.py` fits and prints the rows.
 # fmt: off
-_FAST = (
-    Pass(8, 16, 32, 8, 0, 0.40, 0.29, 0.97, -2.36, -0.94, 0.53, -0.70, -6.15, 0.05, 0.78, 0.32, 0.93, 0.0, 0.03),
-    Pass(6, 16, 16, 6, 3, 0.63, 0.47, 0.10, -2.50, -0.10, 0.56, -0.46, -6.15, 0.05, 0.78, 0.32, 1.01, 0.0, 0.03),
+_FAST_LIGHT = (
+    Pass(8, 16, 32, 8, 0, 0.29, 0.37, 1.2, -1.87, -0.64, 0.22, -0.36, -5.85, -0.86, 0.61, 0.37, 0.64, 0, 0.03),
+    Pass(6, 16, 16, 6, 3, 0.65, 0.6, 0.14, -2.34, -0.15, 0.18, 0.71, -5.85, -0.86, 0.61, 0.37, 1.01, 0, 0.03),
 )
-_BALANCED = (
-    Pass(8, 32, 48, 6, 0, 0.42, 0.24, 0.96, -2.38, -1.50, 0.32, -0.61, -4.70, -0.1, 0.52, 0.34, 0.74, 0.0, 0.03),
-    Pass(7, 32, 32, 6, 3, 0.39, 0.18, 0.51, -3.07, -0.37, 0.28, 0.02, -4.70, -0.1, 0.52, 0.34, 1.37, 0.0, 0.03),
-    Pass(6, 32, 32, 5, 1, 0.44, 0.46, 0.07, -3.00, 0.18, 0.24, 0.45, -4.70, -0.1, 0.52, 0.34, 1.10, 0.0, 0.03),
+_FAST_HEAVY = (
+    Pass(8, 16, 32, 8, 0, 0.42, 0.17, 0.66, -2.51, -0.15, 0.63, -0.9, -7.89, 1, 0.96, 0.2, 1.13, 0, 0.03),
+    Pass(6, 16, 16, 6, 3, 0.66, 0.29, 0.17, -2.88, 0.53, 1, -3, -7.89, 1, 0.96, 0.2, 1, 0, 0.03),
 )
-_BEST = _BALANCED
+_BALANCED_LIGHT = (
+    Pass(8, 32, 48, 6, 0, 0.23, 0.31, 0.94, -1.96, -0.68, 0.25, -0.62, -7.39, -0.33, 0.49, 0.21, 0.76, 0, 0.03),
+    Pass(7, 32, 32, 6, 3, 0.47, 0.33, 0.42, -3.18, -0.76, -0.03, 0.53, -7.39, -0.33, 0.49, 0.21, 1, 0, 0.03),
+    Pass(6, 32, 32, 5, 1, 0.66, 0.51, 0.14, -3.71, 0.71, 0.62, 0.83, -7.39, -0.33, 0.49, 0.21, 1.05, 0, 0.03),
+)
+_BALANCED_HEAVY = (
+    Pass(8, 32, 48, 6, 0, 0.35, 0.27, 0.97, -1.94, -0.67, 0.39, -1.11, -8.61, -0.09, 0.71, 0.12, 0.95, 0, 0.03),
+    Pass(7, 32, 32, 6, 3, 0.48, 0.33, 0.56, -3.18, -0.85, 0.24, 0.37, -8.61, -0.09, 0.71, 0.12, 1.09, 0, 0.03),
+    Pass(6, 32, 32, 5, 1, 0.63, 0.35, 0.18, -4.29, 2, 0.94, -0.77, -8.61, -0.09, 0.71, 0.12, 0.98, 0, 0.03),
+)
+_BEST_LIGHT = (
+    Pass(8, 32, 48, 6, 0, 0.15, 0.43, 0.9, -1.45, -0.79, 0.63, -1.24, -7.97, -0.65, 0.46, 0.12, 0.61, 0, 0.03),
+    Pass(7, 32, 48, 6, 3, 0.31, 0.31, 0.7, -2.95, -0.57, 0.11, 0.96, -7.97, -0.65, 0.46, 0.12, 1.27, 0, 0.03),
+    Pass(6, 32, 48, 6, 1, 0.6, 0.44, 0.32, -4.23, -0.1, 0.37, 2.19, -7.97, -0.65, 0.46, 0.12, 1.07, 0, 0.03),
+    Pass(7, 32, 48, 6, 4, 0.45, 0.14, 0.29, -3.99, 0.02, 0.37, 1.81, -7.97, -0.65, 0.46, 0.12, 0.67, 0, 0.03),
+    Pass(5, 32, 48, 5, 2, 0.88, 0.29, 0.16, -5.9, -0.74, 0.46, 3.41, -7.97, -0.65, 0.46, 0.12, 0.98, 0, 0.03),
+)
+_BEST_HEAVY = (
+    Pass(8, 32, 48, 6, 0, 0.21, 0.43, 0.9, -1.44, -1.01, 0.77, -1.26, -8.3, -0.52, 0.51, 0.12, 0.67, 0, 0.03),
+    Pass(7, 32, 48, 6, 3, 0.35, 0.32, 0.67, -3.04, -0.21, 0.17, 0.86, -8.3, -0.52, 0.51, 0.12, 1.19, 0, 0.03),
+    Pass(6, 32, 48, 6, 1, 0.54, 0.4, 0.36, -4.33, -0.11, 0.52, 1.93, -8.3, -0.52, 0.51, 0.12, 1.04, 0, 0.03),
+    Pass(7, 32, 48, 6, 4, 0.4, 0.12, 0.35, -4.07, 1.21, 0.46, 1.97, -8.3, -0.52, 0.51, 0.12, 0.74, 0, 0.03),
+    Pass(5, 32, 48, 5, 2, 0.88, 0.28, 0.17, -6.18, 0.23, 0.66, 2.26, -8.3, -0.52, 0.51, 0.12, 0.94, 0, 0.03),
+)
 # fmt: on
 
 PRESETS = {
-    "fast": Preset(atoms=64, patches=4_000, iterations=3, coding_step=2, passes=_FAST),
-    "balanced": Preset(atoms=128, patches=10_000, iterations=4, coding_step=2, passes=_BALANCED),
-    "best": Preset(atoms=256, patches=40_000, iterations=10, coding_step=1, passes=_BEST),
+    "fast": Preset(
+        atoms=64, patches=4_000, iterations=3, coding_step=2, light=_FAST_LIGHT, heavy=_FAST_HEAVY
+    ),
+    "balanced": Preset(
+        atoms=128, patches=10_000, iterations=4, coding_step=2, light=_BALANCED_LIGHT, heavy=_BALANCED_HEAVY
+    ),
+    "best": Preset(
+        atoms=256, patches=40_000, iterations=10, coding_step=1, light=_BEST_LIGHT, heavy=_BEST_HEAVY
+    ),
     "paper": Preset(atoms=256, patches=40_000, iterations=10, coding_step=1),
 }
 DEFAULT_PRESET = "balanced"

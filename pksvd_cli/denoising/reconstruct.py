@@ -5,7 +5,7 @@ from math import isqrt
 import numpy as np
 
 from pksvd_cli.kernels.patches import scatter_patches
-from pksvd_cli.sparse.arrays import aligned_zeros, padded, round_up, spans
+from pksvd_cli.sparse.arrays import aligned_zeros, hat_weights, padded, round_up, sandwich, spans
 from pksvd_cli.sparse.patches import flat_corners, grid, take_patches, taper, weighted_average
 from pksvd_cli.sparse.pursuit import Codes, Pursuit
 from pksvd_cli.threads import Workers
@@ -14,6 +14,7 @@ from pksvd_cli.threads import Workers
 _JOB_PATCHES = 4096
 # A flat patch has no error and no penalty, and would get an infinite weight.
 _LEAST_COST = 1.0
+_REGION = 16
 
 
 def reconstruct(
@@ -63,3 +64,14 @@ def reconstruct(
     out = padded(noisy, *noisy.shape)
     weighted_average(sums, weights, out, workers, prior_weight=noisy_weight)
     return out
+
+
+def restore_local_means(noisy: np.ndarray, estimate: np.ndarray, origin: tuple[int, int]) -> None:
+    """Give the 2-D `estimate` the regional means of `noisy`.
+
+    Where noise is skewed, by clipping or by counting few photons, a denoiser leans towards its mode.
+    """
+    places = (start % _REGION + np.arange(size) for start, size in zip(origin, noisy.shape, strict=True))
+    down, across = (hat_weights(each / _REGION, each[-1] // _REGION + 2) for each in places)
+    gather_down, gather_across = ((hats / hats.sum(axis=0).clip(1)).T for hats in (down, across))
+    estimate += sandwich(down, sandwich(gather_down, noisy - estimate, gather_across), across)

@@ -39,8 +39,11 @@ def estimate_error(
         return ErrorEstimate(None, "it needs the true σ of the noise, above 0")
     if reason := _contradiction(stack, hidden, sigma):
         return ErrorEstimate(None, reason)
+    # Grey that is stored as colour was denoised as one channel.
+    channels = len(denoised.noise.channels)
+    stack, pixels = stack[..., :channels], denoised.pixels[..., :channels]
     budget = _SAMPLE_VALUES // stack.shape[3]
-    noisy, result = (windows(each, budget, 256).astype(np.float64) for each in (stack, denoised.pixels))
+    noisy, result = (windows(each, budget, 256).astype(np.float64) for each in (stack, pixels))
     mask = None if hidden is None else windows(hidden, budget, 256)
     counted = np.isfinite(noisy) if mask is None else np.isfinite(noisy) & ~mask[..., None]
     limits = known_noise(stack, hidden, sigma).channels

@@ -34,6 +34,9 @@ class WorkingSpace:
             [each.forward(values) for each, values in zip(self.stabilisers, patches, strict=True)]
         )
         stable -= stable.mean(axis=2, keepdims=True)
+        # A few patches of huge contrast, at a hot pixel say, must not decide everything that follows.
+        contrast = np.sqrt(np.einsum("cnx,cnx->n", stable, stable) / stable[:, 0].size)
+        stable /= np.maximum(contrast / max(40, 10 * np.quantile(contrast, 0.75)), 1)[:, None]
         self._basis = _principal_axes(stable) if noise.is_white else cosine_basis(len(stable))
         self.patches = self._rotate(self._basis / self._boost, stable)
         if self._spectra is not None:
@@ -79,8 +82,6 @@ def _principal_axes(patches: np.ndarray) -> np.ndarray:
     """Orthonormal mixes of the channels, strongest first. For a photo they are close to the opponent colours."""
     if len(patches) == 1:
         return np.ones((1, 1), np.float32)
-    # Unit patches, so that a few hot pixels do not decide.
-    flat = patches / np.maximum(np.sqrt(np.einsum("cnx,cnx->n", patches, patches)), 1)[:, None]
-    flat = flat.reshape(len(patches), -1)
+    flat = patches.reshape(len(patches), -1)
     axes = np.linalg.eigh(np.einsum("ai,bi->ab", flat, flat).astype(np.float64))[1].T[::-1]
     return np.ascontiguousarray(axes * np.where(axes.sum(axis=1, keepdims=True) < 0, -1, 1), np.float32)

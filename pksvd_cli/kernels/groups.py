@@ -5,6 +5,8 @@ I − Θ = β₁B + β₂B² + β₃B³. Directions far above the threshold pass
 cuts as sharply as (I + C²)⁻¹ does, without squaring the condition number.
 """
 
+from typing import Any
+
 import numpy as np
 
 from pksvd_cli.kernels.compiling import INTEGER, floats, helper, integers, kernel
@@ -23,7 +25,7 @@ from pksvd_cli.kernels.simd import (
 )
 
 # Past this trace, float32 cannot invert I + C. Such groups are filtered less, never wrongly.
-_MAX_TRACE = 1e5
+_MAX_TRACE = 5e5
 
 SCRATCH_ROWS = 9
 # The columns of a channel's settings.
@@ -54,45 +56,44 @@ def _scale_and_add_identity(out: Pointer, matrix: Pointer, scale: float, diagona
 
 
 @helper
-def _invert(matrix: Pointer, size: int, factors: Pointer) -> None:
-    """Gauss-Jordan inversion in place, four pivots a sweep. A positive definite matrix needs no pivoting."""
+def _negated_inverse(matrix: Pointer, size: int, factors: Pointer) -> None:
+    """The sweep operator on every pivot, in place. A definite matrix needs no pivoting.
+
+    To sweep pivot k, take row k as u with u[k] = −1, clear row and column k, and subtract u uᵀ / pivot. Four
+    such rows are prepared in `factors`, then applied together.
+    """
+    reciprocals = shift(factors, 4 * size)
     for block in range(0, size, 4):
-        for row in range(size):
-            store(factors, 4 * row, load(matrix, row * size + block, 4))
-        _invert_4x4(shift(factors, 4 * block))
-        inverse = shift(factors, 4 * block)
+        for turn in range(4):
+            pivot, current = block + turn, shift(factors, turn * size)
+            for start in range(0, size, 16):
+                row = load(matrix, pivot * size + start, 16) * _outside(block - start, pivot - start)
+                for earlier in range(turn):
+                    weight = factors[earlier * size + pivot] * reciprocals[earlier]
+                    row -= load(factors, earlier * size + start, 16) * weight
+                store(current, start, row)
+                store(matrix, pivot * size + start, splat(0.0, 16))
+            reciprocals[turn] = 1 / current[pivot]
+            for earlier in range(turn):
+                factors[earlier * size + pivot] = 0
+            current[pivot] = -1
         for start in range(0, size, 16):
-            # The pivot columns are read as the identity's, which leaves the inverse in them.
-            place = lane_numbers(16) + (start - block)
-            outside = where_greater(place * (place - 3), 0, splat(1.0, 16), 0.0)
-            pivots = shift(matrix, block * size + start)
-            a0 = where_greater(place * place, 0, load(pivots, 0, 16) * outside, 1.0)
-            a1 = where_greater((place - 1) * (place - 1), 0, load(pivots, size, 16) * outside, 1.0)
-            a2 = where_greater((place - 2) * (place - 2), 0, load(pivots, 2 * size, 16) * outside, 1.0)
-            a3 = where_greater((place - 3) * (place - 3), 0, load(pivots, 3 * size, 16) * outside, 1.0)
-            for row in range(4):
-                f = shift(inverse, 4 * row)
-                store(pivots, row * size, a0 * f[0] + a1 * f[1] + a2 * f[2] + a3 * f[3])
-            a0, a1 = load(pivots, 0, 16), load(pivots, size, 16)
-            a2, a3 = load(pivots, 2 * size, 16), load(pivots, 3 * size, 16)
-            for row in range(size):
-                f = shift(factors, 4 * row)
-                kept = load(matrix, row * size + start, 16) * outside
-                store(matrix, row * size + start, kept - a0 * f[0] - a1 * f[1] - a2 * f[2] - a3 * f[3])
-            store(pivots, 0, a0)
-            store(pivots, size, a1)
-            store(pivots, 2 * size, a2)
-            store(pivots, 3 * size, a3)
+            kept = _outside(block - start, block + 4 - start)
+            first = load(factors, start, 16) * reciprocals[0]
+            second = load(factors, size + start, 16) * reciprocals[1]
+            third = load(factors, 2 * size + start, 16) * reciprocals[2]
+            fourth = load(factors, 3 * size + start, 16) * reciprocals[3]
+            for index in range(size):
+                row = load(matrix, index * size + start, 16) * kept - first * factors[index]
+                row = row - second * factors[size + index] - third * factors[2 * size + index]
+                store(matrix, index * size + start, row - fourth * factors[3 * size + index])
 
 
 @helper
-def _invert_4x4(matrix: Pointer) -> None:
-    for pivot in range(4):
-        others = where_greater((lane_numbers(4) - pivot) * (lane_numbers(4) - pivot), 0, splat(1.0, 4), 0.0)
-        scaled = (load(matrix, 4 * pivot, 4) * others + (1.0 - others)) / matrix[5 * pivot]
-        for row in range(4):
-            store(matrix, 4 * row, load(matrix, 4 * row, 4) * others - scaled * matrix[4 * row + pivot])
-        store(matrix, 4 * pivot, scaled)
+def _outside(start: int, stop: int) -> Any:
+    """16 ones, with zeros in the lanes start:stop."""
+    after = where_greater(stop, lane_numbers(16), 0.0, splat(1.0, 16))
+    return where_greater(start, lane_numbers(16), 1.0, after)
 
 
 @helper
@@ -100,7 +101,7 @@ def _centre(pilot: Pointer, data: Pointer, mean: Pointer, size: int, area: int, 
     """Take the pilot's mean patch from both groups. Returns their mean squared difference."""
     squares = splat(0.0, 16)
     for start in range(0, length, 16):
-        used = where_greater(area - start, lane_numbers(16), splat(1.0, 16), 0.0)
+        used = _outside(area - start, 16)
         centre = splat(0.0, 16)
         for place in range(start, size * length, length):
             centre += load(pilot, place, 16)
@@ -123,8 +124,8 @@ def _mixing_matrix(
     Only the share `reach` of the removal is made.
     """
     inverse, power = shift(gram, size * size), shift(gram, 2 * size * size)
-    _scale_and_add_identity(inverse, gram, scale * reach, np.float32(1), size)
-    _invert(inverse, size, power)
+    _scale_and_add_identity(inverse, gram, -scale * reach, np.float32(-1), size)
+    _negated_inverse(inverse, size, power)
     linear, cubic = settings[LINEAR], settings[CUBIC]
     _scale_and_add_identity(gram, inverse, cubic, np.float32(1) - linear - cubic, size)
     _symmetric_product(power, gram, inverse, size, size, size)

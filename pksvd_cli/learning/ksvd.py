@@ -65,7 +65,7 @@ def _clear(
     """Replace spent atoms in place, and return their indices."""
     popular = settings.method == "pksvd"
     # Patches of images are more alike than other signals. K-SVD's authors use 0.99 throughout.
-    default_cosine = 0.9 if popular and not settings.fixed_dc else 0.99
+    default_cosine = 0.85 if popular and not settings.fixed_dc else 0.99
     spent = spent_atoms(atoms, uses, settings.min_uses, settings.duplicate_cosine or default_cosine)
     if len(spent) == 0:
         return spent

@@ -7,10 +7,10 @@ import numpy as np
 from pksvd_cli.noise.clipping import before_clipping
 from pksvd_cli.noise.model import ChannelNoise
 from pksvd_cli.noise.survey import FREQUENCY, Blocks, busyness, half_band_means, quietest
-from pksvd_cli.noise.texture import HIGH, TOP, Tuning, noise_share, white_floor
+from pksvd_cli.noise.texture import HIGH, TOP, WIDE, Tuning, noise_share, white_floor
 
 _MOST_BINS, _BLOCKS_PER_BIN = 14, 150
-_BANDS = np.array([FREQUENCY < 5, FREQUENCY > 2.5, HIGH, TOP])
+_BANDS = np.array([FREQUENCY < 5, WIDE, HIGH, TOP])
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def _measure(
         levels = energies[[[0], [1]], 1:, quiet].mean(axis=(0, 1)) + 1e-12
         rows.append((blocks.means[quiet].mean(), quiet.shape[1], texture[quiet].mean(), *levels))
     seen_means, count, textured, most, high, top = np.array(rows).T
-    floor = np.minimum(white_floor(high, top, tuning), most)
+    floor = np.minimum(white_floor(most, high, top, textured, tuning), most)
     least = floor + noise_share(textured, tuning) * (most - floor)
     means, unclipped = before_clipping(seen_means, np.sqrt(least * most), limits)
     kept = np.sqrt(least * most) / unclipped

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from pksvd_cli.noise.model import ChannelNoise
+from pksvd_cli.noise.survey import spread_over
 
-_SAMPLE_PIXELS = 2**16
+_SAMPLE_PIXELS = 2**15
 
 # Quantiles of the standard normal distribution as (nodes, weights), for expected values.
 NORMAL_NODES = np.linspace(-4.5, 4.5, 61)
@@ -15,15 +16,9 @@ NORMAL_WEIGHTS = np.exp(-(NORMAL_NODES**2) / 2) / np.exp(-(NORMAL_NODES**2) / 2)
 
 def sorted_values(stack: np.ndarray, hidden: np.ndarray | None) -> list[np.ndarray]:
     """For each channel, a sorted sample of the finite values that are not hidden."""
-    total = stack[..., 0].size
-    if total <= _SAMPLE_PIXELS:
-        places = np.arange(total)
-    else:
-        # Multiples of the golden ratio spread evenly, and fall in step with no row length.
-        places = np.arange(_SAMPLE_PIXELS) * (int(total * 0.6180339887) | 1) % total
-    index = np.unravel_index(places, stack.shape[:3])
+    index = spread_over(stack.shape[:3], _SAMPLE_PIXELS)
     pixels = stack[index] if hidden is None else stack[index][~hidden[index]]
-    return [np.sort(values[np.isfinite(values)]).astype(np.float64) for values in pixels.T]
+    return [np.sort(values[np.isfinite(values)].astype(np.float64)) for values in pixels.T]
 
 
 def with_clipping(noise: ChannelNoise, values: np.ndarray) -> ChannelNoise:

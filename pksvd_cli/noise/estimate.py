@@ -12,6 +12,7 @@ from pksvd_cli.noise.model import ChannelNoise, Detector, NoiseModel, cosine_bas
 from pksvd_cli.noise.spectrum import measure_spectra
 from pksvd_cli.noise.survey import SIDE, Blocks, windows
 from pksvd_cli.noise.texture import Tuning, texture_scores
+from pksvd_cli.sparse.arrays import spans
 from pksvd_cli.threads import Workers
 
 TUNING = Tuning()
@@ -40,6 +41,12 @@ def estimate_noise(image: Any, *, channel_axis: int | None = None) -> NoiseModel
     return measure_noise(as_stack(np.asarray(image), channel_axis))
 
 
+def is_grey(stack: np.ndarray) -> bool:
+    """Whether all channels are the same."""
+    bands = (plane[rows] for plane in stack for rows in spans(len(plane), 16))
+    return all(((band == band[..., :1]) | (np.isnan(band) & np.isnan(band[..., :1]))).all() for band in bands)
+
+
 def known_noise(stack: np.ndarray, hidden: np.ndarray | None, sigma: float) -> NoiseModel:
     """White noise of this σ, clipped wherever the stack's values show it."""
     return NoiseModel(
@@ -57,8 +64,11 @@ def measure_noise(
 ) -> NoiseModel:
     """The model of `stack` (planes, H, W, C). With `white`, only the white noise that lies under it.
 
-    A channel with nothing to measure has σ = 0. The spectra are of the other channels.
+    A channel with nothing to measure has σ = 0. The spectra are of the other channels. Grey that is stored
+    as colour counts as one channel.
     """
+    if stack.shape[3] > 1 and is_grey(stack):
+        stack = stack[..., :1]
     samples = sorted_values(stack, hidden)
     if detector is not None:
         return NoiseModel(tuple(_detector_noise(detector, values) for values in samples))
@@ -92,9 +102,8 @@ def _measure_blocks(
     fits = list(
         workers.map(lambda index: fit_brightness(blocks[index], texture, limits[index], TUNING), blocks)
     )
-    normalised = [
-        each.coefficients / np.sqrt(fit[1])[:, None] for each, fit in zip(blocks.values(), fits, strict=True)
-    ]
+    pairs = zip(blocks.values(), fits, strict=True)
+    normalised = np.stack([each.coefficients / np.sqrt(expected)[:, None] for each, (_, expected) in pairs])
     opponent = workers.map(
         lambda row: np.einsum("c,cnf->nf", row, normalised) ** 2, cosine_basis(len(blocks))
     )
@@ -109,6 +118,9 @@ def _measure_blocks(
 
 
 def _origin_and_unit(values: np.ndarray) -> tuple[float, float]:
+    """The middle and the spread of sorted values. The extremes may be saturation or markers, and are left out."""
+    inner = values[(values > values[:1]) & (values < values[-1:])] if len(values) else values
+    values = inner if len(inner) > 1 and inner[0] < inner[-1] else values
     if len(values) == 0:
         return 0.0, 1.0
     margin = len(values) // 100
@@ -120,7 +132,7 @@ def _rescaled(noise: ChannelNoise, origin: float, unit: float, level: float = 1.
     return ChannelNoise(
         noise.sigma * unit * level**0.5,
         tuple(origin + unit * value for value in noise.brightness),
-        tuple(unit**2 * level * value for value in noise.variance),
+        tuple(unit * unit * level * value for value in noise.variance),
         noise.gain and noise.gain * unit * level,
         None if noise.offset is None else origin + unit * noise.offset,
         noise.read_noise and noise.read_noise * unit * level**0.5,

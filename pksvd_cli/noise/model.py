@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pksvd_cli.errors import UsageError, check_number
+from pksvd_cli.errors import InputError, UsageError, check_number
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,8 @@ class ChannelNoise:
     clipped_above: float | None = None
 
     def __post_init__(self) -> None:
+        if self.sigma and not 1e-100 < self.sigma < 1e100:
+            raise InputError("the noise must be between 1e-100 and 1e100 in size: rescale the image")
         if not self.variance:
             object.__setattr__(self, "variance", (self.sigma**2,))
 
@@ -64,7 +66,7 @@ class ChannelNoise:
         text = f"σ = {self.sigma:.3g}"
         if self.gain is not None:
             text += f", growing with brightness as shot noise: variance = {self.gain:.3g} × value"
-            text += f" {self.intercept:+.3g}"
+            text += f" {self.intercept:+.3g}".replace(" +", " + ").replace(" -", " − ")
             if self.offset is not None:
                 text += f" (gain {self.gain:.3g}, offset {self.offset:.4g}, read noise {self.read_noise:.3g})"
         elif not self.is_constant:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pksvd_cli.noise.survey import ACROSS, DOWN, FREQUENCY, HALVES, busyness, half_band_means, quietest
-from pksvd_cli.noise.texture import HIGH, TOP, Tuning, noise_share, white_floor
+from pksvd_cli.noise.survey import ACROSS, DOWN, FREQUENCY, HALVES, Grid, busyness, half_band_means, quietest
+from pksvd_cli.noise.texture import HIGH, TOP, WIDE, Tuning, noise_share, white_floor
 
 # The smooth model: log variance is piecewise linear in frequency, plus three terms for direction.
 _KNOTS = np.array([0, 1.2, 2.2, 3.4, 4.8, 6.5, 10])
@@ -16,7 +16,7 @@ _RANGE = 250
 
 
 def measure_spectra(
-    energies: list[np.ndarray], texture: np.ndarray, usable: np.ndarray, grid: tuple[int, ...], tuning: Tuning
+    energies: list[np.ndarray], texture: np.ndarray, usable: np.ndarray, grid: Grid, tuning: Tuning
 ) -> tuple[np.ndarray, np.ndarray]:
     """Spectra (C, 64) of the channels' normalised block `energies` (N, 64), and the white level under each.
 
@@ -25,7 +25,7 @@ def measure_spectra(
     candidates = np.flatnonzero(usable)
     busy = [busyness(half_band_means(each, _TEXTURE_WEIGHTS)[:, 0], usable, grid) for each in energies]
     aversion = np.exp(tuning.texture_aversion * texture)
-    spectra, floors, share = [], [], 0.0
+    spectra, floors = [], []
     for channel, each in enumerate(energies):
         quiet = quietest(busy[0] * busy[channel] * aversion**2, candidates, tuning.quiet_share, 120)
         seen = (
@@ -34,9 +34,12 @@ def measure_spectra(
         high, top = seen[HIGH].mean(), seen[TOP].mean()
         # The two bands are pooled unless they differ by more than chance.
         chance = 1 + 1.2 / np.sqrt(quiet.shape[1])
-        floor = float(white_floor(high, top, tuning) if high > top * chance else seen[HIGH | TOP].mean())
         if channel == 0:
-            share = float(noise_share(texture[quiet].mean(), tuning))
+            textured = texture[quiet].mean()
+        if high < top * chance:
+            high = top = seen[HIGH | TOP].mean()
+        floor = float(white_floor(seen[WIDE].mean(), high, top, textured, tuning))
+        share = noise_share(textured, tuning)
         smooth = _smooth(seen, tuning.chroma_rise if channel else tuning.lowest_rise, tuning.rise_below)
         gain = tuning.correlated_gain * (tuning.chroma_gain if channel else 1)
         spectrum = np.minimum(smooth, floor) + share * gain * (smooth - floor).clip(0)

@@ -1,5 +1,7 @@
 """Variance stabilisation: pixel values to a scale on which the noise has σ = 1, and back without bias."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pksvd_cli.noise.clipping import NORMAL_NODES, NORMAL_WEIGHTS, clip_as
@@ -10,7 +12,7 @@ LIMIT = 1e6
 # Stabilised values snap to 1/64 σ, so that one picture gives the same bits from any container. The odd
 # offset keeps round numbers off the ties.
 _GRID, _GRID_OFFSET = 64, 0.4142
-_KNOTS = 512
+_KNOTS = 256
 
 
 class Stabiliser:
@@ -22,13 +24,23 @@ class Stabiliser:
     """
 
     def __init__(self, noise: ChannelNoise, centre: float) -> None:
-        self._noise, self._centre = noise, centre
-        self._sigma = noise.sigma
+        self._centre, self._sigma = centre, noise.sigma
+        # A pile far out of reach is a marker for no data, and clips nothing.
+        below, above = (
+            None if limit is None or abs(limit - centre) > LIMIT * noise.sigma else limit
+            for limit in (noise.clipped_below, noise.clipped_above)
+        )
+        self._noise = replace(noise, clipped_below=below, clipped_above=above)
         self._table = None if noise.is_constant else self._integrate()
         self._expected = self._expectations()
 
+    @property
+    def is_linear(self) -> bool:
+        """Otherwise the stabilised noise is skewed."""
+        return self._expected is None
+
     def forward(self, values: np.ndarray) -> np.ndarray:
-        """float32 stabilised values, of finite pixels."""
+        """float32 stabilised values, within ±LIMIT. NaN stays NaN."""
         if values.dtype in (np.uint8, np.uint16) and values.size > 2 * (levels := 256**values.itemsize):
             return self.forward(np.arange(float(levels))).take(values)
         stable = self._exact(values.astype(np.float64)).clip(-LIMIT, LIMIT)
@@ -51,7 +63,10 @@ class Stabiliser:
     def _integrate(self) -> tuple[np.ndarray, np.ndarray]:
         noise, (low, high) = self._noise, self._far_ends()
         # Knots crowd at the dark end, where f bends most.
-        inner = noise.brightness[0] + np.ptp(noise.brightness) * np.linspace(0, 1, _KNOTS) ** 3
+        span = noise.brightness[-1] - noise.brightness[0]
+        inner = (
+            noise.brightness[0] - (scale := noise.gain or span) + np.geomspace(scale, scale + span, _KNOTS)
+        )
         knots = np.r_[low, inner, high]
         variance = noise.variance_at((knots[1:] + knots[:-1]) / 2) + 3 / 8 * (noise.gain or 0) ** 2
         steps = np.diff(knots) / np.sqrt(variance)

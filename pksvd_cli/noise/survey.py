@@ -1,20 +1,24 @@
 """A bounded sample of a stack, cut into overlapping 8×8 blocks and taken to the DCT domain."""
 
-from math import ceil
+from math import ceil, prod
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from pksvd_cli.kernels.matrices import multiply
-from pksvd_cli.noise.masks import all_in_square, flat_areas, missing_pixels
+from pksvd_cli.noise.masks import all_in_square, flat_areas
 from pksvd_cli.noise.whiten import patch_dct
-from pksvd_cli.sparse.arrays import aligned_zeros, padded, round_up
-from pksvd_cli.sparse.patches import canvas, take_patches
+from pksvd_cli.sparse.arrays import inner_products
+from pksvd_cli.sparse.patches import canvas, flat_corners, take_patches
 
-SIDE, _STEP = 8, 4
+SIDE = 8
+# Blocks are 4 pixels apart in a small image, and 6 from this many pixels on.
+_LARGE = 160_000
 _SURVEY_PIXELS = 2**19
 # Noise never leaves a square this wide with a single value.
 _FLAT_SIDE = 6
+# Values this many times the picture's own spread away mark missing data.
+_FAR = 1e4
 
 DOWN, ACROSS = np.divmod(np.arange(SIDE * SIDE), SIDE)
 FREQUENCY = np.hypot(DOWN, ACROSS)
@@ -23,54 +27,73 @@ FREQUENCY = np.hypot(DOWN, ACROSS)
 HALVES = np.array([((DOWN + ACROSS) % 2 == parity) & (FREQUENCY > 0) for parity in (0, 1)])
 
 
+def spread_over(shape: tuple[int, ...], count: int) -> tuple[np.ndarray, ...]:
+    """The indices of up to `count` distinct cells, spread evenly over a grid."""
+    total = prod(shape)
+    ends = np.arange(min(count, total) + 1) * total // min(count, total)
+    # One cell from each run. Multiples of the golden ratio fall in step with no row length.
+    turns = np.arange(len(ends) - 1) * 0.6180339887
+    return np.unravel_index(ends[:-1] + ((turns - np.floor(turns)) * np.diff(ends)).astype(int), shape)
+
+
 def windows(stack: np.ndarray, pixels: int = _SURVEY_PIXELS, side: int = 128) -> np.ndarray:
     """`stack` (planes, H, W, ...) itself if it has about this many pixels or fewer, or windows spread over it."""
     planes, height, width = stack.shape[:3]
     if planes * height * width <= 1.25 * pixels:
         return stack
     tall, wide = min(side, height), min(side, width)
-    rows, columns = height // tall, width // wide
-    total, count = planes * rows * columns, ceil(pixels / (tall * wide))
-    # One window from each run of the grid, at a place in the run that falls in step with no row length.
-    order = np.arange(count)
-    places = np.unique(((order + order * 0.6180339887 % 1) * total / count).astype(int))
-    corners = zip(*np.unravel_index(places, (planes, rows, columns)), strict=True)
+    corners = zip(
+        *spread_over((planes, height // tall, width // wide), ceil(pixels / (tall * wide))), strict=True
+    )
     return np.stack([stack[z, y * tall : (y + 1) * tall, x * wide : (x + 1) * wide] for z, y, x in corners])
 
 
-class Blocks:
-    """One channel's blocks, on a grid of shape `grid`. Values are (pixel − origin) / unit.
+class Grid(NamedTuple):
+    shape: tuple[int, ...]  # windows, rows, columns
+    step: int  # in pixels
 
-    coefficients: (N, 64). means: (N,). usable: (N,), false near missing pixels and areas of one value.
+
+class Blocks:
+    """One channel's blocks. Values are (pixel − origin) / unit.
+
+    coefficients: (N, 64). means: (N,). usable: (N,), false near missing pixels, areas of one value and drawing.
     """
 
     def __init__(self, images: np.ndarray, hidden: np.ndarray | None, origin: float, unit: float) -> None:
         count, height, width = images.shape
-        missing = missing_pixels(images[..., None], hidden)
-        unusable = flat_areas(images, _FLAT_SIDE)
+        values = (images - np.float64(origin)) / unit
+        missing = ~(np.abs(values) < _FAR) | (False if hidden is None else hidden)
         strip = canvas(count, height, width)
-        strip[..., :width] = ((images - np.float64(origin)) / unit).clip(-1e8, 1e8)
-        if missing is not None:
-            unusable |= missing[..., 0]
-            strip[..., :width][missing[..., 0]] = 0
-        usable = all_in_square(~unusable, SIDE)[:, ::_STEP, ::_STEP]
-        self.grid, self.usable = usable.shape, usable.ravel()
-        corners = np.arange(strip.size, dtype=np.int32).reshape(strip.shape)
-        corners = corners[:, : height - SIDE + 1 : _STEP, : width - SIDE + 1 : _STEP].ravel()
-        corners = np.resize(corners, round_up(len(corners), 4))
-        patches = take_patches(strip.reshape(count * height, -1), corners, SIDE)
-        coefficients = aligned_zeros(*patches.shape)
-        multiply(coefficients, patches, padded(patch_dct(SIDE).T, 64, 64))
-        self.patches, self.coefficients = patches[: usable.size], coefficients[: usable.size]
+        strip[..., :width] = np.where(missing, 0, values)
+        unusable = missing | flat_areas(images, _FLAT_SIDE)
+        step = 4 if images.size < _LARGE else 6
+        usable = all_in_square(~unusable, SIDE)[:, ::step, ::step]
+        self.grid, self.usable = Grid(usable.shape, step), usable.ravel()
+        rows = np.add.outer(np.arange(count) * height, np.arange(0, height - SIDE + 1, step)).ravel()
+        corners = flat_corners(rows, np.arange(0, width - SIDE + 1, step), strip.shape[2])
+        self.patches = take_patches(strip.reshape(count * height, -1), corners.astype(np.int32), SIDE)
+        self.coefficients = np.ascontiguousarray(inner_products(self.patches, patch_dct(SIDE)))
         self.means = self.coefficients[:, 0] / np.float64(SIDE)
+        drawn = _look_drawn(self.patches, self.means)
+        self.usable &= ~drawn
+        # What is left among text or line art is the drawing's densest parts, not noise.
+        self.usable &= self.usable.sum() > drawn.sum()
+
+
+def _look_drawn(patches: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Blocks of strong strokes on an even ground. Sparse photon counts differ in that neighbours are unrelated."""
+    deviations = patches - means[:, None].astype(np.float32)
+    variances = np.einsum("ij,ij->i", deviations, deviations) / SIDE**2
+    squares = np.square(patches[:, SIDE:] - patches[:, :-SIDE])
+    typical = np.einsum("ij->i", squares) / squares.shape[1]
+    # In Gaussian noise, 12 % of the steps between neighbours are this small.
+    even = np.count_nonzero(squares <= typical[:, None] / 44, axis=1) > 0.35 * squares.shape[1]
+    return even & (typical < 1.5 * variances) & (variances > 0.03**2)
 
 
 def band_means(energies: np.ndarray, bands: np.ndarray) -> np.ndarray:
     """(B, N): the mean of each block's `energies` (N, 64) under each of the weightings `bands` (B, 64)."""
-    weights = padded((bands / bands.sum(axis=1, keepdims=True)).T, SIDE * SIDE, 16)
-    means = aligned_zeros(round_up(len(energies), 4), 16)
-    multiply(means, energies if len(energies) == len(means) else padded(energies, len(means), 64), weights)
-    return np.ascontiguousarray(means[: len(energies), : len(bands)].T)
+    return np.ascontiguousarray(inner_products(energies, bands / bands.sum(axis=1, keepdims=True)).T)
 
 
 def half_band_means(energies: np.ndarray, bands: np.ndarray) -> np.ndarray:
@@ -84,16 +107,16 @@ def quietest(busy: np.ndarray, candidates: np.ndarray, share: float, least: int)
     return candidates[np.sort(np.argpartition(busy[:, candidates], count - 1, axis=1)[:, :count], axis=1)]
 
 
-def busyness(energies: np.ndarray, usable: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
+def busyness(energies: np.ndarray, usable: np.ndarray, grid: Grid) -> np.ndarray:
     """(2, N): how busy each block is, by all but the half of its own `energies` (2, N) that is to be measured.
 
     The four blocks that touch it without overlap take part, which steadies the choice.
     """
-    apart = SIDE // _STEP
+    apart = ceil(SIDE / grid.step)
 
     def around(values: np.ndarray) -> np.ndarray:
-        framed = np.pad(values.reshape(grid), ((0, 0), (apart, apart), (apart, apart)))
-        views = sliding_window_view(framed, grid[1:], axis=(1, 2))
+        framed = np.pad(values.reshape(grid.shape), ((0, 0), (apart, apart), (apart, apart)))
+        views = sliding_window_view(framed, grid.shape[1:], axis=(1, 2))
         return sum(views[:, apart * y, apart * x] for y, x in ((0, 1), (1, 0), (1, 2), (2, 1))).ravel()
 
     weight = usable.astype(np.float32)

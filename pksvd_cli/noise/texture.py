@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pksvd_cli.noise.survey import ACROSS, DOWN, FREQUENCY, band_means
+from pksvd_cli.noise.survey import ACROSS, DOWN, FREQUENCY, Grid, band_means
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class Tuning:
     noise_up_to: float = 0.8
     texture_from: float = 3.5
     leak: float = 0.35  # Texture at the top frequencies, against what it adds just below them.
+    structure_from: float = 6.0
+    slope_span: float = 0.4
     # The brightness curve
     bin_share: float = 0.2
     bin_error: float = 0.04
@@ -38,7 +40,7 @@ class Tuning:
     chroma_gain: float = 1.0
 
 
-HIGH, TOP = (FREQUENCY > 4.2) & (FREQUENCY < 6.5), FREQUENCY > 6.5
+WIDE, HIGH, TOP = FREQUENCY > 2.5, (FREQUENCY > 4.2) & (FREQUENCY < 6.5), FREQUENCY > 6.5
 _MIDDLE = (FREQUENCY > 0) & (FREQUENCY < 5.5)
 _BANDS = np.array(
     [
@@ -48,33 +50,35 @@ _BANDS = np.array(
         *(_MIDDLE * FREQUENCY * part for part in (ACROSS * DOWN == 0, ACROSS * DOWN > 0)),
     ]
 )
-_REACH = 3
+_REACH = 12  # pixels around a block
 
 
-def texture_scores(coefficients: np.ndarray, usable: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
+def texture_scores(coefficients: np.ndarray, usable: np.ndarray, grid: Grid) -> np.ndarray:
     """For each block, from the 32×32 pixels around it: about 0 in pure noise, and 5 to 15 in texture.
 
     The weights are those of a logistic regression between simulated camera noise and the textures of train400.
     """
     bands = band_means(np.square(coefficients), _BANDS) + np.float32(1e-12)
     weight = usable.astype(np.float32)
-    sums = _box_sums(
-        (np.vstack([bands, np.log(bands[:1]), np.ones_like(bands[:1])]) * weight).reshape(-1, *grid)
-    )
+    maps = np.vstack([bands, np.log(bands[:1]), np.ones_like(bands[:1])]) * weight
+    sums = _box_sums(maps.reshape(-1, *grid.shape), _REACH // grid.step)
     *means, mean_log = (sums[:-1] / np.maximum(sums[-1], 1)).reshape(len(sums) - 1, -1)
     middle, lowest, second, third, across, down, on_axes, off_axes = np.log(np.maximum(means, 1e-12))
     unevenness = np.log(np.maximum(middle - mean_log, 0.03))
-    score = 5.0 + 1.7 * unevenness + 0.8 * (lowest - second) + 2.0 * (second - third)
+    score = 4.0 + 1.7 * unevenness + 0.8 * (lowest - second) + 2.0 * (second - third)
     score += 2.9 * np.abs(across - down) + 1.35 * (on_axes - off_axes)
     # A few blocks among flat areas, such as a word on a screen, prove nothing.
-    return (score - 1).clip(0) + 8 * (1 - 4 * sums[-1].ravel() / sums[-1].max().clip(1)).clip(0)
+    return score.clip(0) + 8 * (1 - 4 * sums[-1].ravel() / sums[-1].max().clip(1)).clip(0)
 
 
-def _box_sums(maps: np.ndarray) -> np.ndarray:
-    height, width = maps.shape[-2:]
-    framed = np.pad(maps, [(0, 0)] * (maps.ndim - 2) + [(_REACH, _REACH)] * 2)
-    rows = sum(framed[..., offset : offset + height, :] for offset in range(2 * _REACH + 1))
-    return np.asarray(sum(np.asarray(rows)[..., offset : offset + width] for offset in range(2 * _REACH + 1)))
+def _box_sums(maps: np.ndarray, reach: int) -> np.ndarray:
+    for _ in range(2):
+        sums = maps.copy()
+        for offset in range(1, reach + 1):
+            sums[..., offset:, :] += maps[..., :-offset, :]
+            sums[..., :-offset, :] += maps[..., offset:, :]
+        maps = sums.swapaxes(-1, -2)
+    return maps
 
 
 def noise_share(texture: np.ndarray, tuning: Tuning) -> np.ndarray:
@@ -82,6 +86,15 @@ def noise_share(texture: np.ndarray, tuning: Tuning) -> np.ndarray:
     return np.interp(texture, [tuning.noise_up_to, tuning.texture_from], [1, 0])
 
 
-def white_floor(high: np.ndarray, top: np.ndarray, tuning: Tuning) -> np.ndarray:
-    """The white noise under a spectrum with these energies at high and top frequencies. Texture falls off."""
-    return np.maximum(top - tuning.leak * (high - top), top / 4).clip(max=top)
+def white_floor(
+    wide: np.ndarray, high: np.ndarray, top: np.ndarray, texture: np.ndarray, tuning: Tuning
+) -> np.ndarray:
+    """The white noise under a spectrum with these energies in the bands WIDE, HIGH and TOP.
+
+    Texture falls off with frequency, so what it adds to TOP can be told from HIGH. Under strong structure,
+    such as text, a spectrum that is far from flat shows no floor at all.
+    """
+    floor = np.maximum(top - tuning.leak * (high - top), top / 4).clip(max=top)
+    structured = np.interp(texture, [tuning.structure_from, 1.5 * tuning.structure_from], [0, 1])
+    sloping = np.interp(np.log(wide / top), [0.2, 0.2 + tuning.slope_span], [0, 1])
+    return floor * 1000 ** -(structured * sloping)

@@ -3,17 +3,13 @@
 import numpy as np
 
 from pksvd_cli.noise.model import cosine_basis
-from pksvd_cli.sparse.arrays import inner_products
+from pksvd_cli.sparse.arrays import hat_weights, inner_products, sandwich
 
 
 def amplitudes(spectrum: np.ndarray, height: int, width: int) -> np.ndarray:
     """The noise's deviation in each DCT coefficient of an image of this size, from its 8×8 `spectrum`."""
-
-    def interpolation(size: int) -> np.ndarray:
-        return np.array([np.interp(np.arange(size) * 8 / size, np.arange(8), unit) for unit in np.eye(8)]).T
-
-    down = inner_products(interpolation(height), np.log(spectrum).T / 2)
-    return np.exp(inner_products(down, interpolation(width)))
+    down, across = (hat_weights(np.arange(size) * 8 / size, 8) for size in (height, width))
+    return np.exp(sandwich(down, np.log(spectrum) / 2, across))
 
 
 def filter_image(image: np.ndarray, gains: np.ndarray) -> np.ndarray:

@@ -33,10 +33,24 @@ def padded(array: np.ndarray, *shape: int) -> np.ndarray:
 
 def inner_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """left @ right.T, with the same bits whatever the machine's BLAS and its threads."""
-    rows, depth, pitch = round_up(len(left), 4), left.shape[1], row_pitch(len(right))
-    out = aligned_zeros(rows, pitch)
-    multiply(out, padded(left, rows, depth), padded(right.T, depth, pitch))
-    return out[: len(left), : len(right)]
+    (rows, depth), columns = left.shape, len(right)
+    left = np.ascontiguousarray(left, np.float32)
+    pitch = round_up(columns, 16) if columns <= 64 else row_pitch(columns)
+    out, transposed = aligned_zeros(round_up(rows, 4), pitch), padded(right.T, depth, pitch)
+    whole = rows - rows % 4
+    multiply(out[:whole], left[:whole], transposed)
+    multiply(out[whole:], padded(left[whole:], len(out) - whole, depth), transposed)
+    return out[:rows, :columns]
+
+
+def sandwich(down: np.ndarray, image: np.ndarray, across: np.ndarray) -> np.ndarray:
+    """down @ image @ across.T: a linear map along each axis."""
+    return inner_products(down, inner_products(image, across).T)
+
+
+def hat_weights(positions: np.ndarray, knots: int) -> np.ndarray:
+    """(len(positions), knots): linear interpolation between knots at 0, 1, 2, …"""
+    return (1 - np.abs(positions.clip(0, knots - 1)[:, None] - np.arange(knots))).clip(0)
 
 
 def row_norms(rows: np.ndarray) -> np.ndarray:

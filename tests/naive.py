@@ -1,0 +1,88 @@
+"""Slow, obvious versions of the kernels, in float64 NumPy."""
+
+import numpy as np
+
+
+def pomp(signal, atoms, sparsity, penalties=None, bound=0.0):
+    """Fig. 1 of the PK-SVD paper. Returns the coefficients, and how near any decision came to a tie."""
+    code, support, margin = np.zeros(len(atoms)), [], np.inf
+    for turn in range(sparsity):
+        residual = signal - code @ atoms
+        margin = min(margin, abs(residual @ residual - bound))
+        if residual @ residual <= bound:
+            break
+        gains = (atoms @ residual) ** 2 - (0 if penalties is None else penalties[turn])
+        second, first = np.sort(np.r_[gains, 0])[-2:]
+        margin = min(margin, first - second)
+        if gains.max() <= 0:
+            break
+        support.append(gains.argmax())
+        code[support] = np.linalg.lstsq(atoms[support].T, signal)[0]
+    return code, margin
+
+
+def ksvd_update(signals, atoms, codes):
+    atoms, codes = atoms.copy(), codes.copy()
+    for index in range(len(atoms)):
+        users = np.flatnonzero(codes[:, index])
+        if len(users):
+            error = signals[users] - codes[users] @ atoms + np.outer(codes[users, index], atoms[index])
+            left, values, right = np.linalg.svd(error, full_matrices=False)
+            atoms[index], codes[users, index] = right[0], left[:, 0] * values[0]
+    return atoms, codes
+
+
+def solve_eq_10(noisy, side, estimates, weights, noisy_weight):
+    """Least squares on the objective itself. `estimates` and `weights` are keyed by a patch's corner."""
+    pixels = np.eye(noisy.size).reshape(*noisy.shape, -1)
+    system, target = [np.sqrt(noisy_weight) * np.eye(noisy.size)], [np.sqrt(noisy_weight) * noisy.ravel()]
+    for (y, x), estimate in estimates.items():
+        system.append(np.sqrt(weights[y, x]) * pixels[y : y + side, x : x + side].reshape(side * side, -1))
+        target.append(np.sqrt(weights[y, x]) * estimate)
+    return np.linalg.lstsq(np.vstack(system), np.concatenate(target))[0].reshape(noisy.shape)
+
+
+def nearest_patches(guide, y, x, settings):
+    side, corners = settings.side, []
+    for here, extent in zip((y, x), guide.shape, strict=True):
+        count = min(settings.window, extent - side + 1)
+        corners.append(np.arange(count) + np.clip(here - settings.window // 2, 0, extent - side + 1 - count))
+
+    def distance(corner):
+        difference = guide[corner[0] :, corner[1] :][:side, :side] - guide[y:, x:][:side, :side]
+        apart = np.hypot(corner[0] - y, corner[1] - x)
+        return (1 + np.sum(difference**2)) * (1 + settings.locality * apart / 16) * (apart > 0)
+
+    ranked = sorted(((row, column) for row in corners[0] for column in corners[1]), key=distance)
+    return ranked, [distance(corner) for corner in ranked]
+
+
+def refine(noisy, estimate, settings, rows, columns, groups):
+    """One pass over (C, H, W) images. `groups` gives the corners that were matched to each reference."""
+    side, size = settings.side, settings.group
+    taper = 1 - (1 - settings.edge) * np.linspace(-1, 1, side) ** 2
+    window = np.outer(taper, taper)
+    sums, weights = np.zeros_like(noisy), np.zeros_like(noisy)
+    for corners in (groups[y, x] for y in rows for x in columns):
+        grams = []
+        for channel, (x, y) in enumerate(zip(estimate, noisy, strict=True)):
+            pilot, data, removed = (
+                np.array([image[r : r + side, c : c + side].ravel() for r, c in corners])
+                for image in (x + settings.pilot * (y - x), x + settings.data * (y - x), y - x)
+            )
+            centred = pilot - pilot.mean(axis=0)
+            gram = centred @ centred.T + (settings.borrow * grams[0] if channel else 0)
+            grams.append(gram)
+            threshold = np.exp(settings.log_threshold + bool(channel) * settings.log_chroma)
+            threshold *= (size**0.5 + side) ** 2 * np.mean(removed**2).clip(0.3, 3) ** settings.residual_power
+            threshold *= (1 + min(np.trace(gram) / pilot.size, 100)) ** settings.contrast_power
+            b = np.linalg.inv(np.eye(size) + gram / threshold)
+            quadratic = 1 - settings.linear - settings.cubic
+            mix = (
+                np.eye(size) - settings.linear * b - quadratic * b @ b - settings.cubic * b @ b @ b + 1 / size
+            )
+            trust = (np.exp(settings.log_weight_floor) + np.sum(mix**2, axis=1)) ** -2
+            for (r, c), patch, weight in zip(corners, mix @ data, trust, strict=True):
+                sums[channel, r : r + side, c : c + side] += weight * window * patch.reshape(side, side)
+                weights[channel, r : r + side, c : c + side] += weight * window
+    return estimate + settings.stride * (sums / weights - estimate)
