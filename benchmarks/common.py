@@ -1,9 +1,14 @@
 """What the benchmarks share: the data, the noise protocol, timing and tables."""
 
 import argparse
+import os
+import subprocess
+import sys
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
-from time import perf_counter
+from time import perf_counter, sleep
+from typing import NamedTuple
 
 import imageio.v3 as iio
 import numpy as np
@@ -11,6 +16,8 @@ import numpy as np
 from pksvd_cli import denoise
 from pksvd_cli.metrics import psnr as psnr_at_peak
 from pksvd_cli.noise.synthetic import add_noise
+
+PKSVD = [sys.executable, "-m", "pksvd_cli"]
 
 
 def parser(description):
@@ -50,6 +57,30 @@ def side_by_side(calls, repeats):
             results[name] = call()
             seconds[name].append(perf_counter() - start)
     return {name: median(times) for name, times in seconds.items()}, results
+
+
+class Cost(NamedTuple):
+    seconds: float
+    mebibytes: float
+
+
+def started(command):
+    """Run a command as a user's shell would: with bytecode cached, and none of this script's BLAS settings."""
+    dropped = ("PYTHONDONTWRITEBYTECODE", "OPENBLAS_")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
+    return subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+def measured(command):
+    """The time of a command and its peak resident memory, which Linux keeps as VmHWM."""
+    begin, process, peak = perf_counter(), started(command), 0
+    while process.poll() is None:
+        with suppress(OSError, IndexError):
+            peak = int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
+        sleep(0.01)
+    if process.returncode:
+        raise SystemExit(f"failed: {command}")
+    return Cost(perf_counter() - begin, peak / 1024)
 
 
 def print_header(*cells):

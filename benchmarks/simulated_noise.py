@@ -34,40 +34,55 @@ def _enlarged(image, zoom, size, rng):
 
 
 def camera_pair(image, seed, size=384):
-    """Shot and read noise on a Bayer sensor, then demosaicing, colour, gamma, smoothing and JPEG."""
+    """Shot and read noise on a Bayer sensor, then demosaicing, colour, tone, noise reduction and JPEG."""
     rng = np.random.default_rng(seed)
-    scene = (_enlarged(image, rng.uniform(max(1, size / min(image.shape[:2])), 2.5), size, rng) / 255) ** 2.2
+    scene = (_enlarged(image, rng.uniform(1, 3), size, rng) / 255) ** 2.2 * rng.uniform(0.4, 1)
+    scene = ndimage.gaussian_filter(scene, (*[rng.uniform(0.3, 1.2)] * 2, 0))
     saturation, balance = rng.uniform(1.2, 1.8), np.array([rng.uniform(1.5, 2.3), 1, rng.uniform(1.4, 2.2)])
     colour = (saturation * np.eye(3) + (1 - saturation) * np.array([0.25, 0.55, 0.2])).T
-    photons, read_noise = np.exp(rng.uniform(np.log(120), np.log(1500))), rng.uniform(0.5, 2.5)
-    luma_blur, chroma_blur, sharpening = rng.uniform(0.2, 0.9), rng.uniform(0.3, 3), rng.uniform(0, 0.8)
+    photons, read_noise = np.exp(rng.uniform(np.log(250), np.log(2000))), rng.uniform(0.5, 2.5)
+    luma_blur, chroma_blur, sharpening = rng.uniform(0.45, 0.95), rng.uniform(0.5, 2), rng.uniform(0, 1)
+    toe, flat_share = rng.uniform(0, 0.5), min(1, rng.uniform(0.25, 1.15))
     sites = np.add.outer(np.arange(size) % 2 * 2, np.arange(size) % 2)
     channel = np.array([0, 1, 1, 2])[sites]
     sensor = (scene @ np.linalg.inv(colour)).clip(0) / balance
     counts = np.take_along_axis(sensor, channel[..., None], axis=-1)[..., 0] * photons
 
+    def blur(planes, width):
+        return ndimage.gaussian_filter(planes, (width, width, 0))
+
     def develop(raw):
         linear = (_demosaic(raw / photons * balance[channel], sites) @ colour).clip(0, 1)
-        rgb = 255 * np.where(linear < 0.0031, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
+        tone = np.where(linear < 0.0031, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
+        rgb = 255 * (tone + toe * (tone**2 * (3 - 2 * tone) - tone))
         luma = (rgb @ _LUMA)[..., None]
-        chroma = ndimage.gaussian_filter(rgb - luma, (chroma_blur, chroma_blur, 0))
-        luma = ndimage.gaussian_filter(luma, (luma_blur, luma_blur, 0))
-        return (luma + sharpening * (luma - ndimage.gaussian_filter(luma, (1.5, 1.5, 0))) + chroma).clip(
-            0, 255
-        )
+        chroma, luma = blur(rgb - luma, chroma_blur), blur(luma, luma_blur)
+        return luma + sharpening * (luma - blur(luma, 1.5)) + chroma
 
     def shot():
         return develop(rng.poisson(counts) + read_noise * rng.standard_normal(counts.shape))
 
-    saved = io.BytesIO()
-    quality, subsampling = int(rng.integers(88, 100)), int(rng.integers(0, 3))
-    Image.fromarray(shot().round().astype(np.uint8)).save(
-        saved, "JPEG", quality=quality, subsampling=subsampling
+    # Cameras smooth flat areas and spare detail, which leaves the noise uneven.
+    clean, noisy = develop(counts), shot()
+    detail = blur(np.square(blur(noisy, 1) - blur(noisy, 3)).mean(axis=2, keepdims=True), 1.5)
+    noise = np.var(blur(noisy - clean, 1) - blur(noisy - clean, 3))
+    spared = flat_share + (1 - flat_share) * detail**2 / (detail**2 + (rng.uniform(1.5, 4) * noise) ** 2)
+
+    colour_spared = spared ** rng.uniform(1, 2)
+
+    def reduced(picture):
+        luma = (picture @ _LUMA)[..., None]
+        parts = (luma, spared, 2.5), (picture - luma, colour_spared, 4)
+        return sum(kept * part + (1 - kept) * blur(part, width) for part, kept, width in parts).clip(0, 255)
+
+    saved, settings = (
+        io.BytesIO(),
+        {"quality": int(rng.integers(88, 100)), "subsampling": int(rng.integers(3))},
     )
-    # As in real sets, the reference is the mean of many shots. Their noise is then smoothed out of the bias.
-    clean = develop(counts)
-    bias = ndimage.gaussian_filter(np.mean([shot() for _ in range(6)], axis=0) - clean, (6, 6, 0))
-    return np.asarray(Image.open(saved)), clean + bias
+    Image.fromarray(reduced(noisy).round().astype(np.uint8)).save(saved, "JPEG", **settings)
+    # As in real sets, the reference is the mean of many shots: it shares the bias that clipping and tone leave.
+    bias = blur(np.mean([shot() for _ in range(4)], axis=0) - clean, 10)
+    return np.asarray(Image.open(saved)), reduced(clean + bias)
 
 
 def microscope_pair(image, seed, size=384):

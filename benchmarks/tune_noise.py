@@ -16,7 +16,15 @@ from pksvd_cli.noise.synthetic import add_noise
 from pksvd_cli.threads import available_cores
 
 POOL = ThreadPoolExecutor(available_cores())
-WEIGHTS = {"camera": 2, "grey camera": 0.4, "microscope": 1, "white": 1.5, "clean": 1, "page": 0.3}
+WEIGHTS = {
+    "camera": 2,
+    "grey camera": 0.4,
+    "microscope": 1,
+    "white": 1.5,
+    "clean": 1,
+    "clean colour": 0.7,
+    "page": 0.3,
+}
 # A clean picture counts as if it had this squared error already, so that invisible changes cost little.
 CLEAN_FLOOR = 6
 
@@ -32,6 +40,9 @@ def simulated_sets(data):
         "microscope": [microscope_pair(image, seed, 256) for seed, image in enumerate(greys + textures[:4])],
         "white": [(add_noise(image, (5, 5, 12)[seed % 3], seed), image) for seed, image in enumerate(plain)],
         "clean": [(image.astype(np.uint8), image) for image in textures[::10] + greys[1::3]],
+        "clean colour": [
+            (photo.astype(np.uint8), photo) for photo in (each[90:410, 90:410] for each in photos)
+        ],
         "page": [(image, image) for image in map(page, range(8))],
     }
 
@@ -43,7 +54,7 @@ def scores(sets, tuning):
         result = psnr(clean, run(noisy, preset="fast", threads=1))
         return (
             -10 * np.log10(1 + 255**2 / 10 ** (result / 10) / CLEAN_FLOOR)
-            if name in ("clean", "page")
+            if name in ("clean", "clean colour", "page")
             else result
         )
 
@@ -66,10 +77,10 @@ def main():
     for factor in options.factors:
         for name in asdict(tuning):
             # Constants that multiply the noise itself matter far more than the others.
-            step = factor ** (0.35 if name in ("correlated_gain", "white_within") else 1)
+            step = factor ** (0.35 if name in ("margin", "grey_margin", "white_within") else 1)
             for scale in (step, 1 / step):
                 before = tuning
-                while True:
+                for _ in range(3):
                     candidate = replace(tuning, **{name: float(f"{getattr(tuning, name) * scale:.3g}")})
                     reached = scores(sets, candidate)
                     if total(reached) < total(best) + 0.01:

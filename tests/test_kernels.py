@@ -134,9 +134,9 @@ def test_matching_and_filtering(seed, side, group, window, channels):
     result, found = on_canvas(estimate), []
     filter_groups = refinement.groups.filter_groups
 
-    def spy(pilot, data, matches, *rest):
+    def spy(pilot, data, variances, matches, *rest):
         found.extend(np.stack(np.divmod(matches, pilot.shape[2]), axis=-1).tolist())
-        filter_groups(pilot, data, matches, *rest)
+        filter_groups(pilot, data, variances, matches, *rest)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(refinement.groups, "filter_groups", spy)

@@ -7,7 +7,7 @@ import numpy as np
 
 from pksvd_cli.denoising.options import DenoiseOptions
 from pksvd_cli.denoising.presets import PRESETS, heaviness
-from pksvd_cli.denoising.reconstruct import reconstruct, restore_local_means
+from pksvd_cli.denoising.reconstruct import reconstruct
 from pksvd_cli.denoising.refine import refine
 from pksvd_cli.denoising.sampling import at_least, sample_patches
 from pksvd_cli.denoising.space import WorkingSpace
@@ -21,7 +21,7 @@ from pksvd_cli.noise.stabilise import LIMIT
 from pksvd_cli.noise.synthetic import cast_like
 from pksvd_cli.sparse.arrays import spans
 from pksvd_cli.sparse.dictionary import Dictionary
-from pksvd_cli.sparse.patches import canvas
+from pksvd_cli.sparse.patches import canvas, local_means
 from pksvd_cli.sparse.pursuit import Pursuit
 from pksvd_cli.threads import Workers
 
@@ -29,6 +29,8 @@ from pksvd_cli.threads import Workers
 _TYPICAL_PATCH_RMS = 20.0
 # With measured noise, an area of one value this wide is padding, saturation or drawing, and is left alone.
 _FLAT_SIDE = 16
+# Mean brightness is kept over regions about twice this wide.
+_REGION = 16
 # Patches to fit the working space on, when no dictionary has to be learned.
 _SURVEY_PATCHES = 2_000
 # Atoms learned from too few patches are those patches, noise and all. Tiny images get a fixed DCT.
@@ -110,6 +112,7 @@ class Denoiser:
         wide = mirrored.shape[2]
         noisy = canvas(*mirrored.shape)
         self._space.enter(mirrored, noisy[..., :wide], workers)
+        variance = self._space.local_variance(noisy[0, :, :wide], origin)
         estimate = reconstruct(
             noisy,
             wide,
@@ -119,13 +122,18 @@ class Denoiser:
             weigh_by_cost=self._popular,
             step=self._preset.coding_step,
             origin=origin,
+            variance=variance,
         )
         for index, settings in enumerate(self._passes, 1):
             stage("refining", index / (len(self._passes) + 1))
-            refine(noisy, estimate, wide, settings, self._space.guide_weights, workers, origin)
+            refine(noisy, estimate, wide, settings, self._space.guide_weights, workers, origin, variance)
         if not all(stabiliser.is_linear for stabiliser in self._space.stabilisers):
-            pairs = zip(noisy[..., :wide], estimate[..., :wide], strict=True)
-            workers.run(lambda pair: restore_local_means(*pair, origin), pairs)
+            # Clipping and photon counting skew the noise, and a denoiser leans towards its mode.
+            def restore_means(channel: int) -> None:
+                removed = noisy[channel, :, :wide] - estimate[channel, :, :wide]
+                estimate[channel, :, :wide] += local_means(removed, _REGION, origin)
+
+            workers.run(restore_means, range(len(noisy)))
         del noisy
         denoised = self._space.leave(estimate[..., :wide], workers)[:, :height, :width]
         return self._to_pixels(denoised, pixels, untouched, workers)

@@ -5,8 +5,15 @@ from math import isqrt
 import numpy as np
 
 from pksvd_cli.kernels.patches import scatter_patches
-from pksvd_cli.sparse.arrays import aligned_zeros, hat_weights, padded, round_up, sandwich, spans
-from pksvd_cli.sparse.patches import flat_corners, grid, take_patches, taper, weighted_average
+from pksvd_cli.sparse.arrays import aligned_zeros, padded, round_up, spans
+from pksvd_cli.sparse.patches import (
+    flat_corners,
+    grid,
+    take_patches,
+    taper,
+    values_at_patches,
+    weighted_average,
+)
 from pksvd_cli.sparse.pursuit import Codes, Pursuit
 from pksvd_cli.threads import Workers
 
@@ -14,7 +21,6 @@ from pksvd_cli.threads import Workers
 _JOB_PATCHES = 4096
 # A flat patch has no error and no penalty, and would get an infinite weight.
 _LEAST_COST = 1.0
-_REGION = 16
 
 
 def reconstruct(
@@ -27,10 +33,12 @@ def reconstruct(
     weigh_by_cost: bool = True,
     step: int = 1,
     origin: tuple[int, int] = (0, 0),
+    variance: np.ndarray | None = None,
 ) -> np.ndarray:
     """Code the patches of each channel of the canvas `noisy` (C, height, pitch), and average them.
 
-    `noisy_weight` is λ. Patches are `step` apart, on the grid of an image in which this tile starts at `origin`.
+    `noisy_weight` is λ. Patches are `step` apart, on the grid of an image in which this tile starts at
+    `origin`. `variance` maps the noise where it is uneven.
     """
     channels, height, pitch = noisy.shape
     side = isqrt(pursuit.length)
@@ -43,10 +51,17 @@ def reconstruct(
         top, bottom = rows[band][0], rows[band][-1] + side
         band_sums = aligned_zeros(2, bottom - top, pitch)
         all_corners = flat_corners(rows[band] - top, columns, pitch)
+        deviations = np.sqrt(values_at_patches(variance, rows[band], columns, side))
         for part in spans(len(all_corners), _JOB_PATCHES):
             corners = all_corners[part]
             codes = Codes.zeros(len(corners), pursuit.sparsity)
-            pursuit.fill(codes, take_patches(noisy[channel, top:bottom], corners, side))
+            signals = take_patches(noisy[channel, top:bottom], corners, side)
+            if variance is None:
+                pursuit.fill(codes, signals)
+            else:
+                pursuit.fill(codes, signals / deviations[part, None])
+                codes.values[...] *= deviations[part, None]
+                codes.means[...] *= deviations[part]
             patches = aligned_zeros(len(corners), round_up(side * side, 16))
             pursuit.add(patches, codes)
             costs = np.maximum(codes.squared_errors + codes.penalties, _LEAST_COST)
@@ -64,14 +79,3 @@ def reconstruct(
     out = padded(noisy, *noisy.shape)
     weighted_average(sums, weights, out, workers, prior_weight=noisy_weight)
     return out
-
-
-def restore_local_means(noisy: np.ndarray, estimate: np.ndarray, origin: tuple[int, int]) -> None:
-    """Give the 2-D `estimate` the regional means of `noisy`.
-
-    Where noise is skewed, by clipping or by counting few photons, a denoiser leans towards its mode.
-    """
-    places = (start % _REGION + np.arange(size) for start, size in zip(origin, noisy.shape, strict=True))
-    down, across = (hat_weights(each / _REGION, each[-1] // _REGION + 2) for each in places)
-    gather_down, gather_across = ((hats / hats.sum(axis=0).clip(1)).T for hats in (down, across))
-    estimate += sandwich(down, sandwich(gather_down, noisy - estimate, gather_across), across)

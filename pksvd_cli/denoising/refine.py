@@ -10,7 +10,7 @@ from pksvd_cli.kernels import groups
 from pksvd_cli.kernels.matching import MAX_WINDOW, match_patches
 from pksvd_cli.kernels.pixels import mix_region
 from pksvd_cli.sparse.arrays import aligned_zeros, round_up, spans
-from pksvd_cli.sparse.patches import canvas, grid, taper, weighted_average
+from pksvd_cli.sparse.patches import canvas, grid, taper, values_at_patches, weighted_average
 from pksvd_cli.threads import Workers
 
 # One job takes the reference patches of a square this wide, so that its buffers stay in the cache.
@@ -25,11 +25,12 @@ def refine(
     guide_weights: np.ndarray,
     workers: Workers,
     origin: tuple[int, int] = (0, 0),
+    variance: np.ndarray | None = None,
 ) -> None:
     """Improve the canvas `estimate` (C, height, pitch) in place.
 
     Patches are matched on the sum of the channels times `guide_weights`. The reference patches lie on the
-    grid of an image in which this tile starts at `origin`.
+    grid of an image in which this tile starts at `origin`. `variance` maps the noise where it is uneven.
     """
     channels, height, pitch = noisy.shape
     side, size, window = settings.side, settings.group, settings.window
@@ -57,7 +58,8 @@ def refine(
         match_patches(guide, *corners, tall - side, wide - side, side, window, bias, keys, matches)
         block_sums = aligned_zeros(channels, 2, *guide.shape)
         scratch = aligned_zeros(groups.SCRATCH_ROWS, size * max(size, round_up(side * side, 16)) + 48)
-        groups.filter_groups(pilot, data, matches, side, weights, constants, scratch, block_sums)
+        variances = values_at_patches(variance, block_rows, block_columns, side)
+        groups.filter_groups(pilot, data, variances, matches, side, weights, constants, scratch, block_sums)
         return down, across, block_sums[:, :, :tall, :wide]
 
     sums = aligned_zeros(channels, 2, height, pitch)

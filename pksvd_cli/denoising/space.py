@@ -5,9 +5,12 @@ import numpy as np
 
 from pksvd_cli.noise.model import NoiseModel, cosine_basis
 from pksvd_cli.noise.stabilise import Stabiliser
-from pksvd_cli.noise.whiten import amplitudes, filter_image, filter_patches
+from pksvd_cli.noise.whiten import amplitudes, filter_image, filter_patches, fine_band
 from pksvd_cli.sparse.arrays import row_norms
+from pksvd_cli.sparse.patches import local_means
 from pksvd_cli.threads import Workers
+
+_LOCAL_SPACING = 6
 
 
 class WorkingSpace:
@@ -20,7 +23,8 @@ class WorkingSpace:
     """
 
     def __init__(self, noise: NoiseModel, patches: np.ndarray, boost: float = 1.0) -> None:
-        self._spectra, self._boost = noise.spectra, np.float32(boost)
+        self._spectra, self._boost = noise.spectra, np.float32(boost * noise.margin)
+        self._local_range = noise.local_range
         self.channels = [index for index, each in enumerate(noise.channels) if each.sigma > 0]
         patches = patches[self.channels]
         self._side = round(patches.shape[2] ** 0.5)
@@ -62,6 +66,15 @@ class WorkingSpace:
             out[channel] = plane if self._spectra is None else self._filter(plane, channel, -1)
 
         workers.run(enter_channel, range(len(stable)))
+
+    def local_variance(self, plane: np.ndarray, origin: tuple[int, int]) -> np.ndarray | None:
+        """Where noise is uneven, its variance over the first working channel, read from the finest detail."""
+        least, most = self._local_range
+        if least == most:
+            return None
+        band = fine_band(*plane.shape)
+        fine = filter_image(plane, band * np.float32(self._boost / np.sqrt(max(band.mean(), 1e-9))))
+        return local_means(np.square(fine), _LOCAL_SPACING, origin).clip(least, most)
 
     def leave(self, planes: np.ndarray, workers: Workers) -> np.ndarray:
         """Undo `enter`."""

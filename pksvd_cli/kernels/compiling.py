@@ -50,6 +50,7 @@ def kernel(*argument_types: types.Type) -> Callable[[Callable[..., Any]], Callab
         def call(*arguments: Any) -> Any:
             return compiled()(*arguments)
 
+        call.compiled = compiled  # type: ignore[attr-defined]  # For reading its assembly.
         return call
 
     return decorate

@@ -142,10 +142,11 @@ def _mixing_matrix(
         store(weights, start, 1.0 / (noise_passed * noise_passed))
 
 
-@kernel(floats(3), floats(3), integers(2), INTEGER, floats(1), floats(2), floats(2), floats(4))
+@kernel(floats(3), floats(3), floats(1), integers(2), INTEGER, floats(1), floats(2), floats(2), floats(4))
 def filter_groups(
     pilot: np.ndarray,
     data: np.ndarray,
+    variances: np.ndarray,
     matches: np.ndarray,
     side: int,
     taper: np.ndarray,
@@ -155,7 +156,7 @@ def filter_groups(
 ) -> None:
     """Filter the groups `matches` (G, k) in each channel of `data` (C, height, pitch), and add them to `sums`.
 
-    k is a multiple of 16. sums (C, 2, height, pitch) gets weighted patches, and weights at their corners.
+    `variances` (G,) is the noise's in each group. k is a multiple of 16. sums (C, 2, height, pitch) gets weighted patches, and weights at their corners.
     Each of the SCRATCH_ROWS rows of `scratch` holds k × max(k, patch length) values and 48 more.
     """
     channels, height, pitch = pilot.shape
@@ -166,14 +167,14 @@ def filter_groups(
     mean, first_gram, gram = shift(patches, 4 * slab), shift(patches, 5 * slab), shift(patches, 6 * slab)
     weights = shift(mean, length + 16)
     for group in range(len(matches)):
-        corners = shift(pointer(matches), group * size)
+        corners, precision = shift(pointer(matches), group * size), 1 / pointer(variances)[group]
         for channel in range(channels):
             own, plane = shift(pointer(settings), channel * settings.shape[1]), channel * height * pitch
             for member in range(size):
                 corner = plane + corners[member]
                 gather_patch(shift(patches, member * length), shift(pointer(pilot), corner), pitch, side)
                 gather_patch(shift(noisy, member * length), shift(pointer(data), corner), pitch, side)
-            residual = _centre(patches, noisy, mean, size, area, length) * own[RESIDUAL_SCALE]
+            residual = _centre(patches, noisy, mean, size, area, length) * own[RESIDUAL_SCALE] * precision
             for member in range(0, size, 8):
                 for start in range(0, area, 8):
                     source = shift(patches, member * length + start)
@@ -189,8 +190,8 @@ def filter_groups(
             for member in range(size):
                 trace += gram[member * (size + 1)]
             # The threshold follows how much was removed here so far, and the group's contrast.
-            scale = own[SCALE] * np.float32(min(max(residual, 0.3), 3.0)) ** own[RESIDUAL_POWER]
-            scale *= np.float32(1 + min(trace / (size * area), 100.0)) ** own[CONTRAST_POWER]
+            scale = own[SCALE] * precision * np.float32(min(max(residual, 0.3), 3.0)) ** own[RESIDUAL_POWER]
+            scale *= np.float32(1 + min(trace * precision / (size * area), 100.0)) ** own[CONTRAST_POWER]
             reach = np.float32(min(1.0, _MAX_TRACE / (trace * scale + 1)))
             _mixing_matrix(mix, weights, gram, size, scale, reach, own)
             for start in range(0, length, 16):

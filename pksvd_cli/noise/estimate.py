@@ -87,15 +87,15 @@ def measure_noise(
         index: with_clipping(_NO_NOISE, (samples[index] - scales[index][0]) / scales[index][1])
         for index in blocks
     }
-    curves, spectra = _measure_blocks(blocks, limits, white, workers)
-    for index, curve in curves.items():
+    model = _measure_blocks(blocks, limits, white, workers)
+    for index, curve in zip(blocks, model.channels, strict=True):
         channels[index] = _with_level(_rescaled(curve, *scales[index]), samples[index])
-    return NoiseModel(tuple(channels), spectra)
+    return replace(model, channels=tuple(channels))
 
 
 def _measure_blocks(
     blocks: dict[int, Blocks], limits: dict[int, ChannelNoise], white: bool, workers: Workers
-) -> tuple[dict[int, ChannelNoise], np.ndarray | None]:
+) -> NoiseModel:
     grid, usable = next(iter(blocks.values())).grid, np.array([each.usable for each in blocks.values()])
     usable = usable.all(axis=0) if usable.all(axis=0).any() else usable.any(axis=0)
     texture = texture_scores(np.add.reduce([each.coefficients for each in blocks.values()]), usable, grid)
@@ -107,14 +107,17 @@ def _measure_blocks(
     opponent = workers.map(
         lambda row: np.einsum("c,cnf->nf", row, normalised) ** 2, cosine_basis(len(blocks))
     )
-    spectra, floors = measure_spectra(list(opponent), texture, usable, grid, TUNING)
-    level = float(floors.mean() if white else spectra.mean())
-    curves = {
-        index: with_offset(_rescaled(curve, 0, 1, level), each, texture)
-        for (index, each), (curve, _) in zip(blocks.items(), fits, strict=True)
-    }
-    is_white = white or spectra.max() < TUNING.white_within * spectra.min()
-    return curves, None if is_white else (spectra / level).reshape(-1, SIDE, SIDE)
+    spectra = measure_spectra(list(opponent), texture, usable, grid, TUNING)
+    white = white or spectra.variances.max() < TUNING.white_within * spectra.variances.min()
+    level = float(spectra.floors.mean() if white else spectra.variances.mean() * spectra.mean)
+    curves = tuple(
+        with_offset(_rescaled(curve, 0, 1, level), each, texture)
+        for each, (curve, _) in zip(blocks.values(), fits, strict=True)
+    )
+    if white:
+        return NoiseModel(curves)
+    shapes = (spectra.variances / spectra.variances.mean()).reshape(-1, SIDE, SIDE)
+    return NoiseModel(curves, shapes, (1 / spectra.mean, spectra.most / spectra.mean), spectra.margin)
 
 
 def _origin_and_unit(values: np.ndarray) -> tuple[float, float]:

@@ -85,10 +85,15 @@ class NoiseModel:
 
     spectra: None for noise that is white and independent between channels. Otherwise (C, 8, 8): the variance of
         each 8×8 DCT coefficient of each opponent channel, once every channel is divided by its own deviation.
+    local_range: the least and most variance from place to place, against the mean. A camera's own noise
+        reduction smooths flat areas and spares detail, so its noise is uneven.
+    margin: the denoiser takes σ as this much larger, because processed noise has heavier tails than a Gaussian.
     """
 
     channels: tuple[ChannelNoise, ...]
     spectra: np.ndarray | None = None
+    local_range: tuple[float, float] = (1.0, 1.0)
+    margin: float = 1.0
 
     @property
     def sigma(self) -> float:
@@ -118,7 +123,10 @@ class NoiseModel:
         if self.is_white:
             return [*lines, "It is white: neighbouring pixels are independent."]
         across, down = self.neighbour_correlation()
-        return [*lines, f"It is not white: neighbours correlate by {across:.2f} across and {down:.2f} down."]
+        lines.append(f"It is not white: neighbours correlate by {across:.2f} across and {down:.2f} down.")
+        if (spread := (self.local_range[1] / self.local_range[0]) ** 0.5) > 1:
+            lines.append(f"It is uneven: up to {spread:.1f} times as strong in detail as in flat areas.")
+        return lines
 
     def as_dict(self) -> dict[str, Any]:
         across, down = self.neighbour_correlation()
@@ -126,6 +134,8 @@ class NoiseModel:
             "sigma": self.sigma,
             "white": self.is_white,
             "correlation": {"across": across, "down": down},
+            "local_range": self.local_range,
+            "margin": self.margin,
             "channels": [asdict(channel) | {"intercept": channel.intercept} for channel in self.channels],
             "spectra": None if self.spectra is None else self.spectra.astype(float).round(4).tolist(),
         }

@@ -1,9 +1,22 @@
 """The noise's spectrum in each opponent channel, from the blocks that are quietest for their brightness."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from pksvd_cli.noise.survey import ACROSS, DOWN, FREQUENCY, HALVES, Grid, busyness, half_band_means, quietest
+from pksvd_cli.noise.survey import (
+    ACROSS,
+    DOWN,
+    FREQUENCY,
+    HALVES,
+    Grid,
+    band_means,
+    busyness,
+    half_band_means,
+    quietest,
+)
 from pksvd_cli.noise.texture import HIGH, TOP, WIDE, Tuning, noise_share, white_floor
+from pksvd_cli.noise.whiten import fine_band
 
 # The smooth model: log variance is piecewise linear in frequency, plus three terms for direction.
 _KNOTS = np.array([0, 1.2, 2.2, 3.4, 4.8, 6.5, 10])
@@ -11,44 +24,57 @@ _RADIAL = np.array([np.interp(FREQUENCY, _KNOTS, unit) for unit in np.eye(len(_K
 _SLANT = (ACROSS**2 - DOWN**2) / 49
 _DESIGN = np.c_[_RADIAL, _SLANT, _SLANT * np.abs(_SLANT), ACROSS * DOWN / 49]
 _TEXTURE_WEIGHTS = (1 / (1 + (FREQUENCY / 4) ** 2))[None]
-# Whitening amplifies no frequency by more than the root of this, against the strongest.
+# Picture leaks into the lowest frequencies, so it takes these to show that noise is correlated.
+_TELLING = WIDE & (FREQUENCY < 4.8)
+# Whitening amplifies no frequency by more than the root of this, against the lowest.
 _RANGE = 250
+
+
+class Spectra(NamedTuple):
+    variances: np.ndarray  # (C, 64). A spectrum that is flat within its error is exactly flat.
+    floors: np.ndarray  # (C,), the white noise under each
+    most: float  # In detail, the noise may be up to this many times the quiet blocks',
+    mean: float  # and is this many times on average.
+    margin: float
 
 
 def measure_spectra(
     energies: list[np.ndarray], texture: np.ndarray, usable: np.ndarray, grid: Grid, tuning: Tuning
-) -> tuple[np.ndarray, np.ndarray]:
-    """Spectra (C, 64) of the channels' normalised block `energies` (N, 64), and the white level under each.
-
-    A spectrum that is flat within its error is made exactly flat.
-    """
-    candidates = np.flatnonzero(usable)
+) -> Spectra:
+    """From the opponent channels' block `energies` (N, 64), each divided by its brightness curve."""
+    candidates, colour = np.flatnonzero(usable), len(energies) > 1
     busy = [busyness(half_band_means(each, _TEXTURE_WEIGHTS)[:, 0], usable, grid) for each in energies]
     aversion = np.exp(tuning.texture_aversion * texture)
+    quiet = quietest(busy[0] * aversion, candidates, tuning.quiet_share, 120)
+    textured, chance = texture[quiet].mean(), 1 + 1.2 / np.sqrt(quiet.shape[1])
+    # Nearly every colour picture has been through demosaicing. Few grey ones have, so they need better proof.
+    share = noise_share(textured * (1 if colour else tuning.grey_caution), tuning)
     spectra, floors = [], []
     for channel, each in enumerate(energies):
-        quiet = quietest(busy[0] * busy[channel] * aversion**2, candidates, tuning.quiet_share, 120)
-        seen = (
-            sum(half * each[chosen].mean(axis=0) for half, chosen in zip(HALVES, quiet, strict=True)) + 1e-9
-        )
+        if channel and np.ptp(spectra[0]):
+            # Colour has little fine detail to mislead, and cameras smooth it most where it is quietest.
+            quiet = quietest(busy[channel] * aversion, candidates, tuning.chroma_share, 120)
+        seen = np.einsum("hf,hnf->f", HALVES, each[quiet]) / quiet.shape[1] + 1e-9
         high, top = seen[HIGH].mean(), seen[TOP].mean()
-        # The two bands are pooled unless they differ by more than chance.
-        chance = 1 + 1.2 / np.sqrt(quiet.shape[1])
-        if channel == 0:
-            textured = texture[quiet].mean()
         if high < top * chance:
             high = top = seen[HIGH | TOP].mean()
         floor = float(white_floor(seen[WIDE].mean(), high, top, textured, tuning))
-        share = noise_share(textured, tuning)
         smooth = _smooth(seen, tuning.chroma_rise if channel else tuning.lowest_rise, tuning.rise_below)
-        gain = tuning.correlated_gain * (tuning.chroma_gain if channel else 1)
-        spectrum = np.minimum(smooth, floor) + share * gain * (smooth - floor).clip(0)
-        # Picture leaks into the lowest frequencies, so they cannot show that noise is correlated.
-        telling = spectrum[(FREQUENCY > 2.5) & (FREQUENCY < 4.8)]
-        is_flat = np.quantile(telling, 0.75) < floor * tuning.white_within * chance
-        spectra.append(np.full(64, floor) if is_flat else np.maximum(spectrum, spectrum.max() / _RANGE))
+        excess = (smooth - floor).clip(0) * (tuning.chroma_gain if channel else 1)
+        spectrum = np.minimum(smooth, floor) + share * excess
+        is_flat = np.quantile(spectrum[_TELLING], 0.75) < floor * tuning.white_within * chance
+        is_flat &= channel == 0 or np.ptp(spectra[0]) == 0
+        spectra.append(np.full(64, floor) if is_flat else np.maximum(spectrum, spectrum[1] / _RANGE))
         floors.append(floor)
-    return np.maximum(spectra, np.max(spectra) / _RANGE**1.5), np.array(floors)
+    variances = np.maximum(spectra, np.max(spectra, axis=0)[1] / _RANGE**1.5)
+    # 0 for white noise, and 1 for a spectrum as steep as a camera's.
+    processed = share * np.interp(
+        np.log(variances[0, _TELLING].mean() / variances[0, TOP].mean()), [0.5, 1.5], [0, 1]
+    )
+    if not colour or processed == 0:
+        return Spectra(variances, np.array(floors), 1.0, 1.0, float(tuning.grey_margin**processed))
+    most, mean, soft = _unevenness(energies[0], variances[0], candidates, processed, tuning)
+    return Spectra(variances, np.array(floors), most, mean, float(tuning.margin ** (processed * soft)))
 
 
 def _smooth(seen: np.ndarray, rise: float, rise_below: float) -> np.ndarray:
@@ -58,3 +84,18 @@ def _smooth(seen: np.ndarray, rise: float, rise_below: float) -> np.ndarray:
     fit[1] = min(fit[1], fit[2] + np.log(rise))
     fit[0] = fit[1] + rise_below * max(fit[1] - fit[2], 0)
     return np.exp(_DESIGN @ fit)
+
+
+def _unevenness(
+    energies: np.ndarray, spectrum: np.ndarray, candidates: np.ndarray, processed: float, tuning: Tuning
+) -> tuple[float, float, float]:
+    """The most and the mean of the local noise against the quiet blocks', and how far the finest detail is noise.
+
+    Straight from a camera, the finest detail is mostly noise, and nowhere far above that of the quiet blocks.
+    In a picture that has been scaled down or is nearly clean, it is picture, and often far above.
+    """
+    band = fine_band(8, 8).ravel() / spectrum
+    levels = band_means(energies, band[None])[0, candidates] * band.sum() / np.count_nonzero(band)
+    soft = np.interp(np.log(np.quantile(levels, 0.9)), np.log([tuning.soft_up_to, tuning.sharp_from]), [1, 0])
+    most = float(tuning.most_uneven ** (processed * soft))
+    return most, float(levels.clip(1, most).mean()), float(soft)

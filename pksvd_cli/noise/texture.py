@@ -15,29 +15,36 @@ from pksvd_cli.noise.survey import ACROSS, DOWN, FREQUENCY, Grid, band_means
 class Tuning:
     """The estimator's constants. `benchmarks/tune_noise.py` fits them on simulated noise."""
 
-    # Texture scores: what is noise and what is not.
-    noise_up_to: float = 0.8
-    texture_from: float = 3.5
-    leak: float = 0.35  # Texture at the top frequencies, against what it adds just below them.
-    structure_from: float = 6.0
-    slope_span: float = 0.4
+    # Mean texture scores of the quiet blocks
+    noise_up_to: float = 2.14  # Below this, all that they hold is noise,
+    texture_from: float = 6.5  # and above this, only what is white.
+    grey_caution: float = 2.1  # A grey picture's score counts this much more.
+    structure_from: float = 12.6  # From here on even white noise is doubted,
+    slope_span: float = 0.4  # if the spectrum slopes by this much.
+    leak: float = 0.84  # Texture at the top frequencies, against what it adds just below them.
     # The brightness curve
-    bin_share: float = 0.2
-    bin_error: float = 0.04
-    bin_middle: float = 0.3
-    bin_doubt: float = 0.5
-    line_cost: float = 8.0
+    bin_share: float = 0.2  # of each bin's blocks are taken as quiet.
+    bin_error: float = 0.04  # A bin's least relative error.
+    bin_middle: float = 0.63  # Where between its bounds a bin's noise is likeliest,
+    bin_doubt: float = 0.8  # and its error against their distance.
+    line_cost: float = 8.0  # What a line and a free curve must gain in χ² over a constant.
     curve_cost: float = 12.0
-    curve_step: float = 0.35
+    curve_step: float = 0.35  # The free curve's usual change in log variance from bin to bin.
     # The spectrum
-    quiet_share: float = 0.08
-    texture_aversion: float = 0.1
+    quiet_share: float = 0.0204  # of all blocks are taken as quiet,
+    texture_aversion: float = 0.14  # after this weight on their texture scores.
     lowest_rise: float = 1.4  # The most that noise grows from one ring of frequencies to the next lower one,
-    chroma_rise: float = 3.0  # and in the colour channels.
-    rise_below: float = 0.5  # How much of that rise goes on below the lowest measured frequency.
-    white_within: float = 1.25
-    correlated_gain: float = 1.0
-    chroma_gain: float = 1.0
+    chroma_rise: float = 5.6  # and in the colour channels.
+    rise_below: float = 0.714  # How much of that rise goes on below the lowest measured frequency.
+    chroma_share: float = 0.214  # of the blocks measure the colour channels,
+    chroma_gain: float = 1.5  # whose correlated noise is taken as this much more.
+    white_within: float = 1.25  # A spectrum that varies by less than this is white.
+    # Noise that a camera has processed
+    margin: float = 1.05
+    grey_margin: float = 1.1
+    most_uneven: float = 16.5
+    soft_up_to: float = 16.8  # The finest detail in busy blocks against quiet ones, when it is noise,
+    sharp_from: float = 40.0  # and when it is picture.
 
 
 WIDE, HIGH, TOP = FREQUENCY > 2.5, (FREQUENCY > 4.2) & (FREQUENCY < 6.5), FREQUENCY > 6.5

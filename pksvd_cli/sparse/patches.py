@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from pksvd_cli.kernels.patches import divide_by_weights, gather_patches
-from pksvd_cli.sparse.arrays import aligned_zeros, round_up, row_pitch, spans
+from pksvd_cli.sparse.arrays import aligned_zeros, hat_weights, round_up, row_pitch, sandwich, spans
 from pksvd_cli.threads import Workers
 
 
@@ -16,12 +16,28 @@ def canvas(*shape: int) -> np.ndarray:
 
 def grid(size: int, side: int, step: int, phase: int = 0) -> np.ndarray:
     """Corners along one axis, at most `step` apart, with both borders covered."""
-    inner = np.arange(phase % step or step, size - side, step)
-    return np.concatenate([[0], inner, [size - side]][: 3 if size > side else 1]).astype(np.int32)
+    return np.array(sorted({0, *range(phase % step, size - side, step), size - side}), np.int32)
 
 
 def flat_corners(rows: np.ndarray, columns: np.ndarray, pitch: int) -> np.ndarray:
     return np.add.outer(rows * pitch, columns).ravel()
+
+
+def values_at_patches(
+    image: np.ndarray | None, rows: np.ndarray, columns: np.ndarray, side: int
+) -> np.ndarray:
+    """The value of a smooth `image` in the middle of each patch of a grid. Without one, ones."""
+    if image is None:
+        return np.ones(len(rows) * len(columns), np.float32)
+    return image[np.ix_(rows + side // 2, columns + side // 2)].ravel()
+
+
+def local_means(image: np.ndarray, spacing: int, origin: tuple[int, int]) -> np.ndarray:
+    """`image` smoothed over about twice `spacing`, on the grid of a plane in which it starts at `origin`."""
+    places = (start % spacing + np.arange(size) for start, size in zip(origin, image.shape, strict=True))
+    down, across = (hat_weights(each / spacing, each[-1] // spacing + 2) for each in places)
+    gather_down, gather_across = ((hats / hats.sum(axis=0).clip(1e-9)).T for hats in (down, across))
+    return sandwich(down, sandwich(gather_down, image, gather_across), across)
 
 
 def take_patches(image: np.ndarray, corners: np.ndarray, side: int) -> np.ndarray:

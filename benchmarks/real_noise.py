@@ -1,0 +1,114 @@
+"""Denoising with no options: real pairs, white noise, clean pictures, photon counts, and the estimated PSNR."""
+
+import imageio.v3 as iio
+import numpy as np
+from common import noisy_set, parser, print_header, print_row, psnr, read_set, run
+from scipy import ndimage
+from simulated_noise import page
+from skimage import data as pictures
+
+from pksvd_cli import estimate_noise
+from pksvd_cli.denoising.options import DenoiseOptions
+from pksvd_cli.denoising.pipeline import denoise_stack
+from pksvd_cli.denoising.risk import estimate_error
+from pksvd_cli.metrics import psnr_from_mse
+from pksvd_cli.noise.synthetic import add_noise
+
+
+def real_pairs(data):
+    cameras, microscopes = sorted(data.glob("cc15/*_real.png")), sorted(data.glob("microscopy/noisy/*"))
+    sets = {
+        "cc15": [(path, path.with_name(path.name.replace("_real", "_mean"))) for path in cameras],
+        **{
+            kind: [(path, data / "microscopy/clean" / path.name) for path in microscopes if kind in path.name]
+            for kind in ("confocal", "widefield")
+        },
+    }
+    print_header("Real noise, dB", "Noisy", "Denoised")
+    for name, pairs in sets.items():
+        rows = []
+        for noisy_path, clean_path in pairs:
+            noisy, clean = iio.imread(noisy_path), iio.imread(clean_path)
+            rows.append((psnr(clean, noisy), psnr(clean, run(noisy))))
+            print_row(noisy_path.stem, *rows[-1])
+        print_row(f"**{name}**", *np.mean(rows, axis=0))
+
+
+def white_noise(data):
+    clean = read_set(data / "bsd68")
+    print_header("BSD68, white noise", "With σ, dB", "Without", "Cost")
+    for sigma in (5, 15, 25, 50):
+        pairs = zip(clean, noisy_set(clean, sigma), strict=True)
+        known, blind = np.mean([(psnr(x, run(y, sigma)), psnr(x, run(y))) for x, y in pairs], axis=0)
+        print_row(f"σ = {sigma}", known, blind, f"{known - blind:.3f}")
+
+
+def clean_pictures(data):
+    sets = {
+        "BSD68": read_set(data / "bsd68"),
+        "CBSD68": read_set(data / "cbsd68"),
+        "Baboon": read_set(data / "classic"),
+        "grass": [pictures.grass()],
+        "gravel": [pictures.gravel()],
+        "pages of text": [page(seed) for seed in range(100, 112)],
+    }
+    print_header("Clean, against itself", "Mean dB, each capped at 60", "Lowest")
+    for name, images in sets.items():
+        values = [min(60.0, psnr(image, run(image.astype(np.uint8)))) for image in images]
+        print_row(name, np.mean(values), min(values))
+
+
+def photon_counts(data):
+    """Regions are the quarters of the scene's range of brightness, and each square of 64 pixels."""
+    print_header(
+        "Photons", "Gain", "Intercept", "Worst shift of a brightness class", "Of a square", "dB gained"
+    )
+    for index, (least, most, gain, read_noise) in zip(
+        (0, 1, 7, 9), ((2, 8, 20, 10), (2, 30, 4, 3), (2, 200, 2, 4), (10, 1000, 0.5, 2)), strict=True
+    ):
+        scene = ndimage.gaussian_filter(read_set(data / "set12")[index], 1)
+        scene = np.kron(scene, np.ones((512 // len(scene),) * 2))
+        photons, offset = np.interp(scene, (scene.min(), scene.max()), (least, most)), 100
+        rng = np.random.default_rng(index)
+        noisy = offset + gain * rng.poisson(photons) + read_noise * rng.standard_normal(photons.shape)
+        (found,), before, after = estimate_noise(noisy).channels, noisy - offset, run(noisy) - offset
+        classes = np.digitize(photons, np.linspace(least, most, 5)[1:-1])
+        squares = np.add.outer(np.arange(512) // 64 * 8, np.arange(512) // 64)
+        shifts = (
+            np.abs(
+                np.bincount(labels.ravel(), after.ravel()) / np.bincount(labels.ravel(), before.ravel()) - 1
+            )
+            for labels in (classes, squares)
+        )
+        print_row(
+            f"{least} to {most}",
+            f"{found.gain or 0:.3g} ({gain})",
+            f"{found.intercept or 0:.4g} ({read_noise**2 - gain * offset})",
+            *(f"{shift.max():.2%}" for shift in shifts),
+            20 * np.log10(np.std(before - gain * photons) / np.std(after - gain * photons)),
+        )
+
+
+def estimated_psnr(data):
+    clean = [image.astype(np.uint8) for image in read_set(data / "bsd68")]
+    print_header("BSD68 as 8 bits", "Estimates given", "Mean absolute error, dB", "Bias")
+    for sigma in (15, 25, 50):
+        errors, options = [], DenoiseOptions(sigma)
+        for seed, image in enumerate(clean):
+            stack = add_noise(image, sigma, seed)[None, ..., None]
+            denoised = denoise_stack(stack, options)
+            if mse := estimate_error(stack, denoised, options).mse:
+                errors.append(psnr_from_mse(mse, 255) - psnr(image, denoised.pixels[0, ..., 0]))
+        print_row(f"σ = {sigma}", f"{len(errors)} of {len(clean)}", np.mean(np.abs(errors)), np.mean(errors))
+
+
+if __name__ == "__main__":
+    parts = {
+        part.__name__: part
+        for part in (real_pairs, white_noise, clean_pictures, photon_counts, estimated_psnr)
+    }
+    arguments = parser(__doc__)
+    arguments.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    options = arguments.parse_args()
+    for name in options.only:
+        parts[name](options.data)

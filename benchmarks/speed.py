@@ -1,0 +1,244 @@
+"""Time against the peers, taking turns on the same input with the same threads. Figures are medians."""
+
+import os
+
+# SPAMS's own OpenBLAS picks a slow kernel on some processors, and is fastest with BLAS on one thread.
+os.environ.setdefault("OPENBLAS_CORETYPE", "Haswell")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import sys
+from functools import partial
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from time import perf_counter
+
+import imageio.v3 as iio
+import numpy as np
+from common import (
+    PKSVD,
+    noisy_set,
+    parser,
+    print_header,
+    print_row,
+    psnr,
+    read_set,
+    run,
+    side_by_side,
+    started,
+)
+from numpy.lib.stride_tricks import sliding_window_view
+from peers import DENOISERS, Avx2Bm3d, ours, peak_memory
+from skimage import data as pictures
+from threadpoolctl import threadpool_info
+
+from pksvd_cli import Dictionary, estimate_noise, learn_dictionary, sparse_code
+from pksvd_cli.noise.synthetic import add_noise
+from pksvd_cli.threads import available_cores
+
+SIGMA, BOATS = 25, 9
+# (its σ, step, range): from its fastest settings to its best.
+AVX2_SETTINGS = [(35, 8, 9), (35, 4, 9), (35, 3, 12), (35, 3, 16), (35, 1, 20)]
+BM3D_SCRIPT = """import sys, bm3d, numpy as np
+from PIL import Image
+result = bm3d.bm3d(np.asarray(Image.open(sys.argv[1]), float), 25)
+Image.fromarray(result.round().clip(0, 255).astype(np.uint8)).save(sys.argv[2])"""
+
+
+def denoisers(options):
+    grey = read_set(options.data / "set12")[BOATS]
+    for clean, names in ((grey, DENOISERS), (pictures.astronaut(), ("fast", "balanced", "best", "bm3d"))):
+        noisy, colour = add_noise(clean.astype(np.float32), SIGMA), clean.ndim == 3
+        calls = {name: partial(DENOISERS[name], noisy, SIGMA) for name in names}
+        side_by_side({name: call for name, call in calls.items() if name != "bm3d"}, 1)
+        seconds, results = side_by_side(calls, 3)
+        print_header(
+            f"512×512 {'colour' if colour else 'grey'}, all cores", "dB", "Seconds", "× bm3d", "Peak MiB"
+        )
+        for name in names:
+            ratio, memory = seconds["bm3d"] / seconds[name], peak_memory(name, colour)
+            print_row(name, psnr(clean, results[name]), f"{seconds[name]:.3f}", f"{ratio:.1f}", round(memory))
+
+
+def one_core(options):
+    """The Set12 mean, and the time for a 512×512 image."""
+    clean = read_set(options.data / "set12")
+    peer, pairs = Avx2Bm3d(options.avx2_python), list(zip(clean, noisy_set(clean, SIGMA), strict=True))
+
+    def own(preset, noisy):
+        start = perf_counter()
+        return ours(preset, 1)(noisy, SIGMA), perf_counter() - start
+
+    calls = {preset: partial(own, preset) for preset in ("fast", "balanced", "best", "paper")}
+    for sigma, step, reach in AVX2_SETTINGS:
+        calls[f"AVX2 BM3D, step {step}, range {reach}"] = partial(
+            peer, its_sigma=sigma, step=step, reach=reach
+        )
+    scores, seconds = {name: [] for name in calls}, {name: [] for name in calls}
+    for image, noisy in pairs * 2:
+        for name, call in calls.items():
+            result, taken = call(noisy)
+            scores[name].append(psnr(image, result))
+            seconds[name] += [taken] * (len(image) == 512)
+    points = {name: (median(seconds[name]), np.mean(scores[name])) for name in calls}
+    fastest = min(
+        time for name, (time, score) in points.items() if "AVX2" in name and round(score, 2) >= 29.75
+    )
+    print_header("Set12, one core", "dB", "Seconds", "× the peer at 29.75 dB")
+    for name, (time, score) in points.items():
+        print_row(name, score, f"{time:.3f}", fastest / time)
+    if options.plot:
+        from plot import plot_quality_against_time
+
+        plot_quality_against_time(points, pairs, options.plot)
+
+
+def _patches(options):
+    image = read_set(options.data / "set12")[BOATS] / 255
+    patches = sliding_window_view(image, (8, 8)).reshape(-1, 64)
+    return np.random.default_rng(0).permutation(patches - patches.mean(axis=1, keepdims=True))
+
+
+def _rmse(signals, codes, atoms):
+    return float(np.sqrt(np.mean((signals - codes @ atoms) ** 2)))
+
+
+def coding(options):
+    import spams
+
+    patches = _patches(options)
+    dictionary = learn_dictionary(patches[:40_000], method="ksvd", sparsity=5)
+    columns = np.asfortranarray(dictionary.atoms.T)
+    print_header("255,025 patches, 256 atoms", "Threads", "Seconds", "SPAMS", "×", "RMSE against SPAMS")
+    for sparsity in (3, 10):
+        for threads in sorted({1, available_cores()}):
+            calls = {
+                "ours": partial(sparse_code, patches, dictionary, sparsity=sparsity, threads=threads),
+                "spams": partial(spams.omp, patches.T, columns, L=sparsity, numThreads=threads),
+            }
+            seconds, codes = side_by_side(calls, 7)
+            errors = [_rmse(patches, each, dictionary.atoms) for each in (codes["ours"], codes["spams"].T)]
+            times = (f"{seconds[name]:.3f}" for name in calls)
+            ratio = seconds["spams"] / seconds["ours"]
+            print_row(f"{sparsity} atoms each", threads, *times, ratio, f"{errors[0] / errors[1] - 1:+.2%}")
+
+
+def learning(options):
+    """The peers make 10 passes at 5 atoms a patch. K-SVD gets the fewest iterations that match each one's error."""
+    import dictlearn
+    import spams
+
+    patches, threads = _patches(options), available_cores()
+    train, test = patches[:40_000], patches[40_000:80_000]
+
+    def error(atoms):
+        return _rmse(test, sparse_code(test, Dictionary(atoms), sparsity=5), Dictionary(atoms).atoms)
+
+    def ksvd(iterations):
+        return learn_dictionary(train, method="ksvd", sparsity=5, iterations=iterations).atoms
+
+    online = {"K": 256, "mode": 3, "lambda1": 5, "batchsize": 512, "iter": 10 * len(train) // 512}
+    peers = {
+        "SPAMS trainDL": lambda: spams.trainDL(train.T, numThreads=threads, verbose=False, **online).T,
+        "dictlearn": lambda: (
+            dictlearn.DictionaryLearning(256, n_nonzero_coefs=5, max_iter=10, random_state=0)
+            .fit(train)
+            .components_
+        ),
+    }
+    print_header(
+        "40,000 patches, 256 atoms", "Test RMSE", "Seconds", "Our iterations", "RMSE", "Seconds", "×"
+    )
+    for name, peer in peers.items():
+        target = error(peer())
+        iterations = next((count for count in range(1, 60) if error(ksvd(count)) <= target), 60)
+        seconds, atoms = side_by_side(
+            {"peer": peer, "ours": partial(ksvd, iterations)}, 3 if "SPAMS" in name else 1
+        )
+        own = iterations, f"{error(atoms['ours']):.5f}", seconds["ours"]
+        print_row(name, f"{target:.5f}", seconds["peer"], *own, seconds["peer"] / seconds["ours"])
+
+
+def commands(options):
+    with TemporaryDirectory() as folder:
+        noisy, out = f"{folder}/noisy.png", f"{folder}/out.png"
+        iio.imwrite(noisy, add_noise(read_set(options.data / "set12")[BOATS].astype(np.uint8), SIGMA))
+        denoise = [*PKSVD, "denoise", noisy, "-o", out, "--overwrite", "--sigma", "25"]
+        click = [sys.executable, "-c", "import click"]
+        print_header("Command", "Seconds", "Peer", "Seconds", "Peer ÷ ours")
+        for name, own, peer_name, peer, repeats in (
+            (
+                "denoise, 512×512",
+                denoise,
+                "a bm3d script",
+                [sys.executable, "-c", BM3D_SCRIPT, noisy, out],
+                3,
+            ),
+            ("--help", [*PKSVD, "--help"], "import click", click, 21),
+            ("a usage error", [*PKSVD, "denoise", noisy, "--sigma", "-1"], "import click", click, 21),
+        ):
+            started(own).wait()
+            calls = {
+                "ours": lambda own=own: started(own).wait(),
+                "peer": lambda peer=peer: started(peer).wait(),
+            }
+            seconds, _ = side_by_side(calls, repeats)
+            print_row(
+                name,
+                f"{seconds['ours']:.3f}",
+                peer_name,
+                f"{seconds['peer']:.3f}",
+                seconds["peer"] / seconds["ours"],
+            )
+        first = ["env", f"NUMBA_CACHE_DIR={folder}/cache", *denoise[:-2]]
+        print_row(
+            "first run, compiling", side_by_side({0: lambda: started(first).wait()}, 1)[0][0], "", "", ""
+        )
+
+
+def threads(options):
+    grey, colour = read_set(options.data / "set12")[BOATS], pictures.astronaut()
+    print_header("Two threads against one", "×")
+    for name, clean, preset in (
+        ("grey", grey, "fast"),
+        ("grey", grey, "balanced"),
+        ("grey", grey, "best"),
+        ("grey", grey, "paper"),
+        ("colour", colour, "balanced"),
+        ("grey 2048×2048", np.tile(grey, (4, 4)), "balanced"),
+    ):
+        noisy = add_noise(clean.astype(np.float32), SIGMA)
+        calls = {count: partial(ours(preset, count), noisy, SIGMA) for count in (1, 2)}
+        seconds, _ = side_by_side(calls, 3 if preset == "best" or len(clean) > 512 else 11)
+        print_row(f"{preset}, {name}", seconds[1] / seconds[2])
+
+
+def blind(options):
+    print_header("balanced, 512×512", "Estimate ÷ blind run", "Blind ÷ with σ")
+    for path in ("cc15/d800_iso3200_1_real.png", "microscopy/noisy/confocal_fish_3.png"):
+        noisy = iio.imread(options.data / path)
+        estimate = partial(estimate_noise, noisy, channel_axis=-1 if noisy.ndim == 3 else None)
+        seconds, _ = side_by_side(
+            {"estimate": estimate, "blind": partial(run, noisy), "σ": partial(run, noisy, 15)}, 11
+        )
+        print_row(Path(path).stem, seconds["estimate"] / seconds["blind"], seconds["blind"] / seconds["σ"])
+
+
+if __name__ == "__main__":
+    parts = {
+        part.__name__: part for part in (denoisers, one_core, coding, learning, commands, threads, blind)
+    }
+    arguments = parser(__doc__)
+    arguments.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    arguments.add_argument("--avx2-python", help="a Python that has vapoursynth-bm3dcpu; one_core needs it")
+    arguments.add_argument("--plot", type=Path, help="where one_core draws PSNR against time")
+    chosen = arguments.parse_args()
+    if "one_core" in chosen.only and not chosen.avx2_python:
+        arguments.error("one_core needs --avx2-python")
+    for part in chosen.only:
+        parts[part](chosen)
+    print(
+        "\nBLAS:",
+        *sorted({f"{pool['prefix']} {pool.get('architecture', '')}" for pool in threadpool_info()}),
+        sep="\n- ",
+    )
