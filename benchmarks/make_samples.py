@@ -13,9 +13,7 @@ FOLDER = Path(__file__).parent.parent / "sample_images"
 
 def shot_noise(clean, gain=6.0, read_noise=1.5, offset=10.0):
     rng = np.random.default_rng(0)
-    noisy = (
-        offset + gain * rng.poisson((clean - offset) / gain) + read_noise * rng.standard_normal(clean.shape)
-    )
+    noisy = offset + gain * rng.poisson((clean - offset) / gain) + read_noise * rng.standard_normal(clean.shape)
     return noisy.round().clip(0, 255).astype(np.uint8)
 
 

@@ -51,10 +51,7 @@ def table_1(trials):
     for method, printed in TABLE_1.items():
         means = [np.mean([recovery(method, snr, seed) for seed in range(trials)]) for snr in SNRS]
         print_row(method, *(f"{ours:.1f} ({theirs})" for ours, theirs in zip(means, printed, strict=True)))
-    means = [
-        np.mean([recovery("ksvd", snr, seed, duplicate_cosine=0.85) for seed in range(trials)])
-        for snr in SNRS
-    ]
+    means = [np.mean([recovery("ksvd", snr, seed, duplicate_cosine=0.85) for seed in range(trials)]) for snr in SNRS]
     print_row("ksvd, with pksvd's limit on duplicates", *(f"{ours:.1f}" for ours in means))
 
 
@@ -65,9 +62,7 @@ def table_2(data):
         gaps = []
         for sigma, printed in table.items():
             noisy = noisy_set(clean, sigma)
-            ours = [
-                psnr(clean[i], run(noisy[i], sigma, preset="paper", method=method)) for i in IMAGES.values()
-            ]
+            ours = [psnr(clean[i], run(noisy[i], sigma, preset="paper", method=method)) for i in IMAGES.values()]
             gaps.append(np.mean(ours) - np.mean(printed))
             cells = (f"{value:.2f} ({theirs:.2f})" for value, theirs in zip(ours, printed, strict=True))
             print_row(f"σ = {sigma}", *cells, f"{gaps[-1]:+.2f}")

@@ -17,9 +17,7 @@ def other_peers(pairs):
     profile.num_threads = 1
     calls = {name: call for name, call in DENOISERS.items() if "NL-means" in name}
     for name, call in (calls | {"bm3d": partial(bm3d.bm3d, profile=profile)}).items():
-        seconds, results = side_by_side(
-            {i: partial(call, noisy, 25) for i, (_, noisy) in enumerate(pairs)}, 1
-        )
+        seconds, results = side_by_side({i: partial(call, noisy, 25) for i, (_, noisy) in enumerate(pairs)}, 1)
         score = np.mean([psnr(clean, results[index]) for index, (clean, _) in enumerate(pairs)])
         yield name, (np.median([seconds[index] for index in seconds if len(results[index]) == 512]), score)
 

@@ -45,15 +45,10 @@ def compare(data, name, every, cache):
     table = {}
     for sigma in sigmas:
         noisy = noisy_set(clean, sigma)
-        peer = [
-            peer_scores(clean[i], noisy[i], sigma, cache and cache / f"{name}-{sigma}-{i}.json")
-            for i in compared
-        ]
+        peer = [peer_scores(clean[i], noisy[i], sigma, cache and cache / f"{name}-{sigma}-{i}.json") for i in compared]
         table.setdefault(f"`bm3d`, {len(compared)} images", []).append(cell(peer))
         for preset in presets:
-            ours = np.array(
-                [scores(x, run(y, sigma, preset=preset)) for x, y in zip(clean, noisy, strict=True)]
-            )
+            ours = np.array([scores(x, run(y, sigma, preset=preset)) for x, y in zip(clean, noisy, strict=True)])
             for images in dict.fromkeys([compared, range(len(clean))]):
                 table.setdefault(f"`{preset}`, {len(images)} images", []).append(cell(ours[list(images)]))
     print_header(f"{name}, dB / SSIM", *(f"σ = {sigma}" for sigma in sigmas))
@@ -64,9 +59,7 @@ def compare(data, name, every, cache):
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--sets", nargs="+", choices=RUNS, default=list(RUNS))
-    arguments.add_argument(
-        "--every", type=int, default=1, help="run bm3d on every n-th image of the large sets"
-    )
+    arguments.add_argument("--every", type=int, default=1, help="run bm3d on every n-th image of the large sets")
     arguments.add_argument("--cache", type=Path, help="a folder for bm3d's scores")
     options = arguments.parse_args()
     if options.cache:

@@ -60,9 +60,7 @@ def clean_pictures(data):
 
 def photon_counts(data):
     """Regions are the quarters of the scene's range of brightness, and each square of 64 pixels."""
-    print_header(
-        "Photons", "Gain", "Intercept", "Worst shift of a brightness class", "Of a square", "dB gained"
-    )
+    print_header("Photons", "Gain", "Intercept", "Worst shift of a brightness class", "Of a square", "dB gained")
     for index, (least, most, gain, read_noise) in zip(
         (0, 1, 7, 9), ((2, 8, 20, 10), (2, 30, 4, 3), (2, 200, 2, 4), (10, 1000, 0.5, 2)), strict=True
     ):
@@ -75,9 +73,7 @@ def photon_counts(data):
         classes = np.digitize(photons, np.linspace(least, most, 5)[1:-1])
         squares = np.add.outer(np.arange(512) // 64 * 8, np.arange(512) // 64)
         shifts = (
-            np.abs(
-                np.bincount(labels.ravel(), after.ravel()) / np.bincount(labels.ravel(), before.ravel()) - 1
-            )
+            np.abs(np.bincount(labels.ravel(), after.ravel()) / np.bincount(labels.ravel(), before.ravel()) - 1)
             for labels in (classes, squares)
         )
         print_row(
@@ -103,10 +99,7 @@ def estimated_psnr(data):
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part
-        for part in (real_pairs, white_noise, clean_pictures, photon_counts, estimated_psnr)
-    }
+    parts = {part.__name__: part for part in (real_pairs, white_noise, clean_pictures, photon_counts, estimated_psnr)}
     arguments = parser(__doc__)
     arguments.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     options = arguments.parse_args()

@@ -17,9 +17,9 @@ from pksvd_cli.noise.synthetic import add_noise
 
 def photo(height, width, sigma=15):
     return add_noise(
-        np.pad(
-            pictures.astronaut(), ((0, max(0, height - 512)), (0, max(0, width - 512)), (0, 0)), "symmetric"
-        )[:height, :width],
+        np.pad(pictures.astronaut(), ((0, max(0, height - 512)), (0, max(0, width - 512)), (0, 0)), "symmetric")[
+            :height, :width
+        ],
         sigma,
     )
 
@@ -54,9 +54,7 @@ def thumbnails(folder):
         iio.imwrite(path, add_noise(pictures.astronaut()[index : index + 64, 2 * index : 2 * index + 64], 15))
 
     def denoise(*inputs):
-        return started(
-            [*PKSVD, "denoise", *inputs, "--sigma", "15", "-o", f"{folder}/out/", "--overwrite"]
-        ).wait()
+        return started([*PKSVD, "denoise", *inputs, "--sigma", "15", "-o", f"{folder}/out/", "--overwrite"]).wait()
 
     seconds, _ = timed({"one": lambda: denoise(*paths), "loop": lambda: [denoise(path) for path in paths]}, 1)
     print_header("200 images of 64×64", "One call", "A shell loop", "×")
@@ -74,10 +72,7 @@ def options(folder):
             row(f"`denoise --sigma {sigma} {words}`", 1.05, *command, *words.split())
     for label, *words in (
         ("denoise", noisy, "--overwrite"),
-        *(
-            (f"denoise --report r.{kind}", *command[1:], "--report", folder / f"r.{kind}")
-            for kind in ("json", "html")
-        ),
+        *((f"denoise --report r.{kind}", *command[1:], "--report", folder / f"r.{kind}") for kind in ("json", "html")),
         ("estimate", noisy),
         ("compare", clean, noisy),
         ("add-noise", clean, "-o", folder / "added.png", "--sigma", 25),

@@ -8,12 +8,8 @@ from scipy import ndimage
 
 # Linear demosaicing of Malvar, He and Cutler (2004), in eighths.
 _GREEN = np.array([[0, 0, -1, 0, 0], [0, 0, 2, 0, 0], [-1, 2, 4, 2, -1], [0, 0, 2, 0, 0], [0, 0, -1, 0, 0]])
-_BESIDE = (
-    np.array([[0, 0, 1, 0, 0], [0, -2, 0, -2, 0], [-2, 8, 10, 8, -2], [0, -2, 0, -2, 0], [0, 0, 1, 0, 0]]) / 2
-)
-_ACROSS = (
-    np.array([[0, 0, -3, 0, 0], [0, 4, 0, 4, 0], [-3, 0, 12, 0, -3], [0, 4, 0, 4, 0], [0, 0, -3, 0, 0]]) / 2
-)
+_BESIDE = np.array([[0, 0, 1, 0, 0], [0, -2, 0, -2, 0], [-2, 8, 10, 8, -2], [0, -2, 0, -2, 0], [0, 0, 1, 0, 0]]) / 2
+_ACROSS = np.array([[0, 0, -3, 0, 0], [0, 4, 0, 4, 0], [-3, 0, 12, 0, -3], [0, 4, 0, 4, 0], [0, 0, -3, 0, 0]]) / 2
 _LUMA = np.array([0.299, 0.587, 0.114])
 
 
@@ -90,16 +86,15 @@ def microscope_pair(image, seed, size=384):
     rng = np.random.default_rng(seed)
     scene = _enlarged(image, rng.uniform(max(1, size / min(image.shape[:2])), 3.5), size, rng)
     scene = ndimage.gaussian_filter((scene - np.quantile(scene, rng.uniform(0, 0.7))).clip(0), 1.0)
-    scene = (scene / scene.max()) ** rng.uniform(1, 2) + rng.uniform(0, 0.02)
+    scene = (scene / scene.max()) ** rng.uniform(1, 2.5) + rng.choice([0, 0.02]) * rng.random()
     photons = np.exp(rng.uniform(np.log(10), np.log(300)))
     gain, offset, read_noise = rng.uniform(100, 200) / photons, rng.uniform(3, 12), rng.uniform(0.3, 2)
     counts = rng.poisson(scene * photons)
     # A photomultiplier's pulses vary in height.
     signal = counts + rng.choice([0, 0.5]) * np.sqrt(counts) * rng.standard_normal(counts.shape)
-    smear = rng.choice([0, 0, 0.1, 0.2])
+    smear = rng.choice([0, 0.08, 0.15, 0.25])
     noisy, clean = (
-        offset + gain * ndimage.convolve1d(values, [smear, 1 - smear, 0])
-        for values in (signal, scene * photons)
+        offset + gain * ndimage.convolve1d(values, [smear, 1 - smear, 0]) for values in (signal, scene * photons)
     )
     noisy += read_noise * rng.standard_normal(counts.shape)
     return noisy.round().clip(0, 255).astype(np.uint8), clean
@@ -123,3 +118,13 @@ def page(seed, size=256):
     saved = io.BytesIO()
     picture.save(saved, "JPEG" if seed % 2 == 0 else "PNG", quality=int(rng.integers(75, 96)))
     return np.asarray(Image.open(saved))
+
+
+def scan_pair(image, seed):
+    """Grain that is blurred by the optics, sometimes along the rows only, over a little white noise."""
+    rng = np.random.default_rng(seed)
+    clean = ndimage.gaussian_filter(image, rng.uniform(0, 1))
+    blur = rng.uniform(0.45, 1) * np.array([rng.choice([0, 1, 1]), 1])
+    grain = ndimage.gaussian_filter(rng.standard_normal(image.shape), blur)
+    noise = grain / grain.std() + rng.uniform(0, 0.4) * rng.standard_normal(image.shape)
+    return (clean + rng.uniform(5, 18) * noise).round().clip(0, 255).astype(np.uint8), clean

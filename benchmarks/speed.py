@@ -52,9 +52,7 @@ def denoisers(options):
         calls = {name: partial(DENOISERS[name], noisy, SIGMA) for name in names}
         side_by_side({name: call for name, call in calls.items() if name != "bm3d"}, 1)
         seconds, results = side_by_side(calls, 3)
-        print_header(
-            f"512×512 {'colour' if colour else 'grey'}, all cores", "dB", "Seconds", "× bm3d", "Peak MiB"
-        )
+        print_header(f"512×512 {'colour' if colour else 'grey'}, all cores", "dB", "Seconds", "× bm3d", "Peak MiB")
         for name in names:
             ratio, memory = seconds["bm3d"] / seconds[name], peak_memory(name, colour)
             print_row(name, psnr(clean, results[name]), f"{seconds[name]:.3f}", f"{ratio:.1f}", round(memory))
@@ -71,9 +69,7 @@ def one_core(options):
 
     calls = {preset: partial(own, preset) for preset in ("fast", "balanced", "best", "paper")}
     for sigma, step, reach in AVX2_SETTINGS:
-        calls[f"AVX2 BM3D, step {step}, range {reach}"] = partial(
-            peer, its_sigma=sigma, step=step, reach=reach
-        )
+        calls[f"AVX2 BM3D, step {step}, range {reach}"] = partial(peer, its_sigma=sigma, step=step, reach=reach)
     scores, seconds = {name: [] for name in calls}, {name: [] for name in calls}
     for image, noisy in pairs * 2:
         for name, call in calls.items():
@@ -81,9 +77,7 @@ def one_core(options):
             scores[name].append(psnr(image, result))
             seconds[name] += [taken] * (len(image) == 512)
     points = {name: (median(seconds[name]), np.mean(scores[name])) for name in calls}
-    fastest = min(
-        time for name, (time, score) in points.items() if "AVX2" in name and round(score, 2) >= 29.75
-    )
+    fastest = min(time for name, (time, score) in points.items() if "AVX2" in name and round(score, 2) >= 29.75)
     print_header("Set12, one core", "dB", "Seconds", "× the peer at 29.75 dB")
     for name, (time, score) in points.items():
         print_row(name, score, f"{time:.3f}", fastest / time)
@@ -141,20 +135,14 @@ def learning(options):
     peers = {
         "SPAMS trainDL": lambda: spams.trainDL(train.T, numThreads=threads, verbose=False, **online).T,
         "dictlearn": lambda: (
-            dictlearn.DictionaryLearning(256, n_nonzero_coefs=5, max_iter=10, random_state=0)
-            .fit(train)
-            .components_
+            dictlearn.DictionaryLearning(256, n_nonzero_coefs=5, max_iter=10, random_state=0).fit(train).components_
         ),
     }
-    print_header(
-        "40,000 patches, 256 atoms", "Test RMSE", "Seconds", "Our iterations", "RMSE", "Seconds", "×"
-    )
+    print_header("40,000 patches, 256 atoms", "Test RMSE", "Seconds", "Our iterations", "RMSE", "Seconds", "×")
     for name, peer in peers.items():
         target = error(peer())
         iterations = next((count for count in range(1, 60) if error(ksvd(count)) <= target), 60)
-        seconds, atoms = side_by_side(
-            {"peer": peer, "ours": partial(ksvd, iterations)}, 3 if "SPAMS" in name else 1
-        )
+        seconds, atoms = side_by_side({"peer": peer, "ours": partial(ksvd, iterations)}, 3 if "SPAMS" in name else 1)
         own = iterations, f"{error(atoms['ours']):.5f}", seconds["ours"]
         print_row(name, f"{target:.5f}", seconds["peer"], *own, seconds["peer"] / seconds["ours"])
 
@@ -191,9 +179,7 @@ def commands(options):
                 seconds["peer"] / seconds["ours"],
             )
         first = ["env", f"NUMBA_CACHE_DIR={folder}/cache", *denoise[:-2]]
-        print_row(
-            "first run, compiling", side_by_side({0: lambda: started(first).wait()}, 1)[0][0], "", "", ""
-        )
+        print_row("first run, compiling", side_by_side({0: lambda: started(first).wait()}, 1)[0][0], "", "", "")
 
 
 def threads(options):
@@ -225,9 +211,7 @@ def blind(options):
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part for part in (denoisers, one_core, coding, learning, commands, threads, blind)
-    }
+    parts = {part.__name__: part for part in (denoisers, one_core, coding, learning, commands, threads, blind)}
     arguments = parser(__doc__)
     arguments.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     arguments.add_argument("--avx2-python", help="a Python that has vapoursynth-bm3dcpu; one_core needs it")

@@ -16,9 +16,7 @@ PAPER_LEADS = {None: 14, 30: 13, 20: 13, 10: 24}
 
 
 def synthetic(arguments):
-    print_header(
-        "SNR", "recovered, %", "paper", "K-SVD, %", "lead", "paper's lead", "runs by size", "exactly 50, %"
-    )
+    print_header("SNR", "recovered, %", "paper", "K-SVD, %", "lead", "paper's lead", "runs by size", "exactly 50, %")
     exact = []
     for level, (snr, paper_lead) in enumerate(PAPER_LEADS.items()):
         sizes, ours, theirs = Counter(), [], []
@@ -59,9 +57,7 @@ class Experiment:
         self.coding = {"sparsity": sparsity, "threads": threads}
 
     def subksvd(self, target):
-        return learn_dictionary(
-            self.training, method="subksvd", target_rmse=target, fixed_dc=True, **self.coding
-        )
+        return learn_dictionary(self.training, method="subksvd", target_rmse=target, fixed_dc=True, **self.coding)
 
     def ksvd(self, size):
         return learn_dictionary(

@@ -1,8 +1,8 @@
 """Fit the constants of a preset's passes on train400 and train_colour, and print its rows for presets.py.
 
 The loss is the mean log squared error over crops at several σ. It is a least-squares problem, so each round is
-one damped Gauss-Newton step, with central differences for the Jacobian. Grey crops fit the main constants, and
-`--colour` fits the two that only further channels use.
+one damped Gauss-Newton step, with central differences for the Jacobian. Grey crops fit the main constants, colour
+crops the two that only further channels use, and simulated camera noise the rows for cameras.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -11,11 +11,13 @@ from dataclasses import replace
 import numpy as np
 from common import parser, read_set, run
 from scipy import ndimage
+from simulated_noise import camera_pair
 
 from pksvd_cli.denoising.presets import PRESETS, heaviness
 from pksvd_cli.denoising.refine import refine
 from pksvd_cli.denoising.sampling import sample_patches
 from pksvd_cli.denoising.space import WorkingSpace
+from pksvd_cli.noise.estimate import measure_noise
 from pksvd_cli.noise.model import ChannelNoise, NoiseModel
 from pksvd_cli.noise.synthetic import add_noise
 from pksvd_cli.sparse.arrays import padded
@@ -29,7 +31,7 @@ PER_PASS = {
     "data": (0.05, -0.2, 1.2),
     "log_threshold": (0.15, -7, 1),
     "residual_power": (0.3, -3, 2),
-    "contrast_power": (0.07, -0.5, 1),
+    "contrast_power": (0.07, -0.5, 1.5),
     "linear": (0.2, -3, 4),
     "stride": (0.05, 0.3, 1.6),
 }
@@ -39,7 +41,8 @@ SHARED = {
     "edge": (0.1, 0.2, 1),
     "locality": (0.07, 0.08, 1),
 }
-COLOUR = {"log_chroma": (0.15, -3, 3), "borrow": (0.004, 0.004, 0.3)}
+COLOUR = {"log_chroma": (0.15, -3, 3), "borrow": (0.01, 0.004, 0.4)}
+FITTED = {"grey": PER_PASS, "colour": COLOUR, "camera": PER_PASS | COLOUR}
 SIGMAS = (15, 25, 50, 5, 25, 12, 80)
 # Measured noise is never exact, so the constants must tolerate a σ that is a little off.
 MISJUDGED = (1, 1, 1.08, 1, 0.94)
@@ -47,17 +50,17 @@ POOL = ThreadPoolExecutor(available_cores())
 
 
 class Case:
-    """A noisy crop in its working space, with the dictionary's estimate of it."""
+    """A crop of a noisy image in its working space, with the dictionary's estimate of it."""
 
-    def __init__(self, clean, index):
-        sigma = SIGMAS[index % len(SIGMAS)]
-        noisy, assumed = add_noise(clean, sigma, index), sigma * MISJUDGED[index % len(MISJUDGED)]
+    def __init__(self, noisy, clean, sigma=None, crop=np.s_[:]):
         stack = np.atleast_3d(noisy)[None]
-        noise = NoiseModel((ChannelNoise(assumed),) * stack.shape[3])
+        noise = NoiseModel((ChannelNoise(sigma),) * stack.shape[3]) if sigma else measure_noise(stack)
         self.space = WorkingSpace(noise, sample_patches(stack, None, 8, 4000, np.random.default_rng(0)))
-        self.width, self.heaviness = clean.shape[1], heaviness(self.space.signal_power)
-        first = run(noisy, assumed, preset="unrefined", threads=1)
-        self.clean, self.noisy, self.first = map(self.enter, (clean, noisy, first))
+        self.width, self.heaviness = clean[crop].shape[1], heaviness(self.space.signal_power)
+        self.is_processed = noise.is_processed
+        first = run(noisy.astype(np.float32), sigma, preset="unrefined", threads=1)
+        self.clean, self.noisy, self.first = (self.enter(image[crop]) for image in (clean, noisy, first))
+        self.variance = self.space.local_variance(self.noisy[0, :, : self.width], (0, 0))
 
     def enter(self, image):
         planes = zip(self.space.stabilisers, np.moveaxis(np.atleast_3d(image), -1, 0), strict=True)
@@ -71,11 +74,22 @@ class Case:
         estimates = list(known) or [self.first]
         for settings in passes[len(estimates) - 1 :]:
             estimates.append(padded(estimates[-1], *self.first.shape))
-            refine(self.noisy, estimates[-1], self.width, settings, self.space.guide_weights, Workers(1))
+            arguments = self.width, settings, self.space.guide_weights, Workers(1), (0, 0), self.variance
+            refine(self.noisy, estimates[-1], *arguments)
         return estimates
 
     def error(self, passes, known=()):
-        return (self.estimates(passes, known)[-1] - self.clean)[..., : self.width].ravel()
+        error = (self.estimates(passes, known)[-1] - self.clean)[..., : self.width]
+        return self.space.leave(error, Workers(1)).ravel()
+
+
+def white_case(clean, index):
+    sigma = SIGMAS[index % len(SIGMAS)]
+    return Case(add_noise(clean, sigma, index), clean, sigma * MISJUDGED[index % len(MISJUDGED)])
+
+
+def camera_case(photo, seed):
+    return Case(*camera_pair(photo, 100 + seed, 288), crop=np.s_[72:216, 72:216])
 
 
 def crops(data, count, colour):
@@ -86,11 +100,7 @@ def crops(data, count, colour):
         if index % 3 == 0 and not colour:
             yield grey[rng.integers(len(grey))]
             continue
-        photo = (
-            photos[index * 5 % len(photos)]
-            if colour
-            else photos[index // 3 * 2 % 12 + index % 3 - 1].mean(axis=2)
-        )
+        photo = photos[index * 5 % len(photos)] if colour else photos[index // 3 * 2 % 12 + index % 3 - 1].mean(axis=2)
         zoom = (1, 1, 1.5)[index % 3]
         top, left = rng.integers(0, 300, 2)
         crop = photo[top : top + round(192 / zoom), left : left + round(192 / zoom)]
@@ -133,10 +143,10 @@ def stepped(preset, variables, step):
     return replace(preset, light=light, heavy=heavy)
 
 
-def tune(cases, preset, colour, rounds):
+def tune(cases, preset, kind, rounds):
     each = range(len(preset.light))
-    variables = [((index,), *item) for index in each for item in (COLOUR if colour else PER_PASS).items()]
-    variables += [] if colour else [(each, *item) for item in SHARED.items()]
+    variables = [((index,), *item) for index in each for item in FITTED[kind].items()]
+    variables += [] if kind == "colour" else [(each, *item) for item in SHARED.items()]
     best = gain(cases, preset)
     for _ in range(rounds):
         parts = POOL.map(linearise, cases, [preset] * len(cases), [variables] * len(cases))
@@ -156,26 +166,29 @@ def tune(cases, preset, colour, rounds):
     return preset
 
 
-def prepare(data, preset, count, colour):
-    PRESETS["unrefined"] = replace(preset, light=(), heavy=())
-    return list(POOL.map(Case, crops(data, count, colour), range(count)))
-
-
-def print_rows(preset):
-    for passes in (preset.light, preset.heavy):
-        print(*(f"    Pass{tuple(settings)}," for settings in passes), sep="\n", end="\n\n", flush=True)
+def fitted_tables(data, preset, kind, count, rounds):
+    PRESETS["unrefined"] = replace(preset, light=(), heavy=(), camera=())
+    if kind != "camera":
+        cases = list(POOL.map(white_case, crops(data, count, kind == "colour"), range(count)))
+        preset = tune(cases, preset, kind, rounds)
+        return preset.light, preset.heavy
+    photos = read_set(data / "train_colour")
+    cases = POOL.map(camera_case, [photos[seed % len(photos)] for seed in range(count)], range(count))
+    cases = [case for case in cases if case.is_processed]
+    for case in cases:
+        case.heaviness = 0.5  # One table, so no slopes.
+    return [tune(cases, replace(preset, light=preset.camera, heavy=preset.camera), kind, rounds).light]
 
 
 def main():
     arguments = parser(__doc__)
     arguments.add_argument("preset", choices=[name for name, preset in PRESETS.items() if preset.light])
-    arguments.add_argument("--colour", action="store_true")
+    arguments.add_argument("--noise", choices=FITTED, default="grey")
     arguments.add_argument("--crops", type=int, default=42)
-    arguments.add_argument("--rounds", type=int, default=5)
+    arguments.add_argument("--rounds", type=int, default=4)
     options = arguments.parse_args()
-    preset = PRESETS[options.preset]
-    cases = prepare(options.data, preset, options.crops, options.colour)
-    print_rows(tune(cases, preset, options.colour, options.rounds))
+    for passes in fitted_tables(options.data, PRESETS[options.preset], options.noise, options.crops, options.rounds):
+        print(*(f"    Pass{tuple(settings)}," for settings in passes), sep="\n", end="\n\n")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 
 import numpy as np
 from common import parser, psnr, read_set, run
-from simulated_noise import camera_pair, microscope_pair, page
+from simulated_noise import camera_pair, microscope_pair, page, scan_pair
 
 from pksvd_cli.noise import estimate
 from pksvd_cli.noise.synthetic import add_noise
@@ -19,6 +19,7 @@ POOL = ThreadPoolExecutor(available_cores())
 WEIGHTS = {
     "camera": 2,
     "grey camera": 0.4,
+    "scan": 0.5,
     "microscope": 1,
     "white": 1.5,
     "clean": 1,
@@ -37,13 +38,12 @@ def simulated_sets(data):
     return {
         "camera": cameras[:24],
         "grey camera": [(noisy[..., 1], clean[..., 1]) for noisy, clean in cameras[20:]],
-        "microscope": [microscope_pair(image, seed, 256) for seed, image in enumerate(greys + textures[:4])],
+        "scan": [scan_pair(image, seed) for seed, image in enumerate(plain[-14:])],
+        "microscope": [microscope_pair(image, seed, 256) for seed, image in enumerate(greys + textures[:8])],
         "white": [(add_noise(image, (5, 5, 12)[seed % 3], seed), image) for seed, image in enumerate(plain)],
         "clean": [(image.astype(np.uint8), image) for image in textures[::10] + greys[1::3]],
-        "clean colour": [
-            (photo.astype(np.uint8), photo) for photo in (each[90:410, 90:410] for each in photos)
-        ],
-        "page": [(image, image) for image in map(page, range(8))],
+        "clean colour": [(photo.astype(np.uint8), photo) for photo in (each[90:410, 90:410] for each in photos)],
+        "page": [(image, image) for image in map(page, range(16))],
     }
 
 
@@ -71,13 +71,14 @@ def total(parts):
 def main():
     arguments = parser(__doc__)
     arguments.add_argument("--factors", type=float, nargs="+", default=[1.5, 1.25], help="one round for each")
+    arguments.add_argument("--only", nargs="+", default=list(asdict(estimate.TUNING)), help="the constants to fit")
     options = arguments.parse_args()
     sets, tuning = simulated_sets(options.data), estimate.TUNING
     best = scores(sets, tuning)
     for factor in options.factors:
-        for name in asdict(tuning):
-            # Constants that multiply the noise itself matter far more than the others.
-            step = factor ** (0.35 if name in ("margin", "grey_margin", "white_within") else 1)
+        for name in options.only:
+            # This ratio has its zero at 1.
+            step = factor ** (0.35 if name == "white_within" else 1)
             for scale in (step, 1 / step):
                 before = tuning
                 for _ in range(3):

@@ -78,9 +78,7 @@ def refine(noisy, estimate, settings, rows, columns, groups):
             threshold *= (1 + min(np.trace(gram) / pilot.size, 100)) ** settings.contrast_power
             b = np.linalg.inv(np.eye(size) + gram / threshold)
             quadratic = 1 - settings.linear - settings.cubic
-            mix = (
-                np.eye(size) - settings.linear * b - quadratic * b @ b - settings.cubic * b @ b @ b + 1 / size
-            )
+            mix = np.eye(size) - settings.linear * b - quadratic * b @ b - settings.cubic * b @ b @ b + 1 / size
             trust = (np.exp(settings.log_weight_floor) + np.sum(mix**2, axis=1)) ** -2
             for (r, c), patch, weight in zip(corners, mix @ data, trust, strict=True):
                 sums[channel, r : r + side, c : c + side] += weight * window * patch.reshape(side, side)

@@ -45,9 +45,7 @@ def test_colour_is_better_than_its_channels_one_by_one():
 
 @pytest.mark.parametrize("channels", [2, 5])
 def test_any_number_of_channels_on_any_axis(channels):
-    clean = np.stack([np.roll(CLEAN[:96, :128], 9 * shift, axis=1) for shift in range(channels)]).astype(
-        float
-    )
+    clean = np.stack([np.roll(CLEAN[:96, :128], 9 * shift, axis=1) for shift in range(channels)]).astype(float)
     noisy = with_noise(clean, 20)
     result = denoise(noisy, 20, channel_axis=0)
     assert psnr(clean, result) > 30
@@ -145,9 +143,7 @@ def test_nan_and_infinite_pixels_stay_and_do_not_spread(sigma):
     noisy[::17, ::13], noisy[100:140, :90], noisy[5, 5], noisy[9, 200] = np.nan, np.nan, np.inf, -np.inf
     result, known = denoise(noisy, sigma), np.isfinite(noisy)
     np.testing.assert_array_equal(result[~known], noisy[~known])
-    assert (
-        psnr(CLEAN[known][None], result[known][None]) > psnr(CLEAN[known][None], expected[known][None]) - 0.2
-    )
+    assert psnr(CLEAN[known][None], result[known][None]) > psnr(CLEAN[known][None], expected[known][None]) - 0.2
     assert np.isfinite(result[known]).all()
     assert np.isnan(denoise(np.full((20, 20), np.nan), sigma)).all()
 

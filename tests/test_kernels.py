@@ -54,9 +54,7 @@ def test_pursuit(seed, length, size, sparsity, kind):
     codes = sparse_code(signals, dictionary, sparsity=sparsity, sigma=sigma).toarray()
     penalties = None if popularity is None else -2 * sigma**2 * np.log(popularity)
     bound = length * (1.15 * sigma) ** 2 if kind == "bound" else 0
-    slow = [
-        naive.pomp(signal, dictionary.atoms.astype(float), sparsity, penalties, bound) for signal in signals
-    ]
+    slow = [naive.pomp(signal, dictionary.atoms.astype(float), sparsity, penalties, bound) for signal in signals]
     expected, margins = map(np.array, zip(*slow, strict=True))
     clear = margins > 1e-3
     assert clear.mean() > 0.7
@@ -68,9 +66,7 @@ def test_pursuit(seed, length, size, sparsity, kind):
 def test_atom_update(seed, length, size):
     rng = np.random.default_rng(seed)
     truth = Dictionary(rng.standard_normal((size, length))).atoms
-    signals = rng.normal(3, 1, (90, 1)) * truth[rng.integers(size, size=90)] + rng.normal(
-        0, 0.05, (90, length)
-    )
+    signals = rng.normal(3, 1, (90, 1)) * truth[rng.integers(size, size=90)] + rng.normal(0, 0.05, (90, length))
     start = Dictionary(truth + rng.normal(0, 0.05, truth.shape))
     trainer = Trainer(signals.astype(np.float32), Workers(1))
     codes = trainer.code(Pursuit(start.atoms, 2))
@@ -88,9 +84,7 @@ def test_patches(seed, side):
     image = on_canvas(rng.standard_normal((23, 30)))
     rows, columns = rng.integers(24 - side, size=9), rng.integers(31 - side, size=9)
     patches = take_patches(image, (rows * image.shape[1] + columns).astype(np.int32), side)
-    assert (
-        patches == [image[y : y + side, x : x + side].ravel() for y, x in zip(rows, columns, strict=True)]
-    ).all()
+    assert (patches == [image[y : y + side, x : x + side].ravel() for y, x in zip(rows, columns, strict=True)]).all()
 
 
 @settings(quick, max_examples=8)
@@ -117,19 +111,13 @@ def test_the_weighted_average_solves_eq_10(seed, side, height, width):
 
 
 @settings(quick, max_examples=10)
-@given(
-    seeds, st.integers(4, 10), st.sampled_from([16, 32, 48, 64]), st.sampled_from([16, 32]), st.integers(1, 3)
-)
+@given(seeds, st.integers(4, 10), st.sampled_from([16, 32, 48, 64]), st.sampled_from([16, 32]), st.integers(1, 3))
 def test_matching_and_filtering(seed, side, group, window, channels):
     rng = np.random.default_rng(seed)
     height, width = rng.integers(20, 34, 2).tolist()
     estimate = np.cumsum(rng.normal(0, 0.4, (channels, height, width)), axis=2)
     noisy = estimate + rng.standard_normal(estimate.shape)
-    one = (
-        PRESETS["balanced"]
-        .light[0]
-        ._replace(side=side, group=group, window=window, step=side, log_chroma=0.3)
-    )
+    one = PRESETS["balanced"].light[0]._replace(side=side, group=group, window=window, step=side, log_chroma=0.3)
     guide_weights = rng.random(channels)
     result, found = on_canvas(estimate), []
     filter_groups = refinement.groups.filter_groups
@@ -149,9 +137,7 @@ def test_matching_and_filtering(seed, side, group, window, channels):
         ranked, distances = naive.nearest_patches(guide, y, x, one)
         assert [y, x] in corners and len(set(map(tuple, corners))) == group
         # Distances are compared to 11 bits.
-        assert (
-            max(distances[ranked.index(tuple(corner))] for corner in corners) <= distances[group - 1] * 1.001
-        )
+        assert max(distances[ranked.index(tuple(corner))] for corner in corners) <= distances[group - 1] * 1.001
     expected = naive.refine(noisy, estimate, one, rows, columns, groups)
     np.testing.assert_allclose(result[..., :width], expected, atol=2e-3)
 

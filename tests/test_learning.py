@@ -55,9 +55,7 @@ def test_the_noise_level_is_annealed_as_in_fig_2():
 def test_replacements_are_the_crowded_directions_not_the_largest():
     rng = np.random.default_rng(0)
     axes = np.eye(20, dtype=np.float32)
-    residuals = np.vstack(
-        [50 * axes[:1], np.outer(rng.choice([-1, 1], 30), axes[1]), np.tile(axes[2], (9, 1))]
-    )
+    residuals = np.vstack([50 * axes[:1], np.outer(rng.choice([-1, 1], 30), axes[1]), np.tile(axes[2], (9, 1))])
     residuals = (residuals + rng.normal(0, 0.02, residuals.shape)).astype(np.float32)
     fresh = crowded_directions(residuals, row_norms(residuals), 3, 37)
     assert np.abs(fresh).argmax(axis=1).tolist() == [1, 2, 0]
@@ -99,9 +97,7 @@ def test_threads_and_scale_do_not_change_the_atoms(method):
     assert runs[0].atoms.tobytes() == runs[1].atoms.tobytes() == runs[2].atoms.tobytes()
 
 
-@pytest.mark.parametrize(
-    "signals", [np.zeros((30, 9)), np.ones((3, 9)), np.eye(9)[:1], np.eye(9, dtype=bool)]
-)
+@pytest.mark.parametrize("signals", [np.zeros((30, 9)), np.ones((3, 9)), np.eye(9)[:1], np.eye(9, dtype=bool)])
 @pytest.mark.parametrize("fixed_dc", [False, True])
 def test_few_or_flat_signals_and_a_huge_sparsity_give_a_usable_dictionary(signals, fixed_dc):
     learned = learn_dictionary(signals, atoms=20, sparsity=500, fixed_dc=fixed_dc)

@@ -49,7 +49,6 @@ class Amount:
             if low < high and self.value > max(-low, high):
                 hint = f" (on a 0–255 scale, write {self.value / 2.55:.3g}%)" if self.value < 255 else ""
                 raise UsageError(
-                    f"{option} {self} is more than the values vary, from {low:.3g} to {high:.3g}: "
-                    f"{units}{hint}"
+                    f"{option} {self} is more than the values vary, from {low:.3g} to {high:.3g}: {units}{hint}"
                 )
         return self.value

@@ -142,9 +142,7 @@ class DenoiseJob:
 
         for channel, target, sigma in zip(channels, result.channels(upright=True), sigmas, strict=True):
             options = replace(settings.options, sigma=sigma, threads=threads)
-            in_place = not (
-                settings.crop or (wants_estimate and sigma)
-            )  # The estimate needs the noisy pixels.
+            in_place = not (settings.crop or (wants_estimate and sigma))  # The estimate needs the noisy pixels.
             denoised = denoise_stack(
                 channel.values,
                 options,
@@ -184,9 +182,7 @@ class DenoiseJob:
         path = settings.reader.directory / target
         try:
             with writing(path):
-                return images.write(
-                    picture, path, overwrite=settings.overwrite, strip_metadata=settings.strip_metadata
-                )
+                return images.write(picture, path, overwrite=settings.overwrite, strip_metadata=settings.strip_metadata)
         except OutputError:
             # A cluster runs a job again if its worker died between writing the file and saying so.
             if path.is_file():

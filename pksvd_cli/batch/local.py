@@ -39,9 +39,7 @@ def run_here(jobs: Mapping[int, Job], cores: int | None, progress: JobProgress) 
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 yield running.pop(future)[0], future.result()
             # Only after the first job, so that they find the kernels compiled.
-            runner.idle.extend(
-                processes.enter_context(closing(WorkerProcess())) for _ in range(processes_to_start)
-            )
+            runner.idle.extend(processes.enter_context(closing(WorkerProcess())) for _ in range(processes_to_start))
             processes_to_start = 0
 
 

@@ -6,9 +6,7 @@ from pksvd_cli.files.picture import Picture
 from pksvd_cli.noise.synthetic import add_noise
 
 
-def add_noise_in_place(
-    picture: Picture, clean: Picture, sigma: Amount, seed: int, reader: Reader
-) -> list[float]:
+def add_noise_in_place(picture: Picture, clean: Picture, sigma: Amount, seed: int, reader: Reader) -> list[float]:
     """Return each channel's σ in pixel values.
 
     `clean` sets the scale. It is `picture` itself, or the file that `picture` is a float copy of.

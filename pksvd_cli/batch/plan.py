@@ -57,9 +57,7 @@ class Plan:
 
 def plan_denoising(request: Request, settings: DenoiseSettings) -> Plan:
     earlier = earlier_outputs(request.inputs)
-    planner = _Planner(
-        request, settings, [argument for argument in request.inputs if argument not in earlier]
-    )
+    planner = _Planner(request, settings, [argument for argument in request.inputs if argument not in earlier])
     drafts, settled = draft_jobs(planner.sources, planner.job_for)
 
     inputs = [source.file for source in (*planner.sources, *planner.references)] + [request.dictionary]
@@ -80,9 +78,7 @@ def plan_denoising(request: Request, settings: DenoiseSettings) -> Plan:
         jobs = {number: replace(job, view_size=size) for (number, job), size in sizes}
 
     notes = [f"{argument}: left out, since it is the result of another input" for argument in earlier]
-    notes += [
-        f"{path} exists and is left as it is" for path in kept & {request.report, request.save_dictionary}
-    ]
+    notes += [f"{path} exists and is left as it is" for path in kept & {request.report, request.save_dictionary}]
     return Plan(jobs, settled, kept, notes)
 
 
@@ -103,9 +99,7 @@ class _Planner:
         self._output = Destination("--output", None if self._to_stdout else request.output, arguments)
         self._residual = Destination("--residual", request.residual, arguments)
         self._extension = self._output.file.suffix if self._output.file else request.extension
-        if request.extension and format_for_extension(request.extension) != format_for_extension(
-            self._extension or ""
-        ):
+        if request.extension and format_for_extension(request.extension) != format_for_extension(self._extension or ""):
             raise UsageError(f"--format {request.extension} contradicts the name {request.output}")
 
         output_folders = [folder for folder in (self._output.folder, self._residual.folder) if folder]
@@ -115,9 +109,7 @@ class _Planner:
         if request.reference is not None:
             self._pair_with(request.reference)
         if request.save_dictionary and len(self.sources) > 1:
-            raise UsageError(
-                "--save-dictionary takes one image: `pksvd learn` makes one dictionary from many"
-            )
+            raise UsageError("--save-dictionary takes one image: `pksvd learn` makes one dictionary from many")
 
     def _pair_with(self, reference: str) -> None:
         if not is_folder(reference):
@@ -135,11 +127,7 @@ class _Planner:
 
     def job_for(self, source: Source) -> DenoiseJob:
         header = self._settings.reader.probe(source)
-        extension = (
-            checked_extension(header, self._extension)
-            if self._extension
-            else default_extension(header, source)
-        )
+        extension = checked_extension(header, self._extension) if self._extension else default_extension(header, source)
         crop = self._settings.crop
         tag = "_crop_{}_{}_{}_{}".format(*crop) if crop else ""
         if source.content is not None and self._request.output is None:

@@ -63,9 +63,7 @@ def is_folder(argument: str | Path) -> bool:
     return argument != STREAM and os.path.isdir(argument)  # noqa: PTH112
 
 
-def find_sources(
-    arguments: Sequence[str], *, recursive: bool, leave_out: Iterable[Path] = ()
-) -> list[Source]:
+def find_sources(arguments: Sequence[str], *, recursive: bool, leave_out: Iterable[Path] = ()) -> list[Source]:
     """Named files as they are, and each folder's images in sorted order. No path comes twice."""
     closed = {os.path.realpath(folder) for folder in leave_out}
     sources: dict[Path, Source] = {}

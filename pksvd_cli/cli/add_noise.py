@@ -57,9 +57,7 @@ def add_noise(**given: Any) -> int:
     picture = clean.as_float() if given["as_float"] else clean
     if output:
         checked_extension(picture.header, output.suffix)
-        claim_targets(
-            [Target(output, "the image")], [source.file], Existing.chosen(overwrite=given["overwrite"])
-        )
+        claim_targets([Target(output, "the image")], [source.file], Existing.chosen(overwrite=given["overwrite"]))
 
     sigmas = add_noise_in_place(picture, clean, given["sigma"], given["seed"], reader)
     if output:
@@ -68,8 +66,6 @@ def add_noise(**given: Any) -> int:
     else:
         content, notes = images.encode(picture, images.default_format(picture.header).extension)
         console.image(content)
-    console.result(
-        [f"{source.path} -> {given['output']}: sigma {amount(sigmas[0])}, full range {amount(full_range)}"]
-    )
+    console.result([f"{source.path} -> {given['output']}: sigma {amount(sigmas[0])}, full range {amount(full_range)}"])
     console.notes_on(source.path, [*clean.notes, *notes])
     return 0

@@ -78,9 +78,7 @@ def bench(**given: Any) -> int:
         for preset in dict.fromkeys(given["preset"])
         for method in dict.fromkeys(given["method"])
     ]
-    jobs, failed = plan_bench(
-        sources, options.reader_from(given), list(dict.fromkeys(given["sigma"])), variants
-    )
+    jobs, failed = plan_bench(sources, options.reader_from(given), list(dict.fromkeys(given["sigma"])), variants)
     running = run_in_turn(jobs, given["threads"], console.progress)
     outcomes = follow(console, jobs, failed, running, lambda record: console.result([], record.as_dict()))
 

@@ -8,9 +8,7 @@ from pksvd_cli.cli import options
 from pksvd_cli.cli.console import Console
 
 
-@click.command(
-    epilog=options.examples("compare clean.png noisy_denoised.png", "compare a.tif b.tif --data-range 4095")
-)
+@click.command(epilog=options.examples("compare clean.png noisy_denoised.png", "compare a.tif b.tif --data-range 4095"))
 @click.argument("reference", type=options.PATH)
 @click.argument("image", type=options.PATH)
 @options.reading

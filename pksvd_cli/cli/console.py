@@ -65,16 +65,12 @@ class Console:
         from pksvd_cli.kernels.compiling import on_first_compile
 
         with ExitStack() as stack:
-            stack.enter_context(
-                on_first_compile(lambda: self.note("compiling for this machine (first run only)"))
-            )
+            stack.enter_context(on_first_compile(lambda: self.note("compiling for this machine (first run only)")))
             if sizes and sys.stderr.isatty() and not self._quiet:
                 from tqdm import tqdm
 
                 tqdm.set_lock(threading.RLock())  # Its default is a semaphore that would outlive Ctrl-C.
-                bar = tqdm(
-                    total=sum(sizes.values()), bar_format=_BAR_FORMAT, leave=False, miniters=0, smoothing=0
-                )
+                bar = tqdm(total=sum(sizes.values()), bar_format=_BAR_FORMAT, leave=False, miniters=0, smoothing=0)
                 self._bar, self._sizes = stack.enter_context(bar), sizes
                 stack.callback(setattr, self, "_bar", None)
             yield

@@ -39,8 +39,7 @@ if TYPE_CHECKING:
     "--sigma",
     type=options.AmountType(),
     metavar="S",
-    help="White noise of this strength: pixel values (25), or a share of the full range (10%). "
-    " [default: measured]",
+    help="White noise of this strength: pixel values (25), or a share of the full range (10%).  [default: measured]",
 )
 @click.option(
     "--preset",
@@ -58,15 +57,9 @@ if TYPE_CHECKING:
     help="Below 1 removes less, above 1 more.",
 )
 @options.detector
-@click.option(
-    "--dictionary", type=options.FILE, metavar="FILE", help="Use a saved dictionary, and skip learning."
-)
-@click.option(
-    "--save-dictionary", type=options.FILE, metavar="FILE", help="Save the image's dictionary as .npz."
-)
-@click.option(
-    "--reference", type=options.PATH, help="A clean image or folder, to measure PSNR and SSIM against."
-)
+@click.option("--dictionary", type=options.FILE, metavar="FILE", help="Use a saved dictionary, and skip learning.")
+@click.option("--save-dictionary", type=options.FILE, metavar="FILE", help="Save the image's dictionary as .npz.")
+@click.option("--reference", type=options.PATH, help="A clean image or folder, to measure PSNR and SSIM against.")
 @options.report
 @click.option("--residual", type=options.PATH, help="Also write what was removed, to this file or folder.")
 @click.option(
@@ -95,9 +88,7 @@ def denoise(**given: Any) -> int:
     if given["output"] is None and given["inputs"] == (STREAM,):
         given["output"] = STREAM
     _check_usage(given)
-    console = Console(
-        as_json=given["as_json"], quiet=given["quiet"], stdout_is_taken=given["output"] == STREAM
-    )
+    console = Console(as_json=given["as_json"], quiet=given["quiet"], stdout_is_taken=given["output"] == STREAM)
     plan = _plan(given)
     for note in plan.notes:
         console.note(note)
@@ -109,9 +100,7 @@ def _check_usage(given: dict[str, Any]) -> None:
     options.refuse_together(given, "sigma", "gain")
     if given["crop"] and (len(given["crop"]) != 4 or 0 in given["crop"][2:]):
         raise UsageError("--crop takes X,Y,W,H with a width and a height of 1 or more, as in 100,50,256,256")
-    if given["save_dictionary"] and (
-        given["strength"] == 0 or (given["sigma"] and given["sigma"].value == 0)
-    ):
+    if given["save_dictionary"] and (given["strength"] == 0 or (given["sigma"] and given["sigma"].value == 0)):
         raise UsageError("--save-dictionary has nothing to save when nothing is to be removed")
     if "" in (*given["inputs"], given["output"], given["residual"], given["reference"]):
         raise UsageError("a path is empty, as happens when a shell variable is not set")
@@ -179,9 +168,7 @@ def _run(plan: "Plan", console: Console, given: dict[str, Any]) -> "list[Outcome
         try:
             from pksvd_cli.batch.cluster import run_on_cluster
         except ModuleNotFoundError as error:
-            raise UsageError(
-                '--scheduler needs Dask: in the source folder, run pip install ".[cluster]"'
-            ) from error
+            raise UsageError('--scheduler needs Dask: in the source folder, run pip install ".[cluster]"') from error
         running = run_on_cluster(plan.jobs, given["scheduler"], given["threads"], console.note)
     else:
         running = run_here(plan.jobs, given["threads"], console.progress)

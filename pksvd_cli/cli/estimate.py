@@ -7,9 +7,7 @@ import click
 from pksvd_cli.cli import options
 from pksvd_cli.cli.console import Console
 
-_FIELDS = (
-    "input status error width height channels planes dtype data_range sigma noise noise_description notes"
-)
+_FIELDS = "input status error width height channels planes dtype data_range sigma noise noise_description notes"
 
 
 @click.command(epilog=options.examples("estimate photo.jpg", "estimate stacks/ --json"))

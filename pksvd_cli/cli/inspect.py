@@ -13,9 +13,7 @@ _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
 @click.command(epilog=options.examples("inspect series.npz", "inspect series.npz --plot atoms.png"))
 @click.argument("file", metavar="FILE.npz", type=options.FILE)
-@click.option(
-    "--plot", type=options.FILE, metavar="FILE", help="Draw the atoms and the history: .png, .svg or .pdf."
-)
+@click.option("--plot", type=options.FILE, metavar="FILE", help="Draw the atoms and the history: .png, .svg or .pdf.")
 @click.option(
     "--sort",
     type=click.Choice(["popularity", "group"]),

@@ -19,9 +19,7 @@ _LEARNING_OPTIONS = ("method", "atoms", "sparsity", "iterations", "patches", "pa
     )
 )
 @options.inputs
-@click.option(
-    "-o", "--output", type=options.FILE, required=True, metavar="FILE.npz", help="The dictionary to write."
-)
+@click.option("-o", "--output", type=options.FILE, required=True, metavar="FILE.npz", help="The dictionary to write.")
 @options.method
 @click.option(
     "--sigma",
@@ -29,9 +27,7 @@ _LEARNING_OPTIONS = ("method", "atoms", "sparsity", "iterations", "patches", "pa
     metavar="S",
     help="The images' white noise, in pixel values or with %. 0 means clean.  [default: measured]",
 )
-@click.option(
-    "--atoms", type=options.COUNT, metavar="K", help="The dictionary's size. For subksvd, the most allowed."
-)
+@click.option("--atoms", type=options.COUNT, metavar="K", help="The dictionary's size. For subksvd, the most allowed.")
 @click.option(
     "--target-rmse",
     type=options.AmountType(),

@@ -61,9 +61,7 @@ class CommaSeparated(click.ParamType):
     def __init__(self, item_type: click.ParamType) -> None:
         self._item_type = item_type
 
-    def convert(
-        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
-    ) -> tuple[Any, ...]:
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[Any, ...]:
         items = value.split(",") if isinstance(value, str) else value
         return tuple(self._item_type.convert(item, param, ctx) for item in items)
 
@@ -95,9 +93,7 @@ method = click.option(
     help="How the dictionary is learned. subksvd chooses its size by itself.",
 )
 recursive = click.option("-r", "--recursive", is_flag=True, help="Look in subfolders too.")
-overwrite = click.option(
-    "--overwrite", is_flag=True, help="Replace outputs that exist. Never replaces an input."
-)
+overwrite = click.option("--overwrite", is_flag=True, help="Replace outputs that exist. Never replaces an input.")
 report = click.option("--report", type=FILE, metavar="FILE", help="Write a report: .html, .json or .csv.")
 threads = click.option("--threads", type=COUNT, metavar="N", help="Cores to use.  [default: all]")
 seed = click.option("--seed", type=WHOLE, default=0, metavar="N", help="The same seed gives the same bytes.")
@@ -121,9 +117,7 @@ reading = together(
     ),
 )
 detector = together(
-    click.option(
-        "--gain", type=Number(above=0), metavar="G", help="Your detector's pixel values per photon."
-    ),
+    click.option("--gain", type=Number(above=0), metavar="G", help="Your detector's pixel values per photon."),
     click.option(
         "--read-noise",
         type=Number(least=0),
@@ -159,6 +153,4 @@ def refuse_together(given: dict[str, Any], first: str, second: str) -> None:
 
 def refuse_terminal_for_image() -> None:
     if sys.stdout.isatty():
-        raise UsageError(
-            "stdout is a terminal, which cannot take an image: redirect it, or pass --output FILE"
-        )
+        raise UsageError("stdout is a terminal, which cannot take an image: redirect it, or pass --output FILE")

@@ -66,9 +66,7 @@ def write_report(path: Path, outcomes: list[Outcome], *, overwrite: bool) -> Non
         if parameter.name == "max_pixels" and value == parameter.default:
             continue
         arguments += [option] if value is True else [option, text]
-        settings[option.removeprefix("--").replace("-", "_")] = (
-            value if isinstance(value, int | float) else text
-        )
+        settings[option.removeprefix("--").replace("-", "_")] = value if isinstance(value, int | float) else text
 
     records = [short.in_record(outcome.record) for outcome in outcomes]
     content = report_bytes(Report(str(context.command.name), arguments, settings, records), path)

@@ -57,7 +57,8 @@ class Denoiser:
         count = min(count, max(256, _SAMPLE_VALUES // (stack.shape[3] * self.side**2)))
         patches = sample_patches(stack, hidden, self.side, count, np.random.default_rng(options.seed))
         self._space = WorkingSpace(noise, patches, boost=max(options.strength, 1))
-        self._passes = self._preset.passes(heaviness(self._space.signal_power))
+        weight = heaviness(self._space.signal_power)
+        self._passes = self._preset.camera if noise.is_processed else self._preset.passes(weight)
         amplitudes = self._space.patch_amplitudes()
         working = filter_atoms(given, 1 / amplitudes) if given else self._learn(workers)
         self.dictionary = given or in_pixel_units(working, amplitudes, noise.sigma)
@@ -76,9 +77,7 @@ class Denoiser:
         settings = LearningSettings(method, sigma=1.0, fixed_dc=True, seed=self._options.seed)
         if method != "subksvd":
             atoms_count = min(preset.atoms, len(signals) // _PATCHES_PER_ATOM)
-            settings = replace(
-                settings, atoms=atoms_count, iterations=preset.iterations, dct_start=method == "ksvd"
-            )
+            settings = replace(settings, atoms=atoms_count, iterations=preset.iterations, dct_start=method == "ksvd")
         return learn(signals, settings, workers)
 
     def denoise_tile(
@@ -134,7 +133,6 @@ class Denoiser:
                 estimate[channel, :, :wide] += local_means(removed, _REGION, origin)
 
             workers.run(restore_means, range(len(noisy)))
-        del noisy
         denoised = self._space.leave(estimate[..., :wide], workers)[:, :height, :width]
         return self._to_pixels(denoised, pixels, untouched, workers)
 

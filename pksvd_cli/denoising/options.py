@@ -42,6 +42,4 @@ def check_patch_dictionary(dictionary: Dictionary) -> None:
         raise UsageError(f"dictionary must be a Dictionary, as load_dictionary gives, not {type(dictionary)}")
     if (dictionary.patch_size or 0) < 2:
         length = dictionary.atoms.shape[1]
-        raise InputError(
-            f"this dictionary is not for images: its atoms of {length} values are not square patches"
-        )
+        raise InputError(f"this dictionary is not for images: its atoms of {length} values are not square patches")

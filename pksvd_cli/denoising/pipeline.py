@@ -1,7 +1,7 @@
 """The whole run: noise model, dictionary, then every tile of every plane."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from pksvd_cli.denoising.denoiser import Denoiser
 from pksvd_cli.denoising.options import DenoiseOptions
 from pksvd_cli.denoising.presets import DEFAULT_PRESET
 from pksvd_cli.denoising.stages import Stages
-from pksvd_cli.denoising.tiles import HALO, tile_spans
+from pksvd_cli.denoising.tiles import HALO, Span, tile_spans
 from pksvd_cli.errors import InputError
 from pksvd_cli.noise.estimate import as_stack, is_grey, known_noise, measure_noise
 from pksvd_cli.noise.model import ChannelNoise, Detector, NoiseModel
@@ -87,9 +87,7 @@ def denoise_stack(
         out = np.empty((planes, tall, wide, channels), stack.dtype)
     if channels > 1 and is_grey(stack):
         # Three copies of one channel hold no more than it does, and their noise is not independent.
-        grey = denoise_stack(
-            stack[..., :1], options, hidden=hidden, crop=crop, out=out[..., :1], progress=progress
-        )
+        grey = denoise_stack(stack[..., :1], options, hidden=hidden, crop=crop, out=out[..., :1], progress=progress)
         for channel in range(1, channels):
             for plane in range(planes):
                 out[plane, ..., channel] = out[plane, ..., 0]
@@ -123,9 +121,7 @@ def denoise_stack(
     return Denoised(out, noise, denoiser.dictionary, stages.finish(), (removed / out.size) ** 0.5)
 
 
-def _noise_model(
-    stack: np.ndarray, hidden: np.ndarray | None, options: DenoiseOptions, workers: Workers
-) -> NoiseModel:
+def _noise_model(stack: np.ndarray, hidden: np.ndarray | None, options: DenoiseOptions, workers: Workers) -> NoiseModel:
     paper = options.preset == "paper"
     if options.sigma is None:
         noise = measure_noise(stack, hidden, detector=options.detector, white=paper, workers=workers)
@@ -149,16 +145,15 @@ def _fill_plane(
     rows = tile_spans(y, y + tall, height, channels, halo)
     columns = tile_spans(x, x + wide, width, channels, halo)
 
-    def tiles() -> Iterator[tuple[slice, slice, np.ndarray]]:
-        for index, (down, across) in enumerate((down, across) for down in rows for across in columns):
-            tile = denoiser.denoise_tile(
-                plane[down.read, across.read],
-                None if hidden is None else hidden[down.read, across.read],
-                (down.read.start, across.read.start),
-                workers,
-                lambda name, done, index=index: progress(name, (index + done) / (len(rows) * len(columns))),
-            )
-            yield down.kept, across.kept, tile[down.inner, across.inner]
+    def denoise_tile(index: int, down: Span, across: Span) -> tuple[slice, slice, np.ndarray]:
+        tile = denoiser.denoise_tile(
+            plane[down.read, across.read],
+            None if hidden is None else hidden[down.read, across.read],
+            (down.read.start, across.read.start),
+            workers,
+            lambda name, done: progress(name, (index + done) / (len(rows) * len(columns))),
+        )
+        return down.kept, across.kept, tile[down.inner, across.inner]
 
     def write(down: slice, across: slice, tile: np.ndarray) -> float:
         squares = _squared_difference(plane[down, across], tile)
@@ -167,8 +162,8 @@ def _fill_plane(
 
     # `out` may be the plane itself, so a tile waits until its last neighbour has read its halo.
     waiting, removed = [], 0.0
-    for finished in tiles():
-        waiting.append(finished)
+    for index, (down, across) in enumerate(product(rows, columns)):
+        waiting.append(denoise_tile(index, down, across))
         if len(waiting) > len(columns) + 1:
             removed += write(*waiting.pop(0))
     return removed + sum(write(*finished) for finished in waiting)

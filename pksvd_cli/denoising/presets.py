@@ -37,15 +37,13 @@ class Preset:
     coding_step: int  # 1 codes every overlapping patch
     light: tuple[Pass, ...] = ()  # the passes for light noise,
     heavy: tuple[Pass, ...] = ()  # and the same passes with their constants for heavy noise
+    camera: tuple[Pass, ...] = ()  # the passes for noise that a camera has processed
 
-    def passes(self, heaviness: float) -> list[Pass]:
-        return [
-            Pass._make(
-                low if low == high else low + heaviness * (high - low)
-                for low, high in zip(*pair, strict=True)
-            )
+    def passes(self, heaviness: float) -> tuple[Pass, ...]:
+        return tuple(
+            Pass._make(low if low == high else low + heaviness * (high - low) for low, high in zip(*pair, strict=True))
             for pair in zip(self.light, self.heavy, strict=True)
-        ]
+        )
 
 
 def heaviness(signal_power: float) -> float:
@@ -87,18 +85,27 @@ _BEST_HEAVY = (
     Pass(7, 32, 48, 6, 4, 0.4, 0.12, 0.35, -4.07, 1.21, 0.46, 1.97, -8.3, -0.52, 0.51, 0.12, 0.74, 0.35, 0.004),
     Pass(5, 32, 48, 5, 2, 0.88, 0.28, 0.17, -6.18, 0.23, 0.66, 2.26, -8.3, -0.52, 0.51, 0.12, 0.94, -0.68, 0.036),
 )
+_FAST_CAMERA = (
+    Pass(8, 16, 32, 8, 0, 0.27, 0.05, 0.33, -3.12, 0.13, 1.11, -0.27, -6.87, 1, 1, 0.21, 1.01, 1.59, 0.13),
+    Pass(6, 16, 16, 6, 3, 0.9, 0.4, 0.09, -3.28, 1.07, 1.01, -1.91, -6.87, 1, 1, 0.21, 1.32, 1.75, 0.2),
+)
+_BALANCED_CAMERA = (
+    Pass(8, 32, 48, 6, 0, 0.13, 0.14, 0.76, -2.28, -0.29, 0.91, -1.14, -9.94, 1, 1, 0.2, 0.61, 0.76, 0.07),
+    Pass(7, 32, 32, 6, 3, 0.36, 0.24, 0.29, -4.25, 0.96, 0.6, -0.77, -9.94, 1, 1, 0.2, 1.02, 2.54, 0.14),
+    Pass(7, 32, 32, 6, 1, 1, 0.39, 0.11, -3.84, 1.89, 0.44, -1.45, -9.94, 1, 1, 0.2, 1.26, 1.11, 0.2),
+)
 # fmt: on
 
+
+def _denser(passes: tuple[Pass, ...]) -> tuple[Pass, ...]:
+    """Constants are fitted on a sparse grid, which is quick. They hold on a dense one."""
+    return tuple(each._replace(step=3, window=48) for each in passes)
+
+
 PRESETS = {
-    "fast": Preset(
-        atoms=64, patches=4_000, iterations=3, coding_step=2, light=_FAST_LIGHT, heavy=_FAST_HEAVY
-    ),
-    "balanced": Preset(
-        atoms=128, patches=10_000, iterations=4, coding_step=2, light=_BALANCED_LIGHT, heavy=_BALANCED_HEAVY
-    ),
-    "best": Preset(
-        atoms=256, patches=40_000, iterations=10, coding_step=1, light=_BEST_LIGHT, heavy=_BEST_HEAVY
-    ),
-    "paper": Preset(atoms=256, patches=40_000, iterations=10, coding_step=1),
+    "fast": Preset(64, 4_000, 3, 2, _FAST_LIGHT, _FAST_HEAVY, _FAST_CAMERA),
+    "balanced": Preset(128, 10_000, 4, 2, _BALANCED_LIGHT, _BALANCED_HEAVY, _BALANCED_CAMERA),
+    "best": Preset(256, 40_000, 10, 1, _denser(_BEST_LIGHT), _denser(_BEST_HEAVY), _denser(_BALANCED_CAMERA)),
+    "paper": Preset(256, 40_000, 10, 1),
 }
 DEFAULT_PRESET = "balanced"

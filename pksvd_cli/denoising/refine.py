@@ -45,7 +45,7 @@ def refine(
         start = max(0, min(int(corners[0]) - window // 2, extent - side + 1 - window))
         return slice(start, min(extent, max(int(corners[-1]) + window // 2, window) + side))
 
-    def refine_block(block: tuple[slice, slice]) -> tuple[slice, slice, np.ndarray]:
+    def refine_block(block: tuple[slice, ...]) -> tuple[slice, slice, np.ndarray]:
         block_rows, block_columns = rows[block[0]], columns[block[1]]
         down, across = searched(block_rows, height), searched(block_columns, width)
         tall, wide = down.stop - down.start, across.stop - across.start

@@ -55,9 +55,7 @@ def estimate_error(
     # A clipped pixel does not answer a small change in its noise. Its residual is that of the tail it hides.
     rng = np.random.default_rng([options.seed, 1])
     probe = rng.standard_normal(noisy.shape) * ~clipped
-    moved = np.stack(
-        [clip_as((noisy + _PROBE * sigma * probe)[..., c], each) for c, each in enumerate(limits)], -1
-    )
+    moved = np.stack([clip_as((noisy + _PROBE * sigma * probe)[..., c], each) for c, each in enumerate(limits)], -1)
     answer = denoise_stack(moved, options, hidden=mask).pixels
     distance = (result[counted] - noisy[counted]) / sigma
     squares = np.where(clipped[counted], mean_square_beyond(np.abs(distance)), distance**2)

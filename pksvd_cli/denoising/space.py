@@ -23,7 +23,7 @@ class WorkingSpace:
     """
 
     def __init__(self, noise: NoiseModel, patches: np.ndarray, boost: float = 1.0) -> None:
-        self._spectra, self._boost = noise.spectra, np.float32(boost * noise.margin)
+        self._spectra, self._boost = noise.spectra, np.float32(boost)
         self._local_range = noise.local_range
         self.channels = [index for index, each in enumerate(noise.channels) if each.sigma > 0]
         patches = patches[self.channels]
@@ -34,9 +34,7 @@ class WorkingSpace:
             Stabiliser(noise.channels[index], float(centre))
             for index, centre in zip(self.channels, centres, strict=True)
         ]
-        stable = np.stack(
-            [each.forward(values) for each, values in zip(self.stabilisers, patches, strict=True)]
-        )
+        stable = np.stack([each.forward(values) for each, values in zip(self.stabilisers, patches, strict=True)])
         stable -= stable.mean(axis=2, keepdims=True)
         # A few patches of huge contrast, at a hot pixel say, must not decide everything that follows.
         contrast = np.sqrt(np.einsum("cnx,cnx->n", stable, stable) / stable[:, 0].size)
@@ -47,9 +45,7 @@ class WorkingSpace:
             self.patches = np.stack(
                 [filter_patches(each, 1 / self.patch_amplitudes(c)) for c, each in enumerate(self.patches)]
             )
-        signal = np.array([np.mean(row_norms(each) ** 2) / each.shape[1] - 1 for each in self.patches]).clip(
-            1e-3
-        )
+        signal = np.array([np.mean(row_norms(each) ** 2) / each.shape[1] - 1 for each in self.patches]).clip(1e-3)
         self.signal_power = float(signal[0])
         self.guide_weights = np.sqrt(signal / signal.sum())
 

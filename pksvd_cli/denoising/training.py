@@ -38,9 +38,7 @@ class TrainingImage:
 def training_signals(space: WorkingSpace) -> np.ndarray:
     """Each sampled patch in its strongest channel, so that one dictionary serves them all."""
     strongest = np.argmax([row_norms(each) for each in space.patches], axis=0)
-    return (
-        space.patches[0] if len(space.patches) == 1 else space.patches[strongest, np.arange(len(strongest))]
-    )
+    return space.patches[0] if len(space.patches) == 1 else space.patches[strongest, np.arange(len(strongest))]
 
 
 def filter_atoms(dictionary: Dictionary, gains: np.ndarray) -> Dictionary:
@@ -89,9 +87,7 @@ def learn_from_images(
         noise, clean = _scale_of(image)
         if unit is None:
             unit = noise.sigma
-            settings = replace(
-                settings, sigma=float(not clean), target_rmse=1.0 if image.target_rmse else None
-            )
+            settings = replace(settings, sigma=float(not clean), target_rmse=1.0 if image.target_rmse else None)
             check_sizes(side * side, settings, init)
             patches = patches or (_CLEAN_PATCHES if image.target_rmse else _NOISY_PATCHES)
         assert patches is not None

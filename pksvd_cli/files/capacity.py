@@ -62,8 +62,7 @@ def obstacle(header: Header, format: Format) -> str | None:
         "extra channels": layout.extras > has_alpha,
         "its lookup table": layout.indexed and not (capacity.lookup_table and layout.dtype.itemsize == 1),
         "its colour profile": layout.profiled and not holds_profile(layout, format),
-        f"more than {capacity.longest_side} pixels a side": max(layout.width, layout.height)
-        > capacity.longest_side,
+        f"more than {capacity.longest_side} pixels a side": max(layout.width, layout.height) > capacity.longest_side,
     }
     return next((problem for problem, found in problems.items() if found), None)
 

@@ -62,9 +62,7 @@ def _exif(series: Series, metadata: Metadata, format: Format, strip: bool) -> by
                 directory = tags.exif_directory(metadata.exif)
         except InputError:
             if not strip:
-                raise InputError(
-                    "its EXIF is damaged and cannot be rewritten: use --strip-metadata"
-                ) from None
+                raise InputError("its EXIF is damaged and cannot be rewritten: use --strip-metadata") from None
     if orientation != 1 or tags.ORIENTATION in directory:
         directory[tags.ORIENTATION] = tags.Tag(tags.SHORT, (orientation,))
     if metadata.cropped:

@@ -53,9 +53,7 @@ def _dictionary_in(archive: zipfile.ZipFile) -> Dictionary:
     if version is None or version < 1:
         raise InputError("not a pksvd dictionary: it has no valid format_version")
     if version > FORMAT_VERSION:
-        raise InputError(
-            f"its format is version {version}, and this pksvd reads {FORMAT_VERSION}: upgrade pksvd"
-        )
+        raise InputError(f"its format is version {version}, and this pksvd reads {FORMAT_VERSION}: upgrade pksvd")
     fields: dict[str, Any] = {name: _array(archive, name, limit) for name, limit in _ARRAYS.items()}
     if fields["atoms"] is None:
         raise InputError("it holds no atoms")

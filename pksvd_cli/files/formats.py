@@ -40,9 +40,7 @@ SIGNATURE_LENGTH = 32
 RAW_ADVICE = "camera RAW is not supported: develop it to a 16-bit TIFF first (darktable, RawTherapee)"
 _HEIF_ADVICE = "HEIC and AVIF are not supported: convert it to PNG or TIFF first (heif-convert, avifdec)"
 _VIDEO_ADVICE = "video is not supported: export its frames as PNG or TIFF first (ffmpeg)"
-_MICROSCOPE_ADVICE = (
-    "this instrument's format is not supported: convert it to OME-TIFF first (Fiji, bfconvert)"
-)
+_MICROSCOPE_ADVICE = "this instrument's format is not supported: convert it to OME-TIFF first (Fiji, bfconvert)"
 _OTHER_ADVICE = "this image format is not supported: convert it to TIFF or PNG first (ImageMagick, GIMP)"
 
 UNSUPPORTED_EXTENSIONS = {

@@ -119,9 +119,7 @@ def _with_axes(layouts: list[Layout], axes: str | None, format: Format) -> tuple
     if not any(fits) or (format not in (TIFF, NPY) and not letters.startswith("YX")):
         shape = "×".join(map(str, layouts[0].shape))
         raise InputError(f"--axes {letters} does not fit this image, which is {shape} ({layouts[0].axes})")
-    return tuple(
-        layout.with_axes(letters) if fit else layout for layout, fit in zip(layouts, fits, strict=True)
-    )
+    return tuple(layout.with_axes(letters) if fit else layout for layout, fit in zip(layouts, fits, strict=True))
 
 
 def _checked(series: Series, layout: Layout) -> Series:

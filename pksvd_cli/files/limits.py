@@ -25,8 +25,7 @@ def check_size(header: Header, max_pixels: int) -> None:
     needed = header.nbytes * (1.1 if header.format in (TIFF, NPY) else 2.5)
     if needed > _SMALL_BYTES and needed > (available := available_memory()):
         raise InputError(
-            f"reading it needs {needed / 2**30:,.1f} GiB of memory, "
-            f"and {available / 2**30:,.1f} GiB is available"
+            f"reading it needs {needed / 2**30:,.1f} GiB of memory, and {available / 2**30:,.1f} GiB is available"
         )
 
 

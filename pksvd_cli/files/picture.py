@@ -149,8 +149,7 @@ class Picture:
     def as_float(self) -> "Picture":
         """A float32 copy on the same scale, for values that must not be rounded or clipped."""
         floats = [
-            series.with_pixels(series.pixels.astype(np.float32), maximum=None, indexed=False)
-            for series in self.series
+            series.with_pixels(series.pixels.astype(np.float32), maximum=None, indexed=False) for series in self.series
         ]
         return self._with_series([replace(s, lookup_table=None, bounded_by_alpha=False) for s in floats])
 

@@ -44,9 +44,7 @@ def preview(picture: Picture, *, longest_side: int | None = None, like: Picture 
 def preview_bytes(pixels: np.ndarray, extension: str = "png") -> bytes:
     """(H, W) or (H, W, 3) uint8 as the bytes of a PNG or JPEG file."""
     extension = "." + extension.removeprefix(".")
-    options: dict[str, Any] = (
-        {"compress_level": 3} if extension == ".png" else {"quality": 90, "subsampling": 0}
-    )
+    options: dict[str, Any] = {"compress_level": 3} if extension == ".png" else {"quality": 90, "subsampling": 0}
     return iio.imwrite("<bytes>", pixels, plugin="pillow", extension=extension, **options)
 
 

@@ -14,9 +14,7 @@ _SHOWN_RMS = 32
 
 def residual_header(header: Header, format: Format) -> Header:
     """The header that `residual` will give, for `check_writable` before any work."""
-    return Header(
-        format, tuple(_residual_layout(layout, format) for layout in header.layouts if layout.samples)
-    )
+    return Header(format, tuple(_residual_layout(layout, format) for layout in header.layouts if layout.samples))
 
 
 def residual(before: Picture, after: Picture, format: Format) -> Picture:
@@ -39,10 +37,7 @@ def residual(before: Picture, after: Picture, format: Format) -> Picture:
 
 def _residual_layout(layout: Layout, format: Format) -> Layout:
     return Layout(
-        tuple(
-            layout.samples if axis == "S" else size
-            for size, axis in zip(layout.shape, layout.axes, strict=True)
-        ),
+        tuple(layout.samples if axis == "S" else size for size, axis in zip(layout.shape, layout.axes, strict=True)),
         layout.axes,
         np.promote_types(layout.dtype, np.float32) if format in (TIFF, NPY) else np.dtype(np.uint8),
         layout.colour,

@@ -33,15 +33,11 @@ SCALE, BORROW, RESIDUAL_SCALE, RESIDUAL_POWER, CONTRAST_POWER, LINEAR, CUBIC, WE
 
 
 @helper
-def _symmetric_product(
-    out: Pointer, left: Pointer, right: Pointer, size: int, depth: int, pitch: int
-) -> None:
+def _symmetric_product(out: Pointer, left: Pointer, right: Pointer, size: int, depth: int, pitch: int) -> None:
     """out = left @ right, which is known to be symmetric. `pitch` is that of `left`."""
     for start in range(0, size, 16):
         below = shift(out, start * size + start)
-        multiply_panel(
-            below, shift(left, start * pitch), shift(right, start), size - start, depth, pitch, size
-        )
+        multiply_panel(below, shift(left, start * pitch), shift(right, start), size - start, depth, pitch, size)
     for row in range(16, size, 8):
         for column in range(0, row - row % 16, 8):
             transpose_8x8(shift(out, column * size + row), size, shift(out, row * size + column), size)
@@ -156,7 +152,8 @@ def filter_groups(
 ) -> None:
     """Filter the groups `matches` (G, k) in each channel of `data` (C, height, pitch), and add them to `sums`.
 
-    `variances` (G,) is the noise's in each group. k is a multiple of 16. sums (C, 2, height, pitch) gets weighted patches, and weights at their corners.
+    `variances` (G,) is the noise's in each group. k is a multiple of 16.
+    sums (C, 2, height, pitch) gets weighted patches, and weights at their corners.
     Each of the SCRATCH_ROWS rows of `scratch` holds k × max(k, patch length) values and 48 more.
     """
     channels, height, pitch = pilot.shape

@@ -2,16 +2,14 @@
 
 import numpy as np
 
-from pksvd_cli.kernels.compiling import INTEGER, REAL, floats, helper, integers, kernel
+from pksvd_cli.kernels.compiling import INTEGER, floats, helper, integers, kernel
 from pksvd_cli.kernels.matrices import Pointer
 from pksvd_cli.kernels.simd import (
     lane_numbers,
     lanes_below,
-    largest,
     leading_bits,
     load,
     lowest_bit,
-    maximum,
     pointer,
     shift,
     splat,

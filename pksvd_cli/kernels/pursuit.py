@@ -4,6 +4,8 @@ The residual is never formed. Each chosen atom's row of the Gram matrix is ortho
 ones, which updates every correlation in one sweep; the coefficients come from one back-substitution.
 """
 
+from typing import Any
+
 import numpy as np
 
 from pksvd_cli.kernels.compiling import INTEGER, REAL, floats, helper, integers, kernel
@@ -30,16 +32,10 @@ _ROUNDING = 1e-11
 
 
 @helper
-def _best_atom(correlations: Pointer, penalties: Pointer, width: int) -> tuple[int, float]:
-    """The atom with the largest m(k), and that m(k)."""
-    best, places = splat(0.0, 16), splat(0, 16)
-    for start in range(0, width, 16):
-        values = load(correlations, start, 16)
-        scores = values * values - load(penalties, start, 16)
-        places = where_greater(scores, best, start, places)
-        best = maximum(scores, best)
-    score = largest(best)
-    return largest(where_greater(score, best, -1, places + lane_numbers(16))), score
+def _keep_best(best: Any, places: Any, correlations: Any, penalties: Pointer, start: int) -> tuple[Any, Any]:
+    """Lane by lane, the largest m(k) so far and the start of its run of atoms."""
+    scores = correlations * correlations - load(penalties, start, 16)
+    return maximum(scores, best), where_greater(scores, best, start, places)
 
 
 @helper
@@ -55,35 +51,48 @@ def _pursue(
     basis: Pointer,
     indices: Pointer,
     values: Pointer,
-) -> tuple[int, float, float]:
+) -> tuple[int, float, np.float32]:
     """Code one signal. Row t of `basis` gets every atom's component along the t-th orthogonal direction."""
     floor = np.float32(_ROUNDING) * energy
     penalty = np.float32(0)
     count = 0
-    while count < sparsity and energy > bound:
-        atom, score = _best_atom(correlations, shift(penalties, count * pitch), width)
+    best, places = splat(0.0, 16), splat(0, 16)
+    for start in range(0, width if sparsity else 0, 16):
+        best, places = _keep_best(best, places, load(correlations, start, 16), penalties, start)
+    while energy > bound:
+        score = largest(best)
         if score <= floor:
             break
+        atom = largest(where_greater(score, best, -1, places + lane_numbers(16)))
         outside = np.float32(1)
         for turn in range(count):
             outside -= basis[turn * pitch + atom] * basis[turn * pitch + atom]
         if outside < _DEPENDENT:
             break
-        inverse_length = np.float32(1) / np.sqrt(outside)
-        component = correlations[atom] * inverse_length
-        indices[count], values[count] = atom, component
-        energy -= component * component
+        coefficient = correlations[atom] / outside
+        energy -= correlations[atom] * coefficient
         penalty += penalties[count * pitch + atom]
-        if count + 1 < sparsity and energy > bound:
-            for start in range(0, width, ATOM_LANES):
-                row = load(gram, atom * pitch + start, ATOM_LANES)
-                for turn in range(count):
-                    row -= load(basis, turn * pitch + start, ATOM_LANES) * basis[turn * pitch + atom]
-                row *= inverse_length
-                store(basis, count * pitch + start, row)
-                store(correlations, start, load(correlations, start, ATOM_LANES) - row * component)
-        basis[sparsity * pitch + count] = inverse_length
+        inverse_length = basis[sparsity * pitch + count] = np.float32(1) / np.sqrt(outside)
+        indices[count], values[count] = atom, correlations[atom] * inverse_length
         count += 1
+        if count == sparsity:
+            break
+        best, next_penalties = splat(0.0, 16), shift(penalties, count * pitch)
+        newest, gram_row = shift(basis, (count - 1) * pitch), shift(gram, atom * pitch)
+        for start in range(0, width, ATOM_LANES):
+            low, high = load(gram_row, start, 16), load(gram_row, start + 16, 16)
+            for turn in range(count - 1):
+                earlier = shift(basis, turn * pitch)
+                low -= load(earlier, start, 16) * earlier[atom]
+                high -= load(earlier, start + 16, 16) * earlier[atom]
+            store(newest, start, low * inverse_length)
+            store(newest, start + 16, high * inverse_length)
+            low = load(correlations, start, 16) - low * coefficient
+            high = load(correlations, start + 16, 16) - high * coefficient
+            store(correlations, start, low)
+            store(correlations, start + 16, high)
+            best, places = _keep_best(best, places, low, next_penalties, start)
+            best, places = _keep_best(best, places, high, next_penalties, start + 16)
     for turn in range(count - 1, -1, -1):
         value = values[turn]
         for later in range(turn + 1, count):
@@ -114,9 +123,7 @@ def _stage_signal(target: Pointer, source: Pointer, length: int, centre: int) ->
     return mean, energy
 
 
-@kernel(
-    *[floats(2)] * 4, *[INTEGER] * 2, REAL, *[floats(2)] * 2, integers(2), floats(2), integers(1), floats(2)
-)
+@kernel(*[floats(2)] * 4, *[INTEGER] * 2, REAL, *[floats(2)] * 2, integers(2), floats(2), integers(1), floats(2))
 def code_signals(
     signals: np.ndarray,
     atoms_transposed: np.ndarray,

@@ -106,7 +106,7 @@ def load(typing: Any, start: Any, offset: Any, lanes: Any) -> Any:
     vector = Vector(start.dtype, lanes.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_vector_address(builder, *values[:2], context.get_value_type(vector)), align=4)
+        return builder.load(_vector_address(builder, values[0], values[1], context.get_value_type(vector)), align=4)
 
     return vector(start, types.intp, lanes), generate
 
@@ -114,7 +114,7 @@ def load(typing: Any, start: Any, offset: Any, lanes: Any) -> Any:
 @intrinsic
 def store(typing: Any, start: Any, offset: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _vector_address(builder, *values[:2], values[2].type), align=4)
+        builder.store(values[2], _vector_address(builder, values[0], values[1], values[2].type), align=4)
 
     return types.void(start, types.intp, vector), generate
 
@@ -220,7 +220,7 @@ def transpose_8x8(typing: Any, target: Any, target_pitch: Any, source: Any, sour
             offset = builder.mul(pitch, pitch.type(row))
             return _vector_address(builder, start, offset, ir.VectorType(ir.FloatType(), 8))
 
-        rows = [builder.load(address(*values[2:], row), align=4) for row in range(8)]
+        rows = [builder.load(address(values[2], values[3], row), align=4) for row in range(8)]
         # Each round swaps the off-diagonal blocks of one size.
         for size in (1, 2, 4):
             kept = [lane + 8 - size if lane & size else lane for lane in range(8)]
@@ -229,6 +229,6 @@ def transpose_8x8(typing: Any, target: Any, target_pitch: Any, source: Any, sour
                 rows[upper] = _shuffle(builder, *pair, kept)
                 rows[upper + size] = _shuffle(builder, *pair, [lane + size for lane in kept])
         for row, value in enumerate(rows):
-            builder.store(value, address(*values[:2], row), align=4)
+            builder.store(value, address(values[0], values[1], row), align=4)
 
     return types.void(target, types.intp, source, types.intp), generate

@@ -85,9 +85,7 @@ class _Coding(Pursuit):
             if saving >= enough:
                 break
         self._penalties[:, atom] = 0
-        return _Change(
-            users, codes, saving, (codes.squared_errors - self._errors[users]).sum(dtype=np.float64)
-        )
+        return _Change(users, codes, saving, (codes.squared_errors - self._errors[users]).sum(dtype=np.float64))
 
     def withdraw(self, atom: int, change: _Change) -> None:
         self._penalties[:, atom] = np.inf

@@ -28,9 +28,7 @@ def fit_fixed_size(
     """Improve `atoms`. A `popularity` to continue from turns the annealing off: it only serves random starts."""
     popular, sigma, iterations = settings.method == "pksvd", settings.sigma, settings.iterations or 10
     size, length = atoms.shape
-    sigmas = (
-        annealed_sigmas(trainer.signals, sigma, iterations) if popularity is None else [sigma] * iterations
-    )
+    sigmas = annealed_sigmas(trainer.signals, sigma, iterations) if popularity is None else [sigma] * iterations
     if popularity is None:
         popularity = np.full((1, size), 1 / size)
     bound = 0 if popular else length * (ERROR_GAIN * sigma) ** 2

@@ -70,9 +70,7 @@ def learn(
 def check_sizes(length: int, settings: LearningSettings, init: Dictionary | None) -> None:
     """Refuse, before any work, what cannot be learned from signals of this length."""
     if not 1 + settings.fixed_dc <= length <= MAX_SIGNAL_LENGTH:
-        raise InputError(
-            f"signals may have {1 + settings.fixed_dc} to {MAX_SIGNAL_LENGTH} values, not {length}"
-        )
+        raise InputError(f"signals may have {1 + settings.fixed_dc} to {MAX_SIGNAL_LENGTH} values, not {length}")
     if (settings.atoms or 0) > MAX_ATOMS:
         raise UsageError(f"the limit is {MAX_ATOMS} atoms, not {settings.atoms}")
     if settings.method == "subksvd" and not (settings.target_rmse or settings.sigma):
@@ -82,9 +80,7 @@ def check_sizes(length: int, settings: LearningSettings, init: Dictionary | None
     if init is None:
         return
     if init.atoms.shape[1] != length:
-        raise InputError(
-            f"the starting atoms have {init.atoms.shape[1]} values each, but the signals {length}"
-        )
+        raise InputError(f"the starting atoms have {init.atoms.shape[1]} values each, but the signals {length}")
     if init.fixed_dc != settings.fixed_dc:
         raise InputError(f"the starting dictionary has {'a' if init.fixed_dc else 'no'} fixed DC atom")
     if (settings.atoms or init.size) < init.size:
@@ -108,9 +104,7 @@ def _default_sparsity(length: int, settings: LearningSettings) -> int:
     return max(1 + settings.fixed_dc, length // 4 + settings.fixed_dc if loose else round(length / 6.4))
 
 
-def _starting_atoms(
-    signals: np.ndarray, start: np.ndarray | None, size: int, settings: LearningSettings
-) -> np.ndarray:
+def _starting_atoms(signals: np.ndarray, start: np.ndarray | None, size: int, settings: LearningSettings) -> np.ndarray:
     if start is None and settings.dct_start:
         return overcomplete_dct(signals.shape[1], size)
     given = signals[:0] if start is None else start
@@ -118,9 +112,7 @@ def _starting_atoms(
     return np.vstack([given, random_signals(signals, size - len(given), settings.fixed_dc, rng)])
 
 
-def _as_dictionary(
-    learned: Learned, settings: LearningSettings, scale: float, signal_count: int
-) -> Dictionary:
+def _as_dictionary(learned: Learned, settings: LearningSettings, scale: float, signal_count: int) -> Dictionary:
     atoms, groups, usage = learned.atoms, learned.groups, learned.counts.sum(axis=0)
     popularity = popularity_of(learned.counts, settings.pseudo_count)
     if settings.fixed_dc:

@@ -26,9 +26,7 @@ def worst_fitted(residual_norms: np.ndarray, count: int) -> np.ndarray:
     return worst[residual_norms[worst] > 1e-4]
 
 
-def crowded_directions(
-    residuals: np.ndarray, residual_norms: np.ndarray, count: int, degrees: float
-) -> np.ndarray:
+def crowded_directions(residuals: np.ndarray, residual_norms: np.ndarray, count: int, degrees: float) -> np.ndarray:
     """Up to `count` residuals with the most others within `degrees`, none within that angle of another.
 
     This is PK-SVD's replacement rule. Ties go to the largest residual, as in K-SVD.

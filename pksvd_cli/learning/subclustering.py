@@ -176,9 +176,7 @@ class _Run:
         self._progress("learning", self._done)
 
 
-def _pomp_counts(
-    trainer: Trainer, atoms: np.ndarray, sparsity: int, settings: LearningSettings
-) -> np.ndarray:
+def _pomp_counts(trainer: Trainer, atoms: np.ndarray, sparsity: int, settings: LearningSettings) -> np.ndarray:
     """N_ij of the PK-SVD paper's eq. 9, for atoms that were learned without popularity.
 
     Clean signals pay no penalty and so use all T₀ turns, which leaves no row of the matrix to chance.

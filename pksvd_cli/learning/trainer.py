@@ -46,9 +46,7 @@ class Trainer:
         list_users(codes.indices, codes.counts, ends, users)
         length = self._residuals.shape[1]
         updated = padded(atoms, len(atoms), length)
-        update_atoms(
-            updated, self._residuals, codes.values, ends, users, power_steps, aligned_zeros(2, length)
-        )
+        update_atoms(updated, self._residuals, codes.values, ends, users, power_steps, aligned_zeros(2, length))
         return updated[:, : atoms.shape[1]]
 
     def residual_norms(self) -> np.ndarray:

@@ -112,9 +112,7 @@ def _simplest_curve(bins: _Bins, brightest: float, tuning: Tuning) -> ChannelNoi
         return constant
     (intercept, gain), line_cost = _fit(bins, np.c_[np.ones(count), bins.means], no_penalty, False, tuning)
     line_cost += tuning.line_cost if gain > 0 else np.inf
-    logs, curve_cost = _fit(
-        bins, np.eye(count), np.diff(np.eye(count), axis=0) / tuning.curve_step, True, tuning
-    )
+    logs, curve_cost = _fit(bins, np.eye(count), np.diff(np.eye(count), axis=0) / tuning.curve_step, True, tuning)
     curve_cost += tuning.curve_cost
     if constant_cost <= min(line_cost, curve_cost):
         return constant
@@ -150,6 +148,4 @@ def with_offset(noise: ChannelNoise, blocks: Blocks, texture: np.ndarray) -> Cha
     if error > 0.15 * noise.gain:
         return noise
     read_variance = max(noise.intercept + noise.gain * offset, 0)
-    return replace(
-        noise, offset=(read_variance - noise.intercept) / noise.gain, read_noise=read_variance**0.5
-    )
+    return replace(noise, offset=(read_variance - noise.intercept) / noise.gain, read_noise=read_variance**0.5)

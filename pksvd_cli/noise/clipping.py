@@ -40,9 +40,7 @@ def clip_as(values: np.ndarray, noise: ChannelNoise) -> np.ndarray:
     return values.clip(low, np.inf if noise.clipped_above is None else noise.clipped_above)
 
 
-def before_clipping(
-    means: np.ndarray, variances: np.ndarray, limits: ChannelNoise
-) -> tuple[np.ndarray, np.ndarray]:
+def before_clipping(means: np.ndarray, variances: np.ndarray, limits: ChannelNoise) -> tuple[np.ndarray, np.ndarray]:
     """The means and variances of the Gaussians that show these moments once clipped."""
     true_means, true_variances = means, variances
     for _ in range(12 if (limits.clipped_below, limits.clipped_above) != (None, None) else 0):

@@ -25,9 +25,7 @@ def as_stack(image: np.ndarray, channel_axis: int | None) -> np.ndarray:
     if image.dtype.kind not in "buif":
         raise InputError(f"an image must hold real numbers, not {image.dtype}")
     if image.ndim < 2 + (channel_axis is not None) or image.size == 0:
-        raise InputError(
-            f"an image needs a height and a width beside any channels, but its shape is {image.shape}"
-        )
+        raise InputError(f"an image needs a height and a width beside any channels, but its shape is {image.shape}")
     if channel_axis is None and image.ndim > 2 and image.shape[-1] <= 4:
         raise UsageError(f"the shape {image.shape} looks like a colour image: pass channel_axis=-1")
     if channel_axis is not None and not -image.ndim <= channel_axis < image.ndim:
@@ -49,9 +47,7 @@ def is_grey(stack: np.ndarray) -> bool:
 
 def known_noise(stack: np.ndarray, hidden: np.ndarray | None, sigma: float) -> NoiseModel:
     """White noise of this σ, clipped wherever the stack's values show it."""
-    return NoiseModel(
-        tuple(with_clipping(ChannelNoise(sigma), each) for each in sorted_values(stack, hidden))
-    )
+    return NoiseModel(tuple(with_clipping(ChannelNoise(sigma), each) for each in sorted_values(stack, hidden)))
 
 
 def measure_noise(
@@ -84,8 +80,7 @@ def measure_noise(
     if not blocks:
         return NoiseModel(tuple(channels))
     limits = {
-        index: with_clipping(_NO_NOISE, (samples[index] - scales[index][0]) / scales[index][1])
-        for index in blocks
+        index: with_clipping(_NO_NOISE, (samples[index] - scales[index][0]) / scales[index][1]) for index in blocks
     }
     model = _measure_blocks(blocks, limits, white, workers)
     for index, curve in zip(blocks, model.channels, strict=True):
@@ -96,18 +91,16 @@ def measure_noise(
 def _measure_blocks(
     blocks: dict[int, Blocks], limits: dict[int, ChannelNoise], white: bool, workers: Workers
 ) -> NoiseModel:
-    grid, usable = next(iter(blocks.values())).grid, np.array([each.usable for each in blocks.values()])
-    usable = usable.all(axis=0) if usable.all(axis=0).any() else usable.any(axis=0)
+    grid, usable_in = next(iter(blocks.values())).grid, np.array([each.usable for each in blocks.values()])
+    usable = np.asarray(usable_in.all(axis=0) if usable_in.all(axis=0).any() else usable_in.any(axis=0))
     texture = texture_scores(np.add.reduce([each.coefficients for each in blocks.values()]), usable, grid)
-    fits = list(
-        workers.map(lambda index: fit_brightness(blocks[index], texture, limits[index], TUNING), blocks)
-    )
+    fits = list(workers.map(lambda index: fit_brightness(blocks[index], texture, limits[index], TUNING), blocks))
     pairs = zip(blocks.values(), fits, strict=True)
     normalised = np.stack([each.coefficients / np.sqrt(expected)[:, None] for each, (_, expected) in pairs])
-    opponent = workers.map(
-        lambda row: np.einsum("c,cnf->nf", row, normalised) ** 2, cosine_basis(len(blocks))
-    )
-    spectra = measure_spectra(list(opponent), texture, usable, grid, TUNING)
+    opponent = workers.map(lambda row: np.einsum("c,cnf->nf", row, normalised) ** 2, cosine_basis(len(blocks)))
+    counted = [expected / curve.gain**2 for curve, expected in fits if curve.gain]
+    photons = np.min(counted, axis=0) if len(counted) == len(fits) else None
+    spectra = measure_spectra(list(opponent), texture, usable, photons, grid, TUNING)
     white = white or spectra.variances.max() < TUNING.white_within * spectra.variances.min()
     level = float(spectra.floors.mean() if white else spectra.variances.mean() * spectra.mean)
     curves = tuple(
@@ -117,7 +110,7 @@ def _measure_blocks(
     if white:
         return NoiseModel(curves)
     shapes = (spectra.variances / spectra.variances.mean()).reshape(-1, SIDE, SIDE)
-    return NoiseModel(curves, shapes, (1 / spectra.mean, spectra.most / spectra.mean), spectra.margin)
+    return NoiseModel(curves, shapes, (1 / spectra.mean, spectra.most / spectra.mean))
 
 
 def _origin_and_unit(values: np.ndarray) -> tuple[float, float]:

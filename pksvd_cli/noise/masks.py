@@ -20,8 +20,7 @@ def filled(image: np.ndarray, missing: np.ndarray) -> np.ndarray:
     holes = np.nonzero(missing)
     nearest = tuple(axis[holes] for axis in distance_transform_edt(missing, None, False, True))
     mirrored = tuple(
-        np.clip(2 * near - hole, 0, size - 1)
-        for near, hole, size in zip(nearest, holes, image.shape, strict=True)
+        np.clip(2 * near - hole, 0, size - 1) for near, hole, size in zip(nearest, holes, image.shape, strict=True)
     )
     out = image.copy()
     out[holes] = np.where(missing[mirrored], image[nearest], image[mirrored])
@@ -44,8 +43,6 @@ def flat_areas(images: np.ndarray, side: int) -> np.ndarray:
     if min(images.shape[-2:]) < side:
         return np.zeros(images.shape, bool)
     corner = images[..., :-1, :-1]
-    level = (
-        (corner == images[..., 1:, :-1]) & (corner == images[..., :-1, 1:]) & (corner == images[..., 1:, 1:])
-    )
+    level = (corner == images[..., 1:, :-1]) & (corner == images[..., :-1, 1:]) & (corner == images[..., 1:, 1:])
     margins = [(0, 0)] * (images.ndim - 2) + [(side - 1, side - 1)] * 2
     return ~all_in_square(~np.pad(all_in_square(level, side - 1), margins), side)

@@ -59,7 +59,7 @@ class ChannelNoise:
         """b in variance = gain × value + b."""
         return None if self.gain is None else self.variance[-1] - self.gain * self.brightness[-1]
 
-    def variance_at(self, values: np.ndarray) -> np.ndarray:
+    def variance_at(self, values: Any) -> np.ndarray:
         return np.interp(values, self.brightness, self.variance)
 
     def describe(self) -> str:
@@ -71,9 +71,7 @@ class ChannelNoise:
                 text += f" (gain {self.gain:.3g}, offset {self.offset:.4g}, read noise {self.read_noise:.3g})"
         elif not self.is_constant:
             ends = (int(np.argmin(self.variance)), int(np.argmax(self.variance)))
-            low, high = (
-                f"{self.variance[end] ** 0.5:.3g} at value {self.brightness[end]:.3g}" for end in ends
-            )
+            low, high = (f"{self.variance[end] ** 0.5:.3g} at value {self.brightness[end]:.3g}" for end in ends)
             text += f", varying with brightness from {low} to {high}"
         limits = [f"{limit:g}" for limit in (self.clipped_below, self.clipped_above) if limit is not None]
         return text + (f"; clipped at {' and '.join(limits)}" if limits else "")
@@ -87,13 +85,11 @@ class NoiseModel:
         each 8×8 DCT coefficient of each opponent channel, once every channel is divided by its own deviation.
     local_range: the least and most variance from place to place, against the mean. A camera's own noise
         reduction smooths flat areas and spares detail, so its noise is uneven.
-    margin: the denoiser takes σ as this much larger, because processed noise has heavier tails than a Gaussian.
     """
 
     channels: tuple[ChannelNoise, ...]
     spectra: np.ndarray | None = None
     local_range: tuple[float, float] = (1.0, 1.0)
-    margin: float = 1.0
 
     @property
     def sigma(self) -> float:
@@ -103,6 +99,11 @@ class NoiseModel:
     @property
     def is_white(self) -> bool:
         return self.spectra is None
+
+    @property
+    def is_processed(self) -> bool:
+        """Whether it is as uneven as a camera's own noise reduction leaves it."""
+        return self.local_range[1] > 3 * self.local_range[0]
 
     def neighbour_correlation(self) -> tuple[float, float]:
         """Of the first opponent channel, between pixels side by side and one above the other."""
@@ -135,7 +136,6 @@ class NoiseModel:
             "white": self.is_white,
             "correlation": {"across": across, "down": down},
             "local_range": self.local_range,
-            "margin": self.margin,
             "channels": [asdict(channel) | {"intercept": channel.intercept} for channel in self.channels],
             "spectra": None if self.spectra is None else self.spectra.astype(float).round(4).tolist(),
         }

@@ -35,21 +35,36 @@ class Spectra(NamedTuple):
     floors: np.ndarray  # (C,), the white noise under each
     most: float  # In detail, the noise may be up to this many times the quiet blocks',
     mean: float  # and is this many times on average.
-    margin: float
 
 
 def measure_spectra(
-    energies: list[np.ndarray], texture: np.ndarray, usable: np.ndarray, grid: Grid, tuning: Tuning
+    energies: list[np.ndarray],
+    texture: np.ndarray,
+    usable: np.ndarray,
+    photons: np.ndarray | None,
+    grid: Grid,
+    tuning: Tuning,
 ) -> Spectra:
-    """From the opponent channels' block `energies` (N, 64), each divided by its brightness curve."""
+    """From the opponent channels' block `energies` (N, 64), each divided by its brightness curve.
+
+    `photons` is each block's count per pixel, where the noise is shot noise.
+    """
     candidates, colour = np.flatnonzero(usable), len(energies) > 1
     busy = [busyness(half_band_means(each, _TEXTURE_WEIGHTS)[:, 0], usable, grid) for each in energies]
+    quiet_share = tuning.quiet_share
+    if photons is not None:
+        # In the dark, a block is quiet because few photons happened to come, and it reads low.
+        enough = min(tuning.least_photons, np.quantile(photons[candidates], 0.9))
+        candidates, quiet_share = candidates[photons[candidates] >= enough], tuning.shot_share
     aversion = np.exp(tuning.texture_aversion * texture)
-    quiet = quietest(busy[0] * aversion, candidates, tuning.quiet_share, 120)
+    quiet = quietest(busy[0] * aversion, candidates, quiet_share, 120)
     textured, chance = texture[quiet].mean(), 1 + 1.2 / np.sqrt(quiet.shape[1])
     # Nearly every colour picture has been through demosaicing. Few grey ones have, so they need better proof.
-    share = noise_share(textured * (1 if colour else tuning.grey_caution), tuning)
-    spectra, floors = [], []
+    share = noise_share(
+        textured * (1 if colour else tuning.grey_caution if photons is None else tuning.shot_caution), tuning
+    )
+    spectra: list[np.ndarray] = []
+    floors = []
     for channel, each in enumerate(energies):
         if channel and np.ptp(spectra[0]):
             # Colour has little fine detail to mislead, and cameras smooth it most where it is quietest.
@@ -68,13 +83,11 @@ def measure_spectra(
         floors.append(floor)
     variances = np.maximum(spectra, np.max(spectra, axis=0)[1] / _RANGE**1.5)
     # 0 for white noise, and 1 for a spectrum as steep as a camera's.
-    processed = share * np.interp(
-        np.log(variances[0, _TELLING].mean() / variances[0, TOP].mean()), [0.5, 1.5], [0, 1]
-    )
+    processed = share * np.interp(np.log(variances[0, _TELLING].mean() / variances[0, TOP].mean()), [0.5, 1.5], [0, 1])
     if not colour or processed == 0:
-        return Spectra(variances, np.array(floors), 1.0, 1.0, float(tuning.grey_margin**processed))
-    most, mean, soft = _unevenness(energies[0], variances[0], candidates, processed, tuning)
-    return Spectra(variances, np.array(floors), most, mean, float(tuning.margin ** (processed * soft)))
+        return Spectra(variances, np.array(floors), 1.0, 1.0)
+    most, mean = _unevenness(energies[0], variances[0], candidates, processed, tuning)
+    return Spectra(variances, np.array(floors), most, mean)
 
 
 def _smooth(seen: np.ndarray, rise: float, rise_below: float) -> np.ndarray:
@@ -88,8 +101,8 @@ def _smooth(seen: np.ndarray, rise: float, rise_below: float) -> np.ndarray:
 
 def _unevenness(
     energies: np.ndarray, spectrum: np.ndarray, candidates: np.ndarray, processed: float, tuning: Tuning
-) -> tuple[float, float, float]:
-    """The most and the mean of the local noise against the quiet blocks', and how far the finest detail is noise.
+) -> tuple[float, float]:
+    """The most and the mean of the local noise against the quiet blocks'.
 
     Straight from a camera, the finest detail is mostly noise, and nowhere far above that of the quiet blocks.
     In a picture that has been scaled down or is nearly clean, it is picture, and often far above.
@@ -98,4 +111,4 @@ def _unevenness(
     levels = band_means(energies, band[None])[0, candidates] * band.sum() / np.count_nonzero(band)
     soft = np.interp(np.log(np.quantile(levels, 0.9)), np.log([tuning.soft_up_to, tuning.sharp_from]), [1, 0])
     most = float(tuning.most_uneven ** (processed * soft))
-    return most, float(levels.clip(1, most).mean()), float(soft)
+    return most, float(levels.clip(1, most).mean())

@@ -53,9 +53,7 @@ class Stabiliser:
         return np.interp(stable, *self._expected)
 
     def _exact(self, values: np.ndarray) -> np.ndarray:
-        return (
-            (values - self._centre) / self._sigma if self._table is None else np.interp(values, *self._table)
-        )
+        return (values - self._centre) / self._sigma if self._table is None else np.interp(values, *self._table)
 
     def _far_ends(self) -> np.ndarray:
         return self._centre + 4 * LIMIT * np.sqrt(max(self._noise.variance)) * np.array([-1, 1])
@@ -64,9 +62,7 @@ class Stabiliser:
         noise, (low, high) = self._noise, self._far_ends()
         # Knots crowd at the dark end, where f bends most.
         span = noise.brightness[-1] - noise.brightness[0]
-        inner = (
-            noise.brightness[0] - (scale := noise.gain or span) + np.geomspace(scale, scale + span, _KNOTS)
-        )
+        inner = noise.brightness[0] - (scale := noise.gain or span) + np.geomspace(scale, scale + span, _KNOTS)
         knots = np.r_[low, inner, high]
         variance = noise.variance_at((knots[1:] + knots[:-1]) / 2) + 3 / 8 * (noise.gain or 0) ** 2
         steps = np.diff(knots) / np.sqrt(variance)

@@ -24,7 +24,7 @@ DOWN, ACROSS = np.divmod(np.arange(SIDE * SIDE), SIDE)
 FREQUENCY = np.hypot(DOWN, ACROSS)
 # Coefficients of unlike parity are independent in any stationary Gaussian noise. Blocks chosen for being quiet
 # in one half can therefore be measured in the other, with no bias.
-HALVES = np.array([((DOWN + ACROSS) % 2 == parity) & (FREQUENCY > 0) for parity in (0, 1)])
+HALVES = np.array([(parity == (DOWN + ACROSS) % 2) & (FREQUENCY > 0) for parity in (0, 1)])
 
 
 def spread_over(shape: tuple[int, ...], count: int) -> tuple[np.ndarray, ...]:
@@ -42,9 +42,7 @@ def windows(stack: np.ndarray, pixels: int = _SURVEY_PIXELS, side: int = 128) ->
     if planes * height * width <= 1.25 * pixels:
         return stack
     tall, wide = min(side, height), min(side, width)
-    corners = zip(
-        *spread_over((planes, height // tall, width // wide), ceil(pixels / (tall * wide))), strict=True
-    )
+    corners = zip(*spread_over((planes, height // tall, width // wide), ceil(pixels / (tall * wide))), strict=True)
     return np.stack([stack[z, y * tall : (y + 1) * tall, x * wide : (x + 1) * wide] for z, y, x in corners])
 
 
@@ -88,7 +86,9 @@ def _look_drawn(patches: np.ndarray, means: np.ndarray) -> np.ndarray:
     typical = np.einsum("ij->i", squares) / squares.shape[1]
     # In Gaussian noise, 12 % of the steps between neighbours are this small.
     even = np.count_nonzero(squares <= typical[:, None] / 44, axis=1) > 0.35 * squares.shape[1]
-    return even & (typical < 1.5 * variances) & (variances > 0.03**2)
+    # Faint noise on whole numbers has many steps of 0 too, but its other steps are the smallest there are.
+    smallest = np.min(squares, where=squares > 0, initial=0.1**2)
+    return even & (typical < 1.5 * variances) & (typical > max(9 * smallest, 0.02**2))
 
 
 def band_means(energies: np.ndarray, bands: np.ndarray) -> np.ndarray:
@@ -117,7 +117,7 @@ def busyness(energies: np.ndarray, usable: np.ndarray, grid: Grid) -> np.ndarray
     def around(values: np.ndarray) -> np.ndarray:
         framed = np.pad(values.reshape(grid.shape), ((0, 0), (apart, apart), (apart, apart)))
         views = sliding_window_view(framed, grid.shape[1:], axis=(1, 2))
-        return sum(views[:, apart * y, apart * x] for y, x in ((0, 1), (1, 0), (1, 2), (2, 1))).ravel()
+        return (views[:, 0, apart] + views[:, -1, apart] + views[:, apart, 0] + views[:, apart, -1]).ravel()
 
     weight = usable.astype(np.float32)
     return (energies[::-1] + around(energies.mean(axis=0) * weight)) / (1 + around(weight))

@@ -13,9 +13,7 @@ def cast_like(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     if dtype.kind == "f":
         limit = np.finfo(dtype).max
         fits = dtype.itemsize >= values.itemsize
-        return (values if fits else np.where(np.isinf(values), values, values.clip(-limit, limit))).astype(
-            dtype
-        )
+        return (values if fits else np.where(np.isinf(values), values, values.clip(-limit, limit))).astype(dtype)
     limits = np.iinfo(dtype)
     # The largest 64-bit integers round up as floats.
     return np.rint(values.clip(limits.min, np.nextafter(float(limits.max), 0))).astype(dtype)

@@ -19,6 +19,7 @@ class Tuning:
     noise_up_to: float = 2.14  # Below this, all that they hold is noise,
     texture_from: float = 6.5  # and above this, only what is white.
     grey_caution: float = 2.1  # A grey picture's score counts this much more.
+    shot_caution: float = 1.0  # The same, with shot noise.
     structure_from: float = 12.6  # From here on even white noise is doubted,
     slope_span: float = 0.4  # if the spectrum slopes by this much.
     leak: float = 0.84  # Texture at the top frequencies, against what it adds just below them.
@@ -33,6 +34,8 @@ class Tuning:
     # The spectrum
     quiet_share: float = 0.0204  # of all blocks are taken as quiet,
     texture_aversion: float = 0.14  # after this weight on their texture scores.
+    shot_share: float = 0.2  # With shot noise it is this share of the blocks
+    least_photons: float = 2.0  # that count this many photons a pixel.
     lowest_rise: float = 1.4  # The most that noise grows from one ring of frequencies to the next lower one,
     chroma_rise: float = 5.6  # and in the colour channels.
     rise_below: float = 0.714  # How much of that rise goes on below the lowest measured frequency.
@@ -40,8 +43,6 @@ class Tuning:
     chroma_gain: float = 1.5  # whose correlated noise is taken as this much more.
     white_within: float = 1.25  # A spectrum that varies by less than this is white.
     # Noise that a camera has processed
-    margin: float = 1.05
-    grey_margin: float = 1.1
     most_uneven: float = 16.5
     soft_up_to: float = 16.8  # The finest detail in busy blocks against quiet ones, when it is noise,
     sharp_from: float = 40.0  # and when it is picture.
@@ -93,9 +94,7 @@ def noise_share(texture: np.ndarray, tuning: Tuning) -> np.ndarray:
     return np.interp(texture, [tuning.noise_up_to, tuning.texture_from], [1, 0])
 
 
-def white_floor(
-    wide: np.ndarray, high: np.ndarray, top: np.ndarray, texture: np.ndarray, tuning: Tuning
-) -> np.ndarray:
+def white_floor(wide: np.ndarray, high: np.ndarray, top: np.ndarray, texture: np.ndarray, tuning: Tuning) -> np.ndarray:
     """The white noise under a spectrum with these energies in the bands WIDE, HIGH and TOP.
 
     Texture falls off with frequency, so what it adds to TOP can be told from HIGH. Under strong structure,

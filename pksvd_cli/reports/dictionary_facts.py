@@ -60,17 +60,13 @@ def dictionary_lines(facts: dict[str, Any]) -> list[str]:
     if facts["popularity_rows"]:
         rows.append(("popularity", f"for the first {counted(facts['popularity_rows'], 'choice')}"))
     if facts["group_sizes"]:
-        rows.append(
-            ("groups", f"{len(facts['group_sizes'])}, of sizes {', '.join(map(str, facts['group_sizes']))}")
-        )
+        rows.append(("groups", f"{len(facts['group_sizes'])}, of sizes {', '.join(map(str, facts['group_sizes']))}"))
     if uses := (facts["usage"] or [])[facts["fixed_dc"] :]:
         spread = f"{min(uses):,} to {max(uses):,} signals per atom, median {np.median(uses):,.0f}"
         rows.append(("use of atoms", f"{spread}; {uses.count(0)} unused"))
     lines = aligned(rows, text_columns=2)
     if facts["history"]:
-        steps = [
-            (str(i), str(step["atoms"]), amount(step["rmse"])) for i, step in enumerate(facts["history"], 1)
-        ]
+        steps = [(str(i), str(step["atoms"]), amount(step["rmse"])) for i, step in enumerate(facts["history"], 1)]
         lines += ["", *aligned([("iteration", "atoms", "RMSE"), *steps], text_columns=0)]
     return lines
 

@@ -22,9 +22,7 @@ def html_report(report: Report, version: str) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(
-        amount=text.amount, decimals=text.decimals, counted=text.counted, inline=_inline_picture
-    )
+    environment.filters.update(amount=text.amount, decimals=text.decimals, counted=text.counted, inline=_inline_picture)
     return environment.get_template(f"{report.command}.html").render(
         version=version,
         command=shell_command(report.arguments),

@@ -27,9 +27,7 @@ def record_noise(record: Record, channels: Sequence[Channel], models: Sequence[N
     record.sigma = overall_rms(channels, [model.sigma for model in models])
     for channel, model in zip(channels, models, strict=True):
         record.noise.append({"name": channel.name or None, **model.as_dict()})
-        record.noise_description += [
-            f"{channel.name}: {line}" if channel.name else line for line in model.describe()
-        ]
+        record.noise_description += [f"{channel.name}: {line}" if channel.name else line for line in model.describe()]
 
 
 def record_score_before(record: Record, reference: Reference, noisy: Picture) -> None:

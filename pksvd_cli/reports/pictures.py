@@ -28,9 +28,7 @@ def shown_plane(picture: Picture) -> Picture:
     return Picture(picture.format, [series.with_pixels(plane, axes="YXS")])
 
 
-def report_pictures(
-    noisy: Picture | None, result: Picture, dictionary: Dictionary | None, side: int
-) -> Pictures:
+def report_pictures(noisy: Picture | None, result: Picture, dictionary: Dictionary | None, side: int) -> Pictures:
     """`noisy` is a copy of `shown_plane` from before the work.
 
     An image that is larger than `side` is shown scaled down, and its middle pixel for pixel.
@@ -51,9 +49,7 @@ def report_pictures(
         middle = "The middle, pixel for pixel: --crop {},{},{},{}.".format(*region)
         views = [
             _view(noisy.cropped(*region), result.cropped(*region), None, middle + plane),
-            _view(
-                noisy, result, side, f"The whole image, scaled down from {width}×{height}, which hides noise."
-            ),
+            _view(noisy, result, side, f"The whole image, scaled down from {width}×{height}, which hides noise."),
         ]
     atoms = preview_bytes(atom_mosaic(dictionary)) if dictionary else None
     return Pictures(thumbnail, tuple(views), atoms)

@@ -37,8 +37,7 @@ def _folders_to_hide(paths: set[Path]) -> set[Path]:
     while True:
         uses = Counter(path.relative_to(folder) for path, folder in folders.items())
         higher = {
-            path: folder.parent if uses[path.relative_to(folder)] > 1 else folder
-            for path, folder in folders.items()
+            path: folder.parent if uses[path.relative_to(folder)] > 1 else folder for path, folder in folders.items()
         }
         if higher == folders:
             # Cutting off only the root would hide nothing, and would win over every other folder.

@@ -49,9 +49,7 @@ class Reference:
 
 def mean_over_channels(channels: Sequence[Channel], values: Sequence[float]) -> float:
     """Weighted by each channel's size, and leaving out NaN."""
-    known = [
-        (value, c.values.size) for c, value in zip(channels, values, strict=True) if not math.isnan(value)
-    ]
+    known = [(value, c.values.size) for c, value in zip(channels, values, strict=True) if not math.isnan(value)]
     total = sum(size for _, size in known)
     return float(sum(value * (size / total) for value, size in known)) if known else math.nan
 

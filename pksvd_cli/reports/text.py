@@ -43,9 +43,7 @@ def record_lines(record: Record) -> list[str]:
             f"SSIM {decimals(record.ssim_before, 4)} -> {decimals(record.ssim_after, 4)}"
         )
     elif record.estimated_psnr is not None:
-        lines.append(
-            f"  estimated PSNR {decimals(record.estimated_psnr, 1)} dB (peak {amount(record.psnr_peak)})"
-        )
+        lines.append(f"  estimated PSNR {decimals(record.estimated_psnr, 1)} dB (peak {amount(record.psnr_peak)})")
     elif record.no_estimate_reason is not None and record.sigma_setting is not None:
         lines.append(f"  no estimated PSNR: {record.no_estimate_reason}")
     return lines

@@ -81,9 +81,7 @@ def real_matrix(values: Any, name: str) -> np.ndarray:
     """`values` as a non-empty 2-D array of real numbers."""
     matrix = np.asarray(values)
     if matrix.ndim != 2 or matrix.size == 0 or matrix.dtype.kind not in "buif":
-        raise InputError(
-            f"{name} must be a non-empty 2-D array of numbers, not {matrix.dtype} {matrix.shape}"
-        )
+        raise InputError(f"{name} must be a non-empty 2-D array of numbers, not {matrix.dtype} {matrix.shape}")
     return matrix
 
 

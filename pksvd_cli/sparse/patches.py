@@ -23,9 +23,7 @@ def flat_corners(rows: np.ndarray, columns: np.ndarray, pitch: int) -> np.ndarra
     return np.add.outer(rows * pitch, columns).ravel()
 
 
-def values_at_patches(
-    image: np.ndarray | None, rows: np.ndarray, columns: np.ndarray, side: int
-) -> np.ndarray:
+def values_at_patches(image: np.ndarray | None, rows: np.ndarray, columns: np.ndarray, side: int) -> np.ndarray:
     """The value of a smooth `image` in the middle of each patch of a grid. Without one, ones."""
     if image is None:
         return np.ones(len(rows) * len(columns), np.float32)

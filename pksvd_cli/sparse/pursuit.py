@@ -86,9 +86,7 @@ class Pursuit:
             self._penalties[:, :size] = penalties[np.minimum(np.arange(self.sparsity), len(penalties) - 1)]
 
     @classmethod
-    def of(
-        cls, dictionary: Dictionary, sparsity: int | None, sigma: float | None, popular: bool
-    ) -> "Pursuit":
+    def of(cls, dictionary: Dictionary, sparsity: int | None, sigma: float | None, popular: bool) -> "Pursuit":
         """POMP if `popular`, else OMP, bounded by σ if given. Indices do not count a fixed DC atom."""
         first = int(dictionary.fixed_dc)
         atoms, popularity = dictionary.atoms[first:], dictionary.popularity

@@ -14,10 +14,6 @@ import pytest
 from pksvd_cli.cli.app import run
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "slow: compiles every kernel from nothing")
-
-
 @dataclass
 class Ran:
     code: int

@@ -46,7 +46,5 @@ def test_the_commands_of_a_page_succeed(reader_files, page, tmp_path_factory):
     program.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m pksvd_cli "$@"\n')
     program.chmod(0o755)
     environment = os.environ | {"PATH": f"{program.parent}{os.pathsep}{os.environ['PATH']}"}
-    ran = subprocess.run(
-        ["bash", "-exo", "pipefail", "-c", script], env=environment, capture_output=True, text=True
-    )
+    ran = subprocess.run(["bash", "-exo", "pipefail", "-c", script], env=environment, capture_output=True, text=True)
     assert ran.returncode == 0 and "pksvd: error" not in ran.stderr, ran.stderr

@@ -12,9 +12,7 @@ FAST = "--sigma 20 --preset fast"
 
 @pytest.fixture
 def photos(image):
-    for seed, name in enumerate(
-        ["a.png", "b.jpg", "trip/c.tif", ".hidden.png", ".cache/d.png", "a_denoised.png"]
-    ):
+    for seed, name in enumerate(["a.png", "b.jpg", "trip/c.tif", ".hidden.png", ".cache/d.png", "a_denoised.png"]):
         image(f"photos/{name}", seed=seed)
     Path("photos/notes.txt").write_text("not a picture")
     Path("photos/trip/back").symlink_to("..")
@@ -30,9 +28,7 @@ def photos(image):
         ("photos/trip --residual out -o out", ["out/c.tif", "out/c_residual.tif"]),
     ],
 )
-def test_the_tree_is_mirrored_without_hidden_files_documents_or_results(
-    pksvd, photos, files, arguments, expected
-):
+def test_the_tree_is_mirrored_without_hidden_files_documents_or_results(pksvd, photos, files, arguments, expected):
     before = set(files())
     pksvd(f"denoise {arguments} --sigma 0")
     assert sorted(set(files()) - before) == expected

@@ -25,9 +25,7 @@ def test_learn_passes_over_a_bad_file_and_honours_its_options(pksvd, image):
 
 def test_learn_says_whether_the_target_was_reached(pksvd, image):
     image("a.png")
-    assert (
-        "misses the target" in pksvd("learn a.png -o d.npz --method subksvd --target-rmse 1 --atoms 12").out
-    )
+    assert "misses the target" in pksvd("learn a.png -o d.npz --method subksvd --target-rmse 1 --atoms 12").out
     assert "meets the target" in pksvd("learn a.png -o e.npz --method subksvd --target-rmse 20%").out
 
 

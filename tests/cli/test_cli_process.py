@@ -38,9 +38,7 @@ def test_ctrl_c_while_writing_leaves_no_partial_file(start, files, wait_until):
     assert all(files("out").values())
 
 
-@pytest.mark.parametrize(
-    ("stop", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
-)
+@pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
 def test_skip_existing_finishes_a_stopped_run(pksvd, start, image, files, stop, code):
     for seed in range(JOBS_PER_PROCESS + 8):
         image(f"in/{seed}.png", shape=(24, 24), seed=seed)
@@ -61,9 +59,7 @@ def test_skip_existing_finishes_a_run_that_ran_out_of_space(pksvd, start, image,
     image("in/large.png", shape=(200, 200))
     image("in/small.png")
     limit = 10_000
-    process = start(
-        "denoise in --sigma 0", prepare=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
-    )
+    process = start("denoise in --sigma 0", prepare=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)))
     errors = process.communicate()[1].decode().splitlines()
     assert process.returncode == 1
     assert len(errors) == 1 and "cannot write in_denoised/large.png" in errors[0]
@@ -122,9 +118,7 @@ def test_a_read_only_install_with_no_home(start, image, tmp_path):
     nowhere = str(tmp_path / "no/home")
     variables = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "NUMBA_CACHE_DIR"], nowhere)
     image("a.png")
-    process = start(
-        f"denoise a.png {FAST} --report r.html", env=variables | {"PYTHONPATH": str(package.parent)}
-    )
+    process = start(f"denoise a.png {FAST} --report r.html", env=variables | {"PYTHONPATH": str(package.parent)})
     assert b"compiling" in process.communicate()[1]
     assert process.returncode == 0
     assert Path("a_denoised.png").exists()

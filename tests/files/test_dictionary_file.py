@@ -103,9 +103,7 @@ def test_a_flipped_bit_is_noticed(tmp_path):
 
 def test_a_huge_declared_array_is_never_allocated(tmp_path):
     header = io.BytesIO()
-    np.lib.format.write_array_header_1_0(
-        header, {"descr": "<f4", "fortran_order": False, "shape": (10**6, 10**6)}
-    )
+    np.lib.format.write_array_header_1_0(header, {"descr": "<f4", "fortran_order": False, "shape": (10**6, 10**6)})
     with zipfile.ZipFile(tmp_path / "huge.npz", "w") as archive:
         archive.writestr("format_version.npy", npy_bytes(1))
         archive.writestr("atoms.npy", header.getvalue())

@@ -92,9 +92,7 @@ def test_a_picture_and_its_crop_are_the_same_way_up_with_or_without_a_tag(orient
     picture = images.read(source)
     assert_array_equal(next(picture.channels(upright=True)).values[0], displayed(source))
     assert_array_equal(displayed(encoded(picture, extension)), displayed(source))
-    assert_array_equal(
-        displayed(encoded(picture.cropped(2, 3, 11, 7), extension)), displayed(source)[3:10, 2:13]
-    )
+    assert_array_equal(displayed(encoded(picture.cropped(2, 3, 11, 7), extension)), displayed(source)[3:10, 2:13])
 
 
 def test_tiff_orientation_is_applied_once():

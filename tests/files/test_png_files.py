@@ -25,9 +25,7 @@ from pksvd_cli.files import images
 
 def png_bytes(pixels, **options):
     stream = io.BytesIO()
-    png.Writer(pixels.shape[1], len(pixels), **options).write(
-        stream, pixels.reshape(len(pixels), -1).tolist()
-    )
+    png.Writer(pixels.shape[1], len(pixels), **options).write(stream, pixels.reshape(len(pixels), -1).tolist())
     return stream.getvalue()
 
 
@@ -131,9 +129,7 @@ def test_deep_png_keeps_its_chunks_even_those_after_the_pixels():
     source = with_chunks(with_chunks(source, [*colour, *described, (b"prVT", b"stale")], 1), trailing, -1)
     kept = {chunk for chunk in chunks_of(rewritten(source)) if chunk[0][:1].islower()}
     assert kept == {*colour, *described, *trailing}
-    stripped = {
-        chunk for chunk in chunks_of(rewritten(source, strip_metadata=True)) if chunk[0][:1].islower()
-    }
+    stripped = {chunk for chunk in chunks_of(rewritten(source, strip_metadata=True)) if chunk[0][:1].islower()}
     assert stripped == {*colour, described[0]}
 
 

@@ -38,9 +38,7 @@ def declaring(extension, side):
         return content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:]
     if extension == "tif":
         for code, size in ((256, 48), (257, 40), (278, 40)):
-            content = content.replace(
-                struct.pack("<HHII", code, 4, 1, size), struct.pack("<HHII", code, 4, 1, side)
-            )
+            content = content.replace(struct.pack("<HHII", code, 4, 1, size), struct.pack("<HHII", code, 4, 1, side))
         return content
     old, new = {
         "jpg": (struct.pack(">BHH", 8, 40, 48), struct.pack(">BHH", 8, side, side)),
@@ -66,9 +64,7 @@ def test_a_truncated_file_is_refused_in_one_line(extension, share, capfd):
     assert capfd.readouterr().err == ""
 
 
-@pytest.mark.parametrize(
-    "options", [{"imagej": True}, {"ome": True}, {}, {"metadata": None, "compression": "zlib"}]
-)
+@pytest.mark.parametrize("options", [{"imagej": True}, {"ome": True}, {}, {"metadata": None, "compression": "zlib"}])
 def test_a_truncated_stack_does_not_pass_for_a_shorter_one(options):
     content = tiff_bytes(noise((6, 32, 32), np.uint16), **options)
     for end in range(100, len(content) - 100, 97):

@@ -157,9 +157,7 @@ def test_axes_change_how_a_file_is_denoised_but_not_how_it_is_stored(shape, stor
 
 
 def test_channels_stored_as_rgb_follow_their_description():
-    source = tiff_bytes(
-        noise((3, 10, 12)), photometric="rgb", planarconfig="separate", metadata={"axes": "CYX"}
-    )
+    source = tiff_bytes(noise((3, 10, 12)), photometric="rgb", planarconfig="separate", metadata={"axes": "CYX"})
     assert len(list(images.read(source).channels())) == 3
 
 
@@ -168,9 +166,7 @@ def test_a_guess_at_the_axes_is_announced():
     assert images.read(npy_bytes(STACK[0]), axes="ZCYX").notes == []
 
 
-@pytest.mark.parametrize(
-    ("axes", "error"), [("ZYX", InputError), ("TZCYY", UsageError), ("ABCYX", UsageError)]
-)
+@pytest.mark.parametrize(("axes", "error"), [("ZYX", InputError), ("TZCYY", UsageError), ("ABCYX", UsageError)])
 def test_axes_that_cannot_be_meant(axes, error):
     with pytest.raises(error, match=axes):
         images.probe(imagej_stack(), axes=axes)

@@ -78,9 +78,7 @@ def test_min_is_white_looks_the_same_in_every_format(pixels, extension):
 
 def test_a_deep_palette_keeps_its_sixteen_bits():
     table, indices = noise((3, 256), np.uint16), noise((6, 7))
-    assert_array_equal(
-        in_tifffile(rewritten(tiff_bytes(indices, colormap=table))).asarray(), table.T[indices]
-    )
+    assert_array_equal(in_tifffile(rewritten(tiff_bytes(indices, colormap=table))).asarray(), table.T[indices])
 
 
 def test_a_palette_with_an_alpha_sample():

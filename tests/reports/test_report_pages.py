@@ -107,9 +107,7 @@ def test_a_thousand_rows_sort_and_filter(visit):
     page = visit()
 
     def names():
-        return page.eval_on_selector_all(
-            "tbody tr:not([hidden])", "rows => rows.map(r => r.cells[1].dataset.key)"
-        )
+        return page.eval_on_selector_all("tbody tr:not([hidden])", "rows => rows.map(r => r.cells[1].dataset.key)")
 
     by_psnr = [record.input for record in sorted(records[:998], key=lambda record: record.psnr_after)]
     page.click("text=PSNR after")

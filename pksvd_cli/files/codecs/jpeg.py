@@ -35,9 +35,7 @@ def open_image(stream: BinaryIO) -> Opened:
     segments = [(int(name[3:]), content) for name, content in image.applist if name.startswith("APP")]
     notes = []
     if any(content.startswith(_EXTRA_PICTURES) for _, content in segments):
-        notes.append(
-            "only the main picture is kept: its second picture (preview, gain map or 3D view) is left out"
-        )
+        notes.append("only the main picture is kept: its second picture (preview, gain map or 3D view) is left out")
     elif _has_trailer(stream):
         notes.append("the data after the picture (a motion photo's video, or a maker's extras) is left out")
     if any(_is_credential(*segment) for segment in segments):

@@ -83,9 +83,7 @@ def opened_with_palette(image: Image.Image, metadata: Metadata) -> Opened:
     indices = flat_layout(image.height, image.width, "grey")
     meaning = palette.interpret(indices, table, opacity, has_profile=metadata.icc is not None)
     layout = described(meaning.layout, metadata)
-    return Opened(
-        [layout], lambda: [Series(meaning.pixels(pixels_of(image)), layout, metadata, meaning.lookup_table)]
-    )
+    return Opened([layout], lambda: [Series(meaning.pixels(pixels_of(image)), layout, metadata, meaning.lookup_table)])
 
 
 def pixels_of(image: Image.Image) -> np.ndarray:
@@ -94,9 +92,7 @@ def pixels_of(image: Image.Image) -> np.ndarray:
     pixels = np.empty((image.height, image.width, bands)[: 2 + (bands > 1)], np.uint8)
     rows = max(1, _STRIP_PIXELS // image.width)
     for top in range(0, image.height, rows):
-        pixels[top : top + rows] = np.asarray(
-            image.crop((0, top, image.width, min(top + rows, image.height)))
-        )
+        pixels[top : top + rows] = np.asarray(image.crop((0, top, image.width, min(top + rows, image.height))))
     return pixels
 
 

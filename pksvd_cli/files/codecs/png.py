@@ -54,9 +54,7 @@ def open_image(stream: BinaryIO) -> Opened:
     alpha = bool(kind & _ALPHA) or b"tRNS" in dict(chunks)
     colour: Any = "rgb" if kind & _COLOUR else "grey"
     layout = flat_layout(height, width, colour, alpha=alpha, dtype=np.uint16 if depth == 16 else np.uint8)
-    layout = replace(
-        pillow.described(layout, metadata), maximum=2**depth - 1 if depth < 8 and not alpha else None
-    )
+    layout = replace(pillow.described(layout, metadata), maximum=2**depth - 1 if depth < 8 and not alpha else None)
     metadata = _in_new_depth(metadata, layout, depth)
 
     def load() -> list[Series]:

@@ -31,9 +31,7 @@ def open_image(stream: BinaryIO) -> Opened:
     with _watching_for_damage(notes):
         file, xml = _open(stream, notes)
         pages = [page for top in file.pages for page in _with_subpages(top.aspage())]
-        if any(
-            p.photometric in _RAW_PHOTOMETRICS or any(code in p.tags for code in _RAW_TAGS) for p in pages
-        ):
+        if any(p.photometric in _RAW_PHOTOMETRICS or any(code in p.tags for code in _RAW_TAGS) for p in pages):
             raise InputError(RAW_ADVICE)
         for page in pages:
             ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
@@ -45,17 +43,13 @@ def open_image(stream: BinaryIO) -> Opened:
             raise ValueError("its OME description does not match its pages")
         by_offset = {page.offset: page for page in pages}
         readers = [
-            SeriesReader(
-                series, by_offset, None if index else xml, depths[index] if index < len(depths) else 0
-            )
+            SeriesReader(series, by_offset, None if index else xml, depths[index] if index < len(depths) else 0)
             for index, series in enumerate(all_series)
         ]
     if LAYERS in pages[0].tags:
         notes.append("its Photoshop layers are left out: the result is the flattened picture")
     if any(code in pages[0].tags for code in VENDOR_POINTERS):
-        notes.append(
-            "the instrument's private block of settings is left out: convert to OME-TIFF first to keep it"
-        )
+        notes.append("the instrument's private block of settings is left out: convert to OME-TIFF first to keep it")
 
     def load() -> list[Series]:
         with _watching_for_damage(notes):

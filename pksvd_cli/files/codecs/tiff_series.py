@@ -49,9 +49,7 @@ class SeriesReader:
         # The models after ITULAB are logarithmic, or not pictures.
         self._base_samples = tifffile.TIFF.PHOTOMETRIC_SAMPLES.get(self._photometric, 0)
         if page.photometric > PHOTOMETRIC.ITULAB or not 0 < self._base_samples <= page.samplesperpixel:
-            raise InputError(
-                "its TIFF colour model is damaged or not supported: convert it to RGB or grey first"
-            )
+            raise InputError("its TIFF colour model is damaged or not supported: convert it to RGB or grey first")
         decoded_to_rgb = page.compression in _JPEG_COMPRESSIONS and page.axes == "YXS"
         if page.photometric == PHOTOMETRIC.YCBCR and decoded_to_rgb:
             self._photometric = PHOTOMETRIC.RGB
@@ -130,9 +128,7 @@ class SeriesReader:
 
     def _with_declared_axes(self, layout: Layout) -> Layout:
         """A description may call a page's axes something else, such as three channels stored as RGB."""
-        declared = [
-            (n, a) for n, a in zip(self._series.shape, self._series.axes, strict=True) if n > 1 or a in "YX"
-        ]
+        declared = [(n, a) for n, a in zip(self._series.shape, self._series.axes, strict=True) if n > 1 or a in "YX"]
         shape, axes = tuple(size for size, _ in declared), "".join(axis for _, axis in declared)
         if shape == layout.shape and axes.count("Y") == axes.count("X") == 1 and axes.count("S") < 2:
             return layout.with_axes(axes)
@@ -218,11 +214,7 @@ def toggle_lab_signs(pixels: np.ndarray, sample_axis: int) -> None:
 
 def _is_stale(page: TiffPage, series: TiffPageSeries) -> bool:
     """Whether the description lays out a stack that is not the one being read."""
-    return (
-        page.is_ome
-        or (page.is_imagej and series.kind != "imagej")
-        or (page.is_shaped and series.kind != "shaped")
-    )
+    return page.is_ome or (page.is_imagej and series.kind != "imagej") or (page.is_shaped and series.kind != "shaped")
 
 
 def _dots_per_inch(directory: tags.Directory) -> tuple[float, float] | None:

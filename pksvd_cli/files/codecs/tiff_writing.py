@@ -52,9 +52,7 @@ def _write_series(writer: tifffile.TiffWriter, series: Series, storage: TiffStor
     """Returns the tags of each page written."""
     options = _encoding(series, storage)
     # ImageJ reads only the first page's tags, and expects the other planes right after its pixels.
-    contiguous = storage.kind == "imagej" and not (
-        options["compression"] or options["tile"] or storage.packed_bits
-    )
+    contiguous = storage.kind == "imagej" and not (options["compression"] or options["tile"] or storage.packed_bits)
     shared = tags.only(storage.pages[0], (tags.ORIENTATION, *tags.RESOLUTION))
     directories = []
     for number, index in enumerate(_page_indices(series, storage)):
@@ -151,9 +149,7 @@ def _new_storage(series: Series) -> TiffStorage:
         if block:
             directory[code] = Tag(datatype, block)
     photometric = _PHOTOMETRICS.get(layout.colour, PHOTOMETRIC.MINISBLACK)
-    extrasamples = [EXTRASAMPLE.UNSPECIFIED] * (
-        layout.length("S") - tifffile.TIFF.PHOTOMETRIC_SAMPLES[photometric]
-    )
+    extrasamples = [EXTRASAMPLE.UNSPECIFIED] * (layout.length("S") - tifffile.TIFF.PHOTOMETRIC_SAMPLES[photometric])
     if layout.alpha is not None:
         extrasamples[layout.alpha - layout.length("S")] = EXTRASAMPLE.UNASSALPHA
     page_axes = "YXS" if "S" in layout.axes else "YX"
@@ -161,6 +157,4 @@ def _new_storage(series: Series) -> TiffStorage:
     if layout.axes != page_axes:
         storage = replace(storage, kind="shaped")
     bits = (layout.maximum or 0).bit_length()
-    return (
-        replace(storage, packed_bits=bits) if layout.maximum == 2**bits - 1 and bits in (1, 2, 4) else storage
-    )
+    return replace(storage, packed_bits=bits) if layout.maximum == 2**bits - 1 and bits in (1, 2, 4) else storage

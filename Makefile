@@ -1,0 +1,44 @@
+# Needs only Python 3.11 or later and make. Each target sets up the environment that it needs.
+PYTHON ?= python3
+BIN := .venv/bin
+# The full tests also compile every kernel from nothing, several times: make test SELECT=
+SELECT ?= not slow
+
+.PHONY: demo test lint bench clean
+
+demo: .venv/.core
+	$(BIN)/pksvd denoise sample_images/camera_noisy.png --sigma 25 --reference sample_images/camera_clean.png \
+		-o demo_output/camera.png --report demo_output/camera.html --overwrite
+
+test: .venv/.dev
+	$(BIN)/pytest -m "$(SELECT)"
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy pksvd_cli
+	$(BIN)/lint-imports
+
+# DATA is the folder of test sets (docs/figures.md). The AVX2 peer needs Python 3.12 or later.
+PEER_PYTHON ?= $(PYTHON)
+bench: .venv/.bench .venv-avx2/.ready
+	$(BIN)/python benchmarks/speed.py "$(DATA)" --avx2-python .venv-avx2/bin/python --plot docs/quality_time.png
+
+clean:
+	rm -rf .venv .venv-avx2 demo_output build *.egg-info
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.core: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e .
+	touch $@
+
+.venv/.dev .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e ".[$*]"
+	touch $@
+
+.venv-avx2/.ready:
+	$(PEER_PYTHON) -m venv --clear .venv-avx2
+	.venv-avx2/bin/python -m pip install --quiet numpy "vapoursynth<78" vapoursynth-bm3dcpu
+	touch $@
