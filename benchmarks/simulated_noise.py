@@ -37,7 +37,7 @@ def camera_pair(image, seed, size=384):
     saturation, balance = rng.uniform(1.2, 1.8), np.array([rng.uniform(1.5, 2.3), 1, rng.uniform(1.4, 2.2)])
     colour = (saturation * np.eye(3) + (1 - saturation) * np.array([0.25, 0.55, 0.2])).T
     photons, read_noise = np.exp(rng.uniform(np.log(250), np.log(2000))), rng.uniform(0.5, 2.5)
-    luma_blur, chroma_blur, sharpening = rng.uniform(0.45, 0.95), rng.uniform(0.5, 2), rng.uniform(0, 1)
+    luma_blur, chroma_blur, sharpening = rng.uniform(0.3, 0.95), rng.uniform(0.5, 2), rng.uniform(0, 1)
     toe, flat_share = rng.uniform(0, 0.5), min(1, rng.uniform(0.25, 1.15))
     sites = np.add.outer(np.arange(size) % 2 * 2, np.arange(size) % 2)
     channel = np.array([0, 1, 1, 2])[sites]
@@ -128,3 +128,12 @@ def scan_pair(image, seed):
     grain = ndimage.gaussian_filter(rng.standard_normal(image.shape), blur)
     noise = grain / grain.std() + rng.uniform(0, 0.4) * rng.standard_normal(image.shape)
     return (clean + rng.uniform(5, 18) * noise).round().clip(0, 255).astype(np.uint8), clean
+
+
+def web_picture(image, seed, size=160):
+    """A clean crop of a photo that was scaled down, which packs it with texture, and perhaps saved as JPEG."""
+    rng = np.random.default_rng(seed)
+    picture = Image.fromarray(_enlarged(image, rng.uniform(0.55, 1.1), size, rng).astype(np.uint8))
+    saved = io.BytesIO()
+    picture.save(saved, "JPEG" if seed % 3 else "PNG", quality=int(rng.integers(75, 98)))
+    return np.asarray(Image.open(saved))

@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 
 import numpy as np
 from common import parser, psnr, read_set, run
-from simulated_noise import camera_pair, microscope_pair, page, scan_pair
+from simulated_noise import camera_pair, microscope_pair, page, scan_pair, web_picture
 
 from pksvd_cli.noise import estimate
 from pksvd_cli.noise.synthetic import add_noise
@@ -23,7 +23,7 @@ WEIGHTS = {
     "microscope": 1,
     "white": 1.5,
     "clean": 1,
-    "clean colour": 0.7,
+    "clean colour": 1.5,
     "page": 0.3,
 }
 # A clean picture counts as if it had this squared error already, so that invisible changes cost little.
@@ -42,7 +42,7 @@ def simulated_sets(data):
         "microscope": [microscope_pair(image, seed, 256) for seed, image in enumerate(greys + textures[:8])],
         "white": [(add_noise(image, (5, 5, 12)[seed % 3], seed), image) for seed, image in enumerate(plain)],
         "clean": [(image.astype(np.uint8), image) for image in textures[::10] + greys[1::3]],
-        "clean colour": [(photo.astype(np.uint8), photo) for photo in (each[90:410, 90:410] for each in photos)],
+        "clean colour": [(image, image) for image in map(web_picture, photos * 5, range(1000, 1060))],
         "page": [(image, image) for image in map(page, range(16))],
     }
 

@@ -125,7 +125,9 @@ class Denoiser:
         )
         for index, settings in enumerate(self._passes, 1):
             stage("refining", index / (len(self._passes) + 1))
-            refine(noisy, estimate, wide, settings, self._space.guide_weights, workers, origin, variance)
+            for together in spans(len(noisy), len(noisy) if self._space.related else 1):
+                weights = self._space.guide_weights if self._space.related else np.ones(1)
+                refine(noisy[together], estimate[together], wide, settings, weights, workers, origin, variance)
         if not all(stabiliser.is_linear for stabiliser in self._space.stabilisers):
             # Clipping and photon counting skew the noise, and a denoiser leans towards its mode.
             def restore_means(channel: int) -> None:

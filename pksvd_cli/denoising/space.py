@@ -11,6 +11,8 @@ from pksvd_cli.sparse.patches import local_means
 from pksvd_cli.threads import Workers
 
 _LOCAL_SPACING = 6
+# The detail of a photo's channels correlates by 0.8 or more, and that of different stains by far less.
+_RELATED = 0.45
 
 
 class WorkingSpace:
@@ -18,6 +20,7 @@ class WorkingSpace:
 
     channels: those of the image that have noise. The others take no part.
     patches: those patches in this space, without their means.
+    related: whether the channels show one picture. If not, they stay apart and each finds its own matches.
     guide_weights: a mix of the channels in which the picture shows best.
     boost: takes the noise as this much stronger than the model says.
     """
@@ -39,7 +42,7 @@ class WorkingSpace:
         # A few patches of huge contrast, at a hot pixel say, must not decide everything that follows.
         contrast = np.sqrt(np.einsum("cnx,cnx->n", stable, stable) / stable[:, 0].size)
         stable /= np.maximum(contrast / max(40, 10 * np.quantile(contrast, 0.75)), 1)[:, None]
-        self._basis = _principal_axes(stable) if noise.is_white else cosine_basis(len(stable))
+        self._basis, self.related = _channel_basis(stable) if noise.is_white else (cosine_basis(len(stable)), True)
         self.patches = self._rotate(self._basis / self._boost, stable)
         if self._spectra is not None:
             self.patches = np.stack(
@@ -87,10 +90,20 @@ class WorkingSpace:
         return np.einsum("oc,cyx->oyx", matrix, planes)
 
 
-def _principal_axes(patches: np.ndarray) -> np.ndarray:
-    """Orthonormal mixes of the channels, strongest first. For a photo they are close to the opponent colours."""
-    if len(patches) == 1:
-        return np.ones((1, 1), np.float32)
-    flat = patches.reshape(len(patches), -1)
-    axes = np.linalg.eigh(np.einsum("ai,bi->ab", flat, flat).astype(np.float64))[1].T[::-1]
-    return np.ascontiguousarray(axes * np.where(axes.sum(axis=1, keepdims=True) < 0, -1, 1), np.float32)
+def _channel_basis(patches: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Orthonormal mixes of the channels, and whether they are related.
+
+    Related channels get their principal axes, strongest first. For a photo those are near the opponent colours.
+    """
+    channels = len(patches)
+    if channels == 1:
+        return np.ones((1, 1), np.float32), True
+    flat = patches.reshape(channels, -1)
+    covariance = np.einsum("ai,bi->ab", flat, flat).astype(np.float64) / flat.shape[1]
+    strengths = np.sqrt((np.diag(covariance) - 1).clip(0.05))
+    correlations = np.abs(covariance / np.outer(strengths, strengths))[~np.eye(channels, dtype=bool)]
+    # Channels with next to no picture cannot show a relation, and lose nothing by sharing matches.
+    if correlations.mean() < _RELATED and np.sort(strengths)[-2] > 0.4:
+        return np.eye(channels, dtype=np.float32), False
+    axes = np.linalg.eigh(covariance)[1].T[::-1]
+    return np.ascontiguousarray(axes * np.where(axes.sum(axis=1, keepdims=True) < 0, -1, 1), np.float32), True

@@ -15,14 +15,13 @@ _BANDS = np.array([FREQUENCY < 5, WIDE, HIGH, TOP])
 
 @dataclass(frozen=True)
 class _Bins:
-    """The noise's variance by brightness lies between `least` and `most`, give or take the relative `error`.
+    """The noise's variance by brightness, with its relative error from chance and from texture.
 
     seen_means, kept: the mean after clipping, and the share of the variance that clipping leaves.
     """
 
     means: np.ndarray
-    least: np.ndarray
-    most: np.ndarray
+    variance: np.ndarray
     error: np.ndarray
     seen_means: np.ndarray
     kept: np.ndarray
@@ -77,47 +76,48 @@ def _measure(
         rows.append((blocks.means[quiet].mean(), quiet.shape[1], texture[quiet].mean(), *levels))
     seen_means, count, textured, most, high, top = np.array(rows).T
     floor = np.minimum(white_floor(most, high, top, textured, tuning), most)
-    least = floor + noise_share(textured, tuning) * (most - floor)
-    means, unclipped = before_clipping(seen_means, np.sqrt(least * most), limits)
-    kept = np.sqrt(least * most) / unclipped
-    error = np.hypot(tuning.bin_error, 0.4 / np.sqrt(count)) + 0.3 * (1 - kept) ** 2
-    return _Bins(means, least / kept, most / kept, error, seen_means, kept)
+    # Correlated noise slopes in every bin. If some bins are flat, the slope in the others is texture.
+    correlated = np.interp(np.log(np.quantile(most / top, 0.15)), [0.2, 0.2 + tuning.correlated_span], [0, 1])
+    least = floor + correlated * noise_share(textured, tuning) * (most - floor)
+    likeliest = least * (most / least) ** (tuning.bin_middle * correlated)
+    means, unclipped = before_clipping(seen_means, likeliest, limits)
+    kept = likeliest / unclipped
+    # The floor rests on fewer coefficients than the whole band.
+    by_chance = (1 - 0.6 * correlated) / np.sqrt(count)
+    doubt = tuning.bin_doubt * np.log(most / least)
+    error = np.sqrt(tuning.bin_error**2 + by_chance**2 + doubt**2) + 0.3 * (1 - kept) ** 2
+    return _Bins(means, unclipped, error, seen_means, kept)
 
 
-def _fit(
-    bins: _Bins, design: np.ndarray, penalty: np.ndarray, logarithmic: bool, tuning: Tuning
-) -> tuple[np.ndarray, float]:
-    """Robust least squares, and its cost. A bin pulls towards its middle, the harder the narrower it is."""
-    width = np.log(bins.most / bins.least)
-    middle = bins.least * np.exp(tuning.bin_middle * width)
-    deviation = np.hypot(bins.error, tuning.bin_doubt * width)
-    fitted, target = middle, np.log(middle) if logarithmic else middle
-    for _ in range(6):
+def _fit(bins: _Bins, design: np.ndarray, penalty: np.ndarray, logarithmic: bool) -> tuple[np.ndarray, float]:
+    """Robust least squares, and its cost."""
+    fitted, target = bins.variance, np.log(bins.variance) if logarithmic else bins.variance
+    for _ in range(4):
         # Texture can pass for noise, so a bin above the fit may be an outlier. One below it may not.
-        misfit = np.log(middle / fitted) / deviation
-        weights = 1 / deviation / np.sqrt(1 + misfit.clip(0) ** 2 / 4) / (1 if logarithmic else fitted)
+        misfit = np.log(bins.variance / fitted) / bins.error
+        weights = 1 / bins.error / np.sqrt(1 + misfit.clip(0) ** 2 / 4) / (1 if logarithmic else fitted)
         system = np.vstack([design * weights[:, None], penalty])
         solution = np.linalg.lstsq(system, np.r_[target * weights, np.zeros(len(penalty))])[0]
-        fitted = np.exp(design @ solution) if logarithmic else np.maximum(design @ solution, middle / 10)
-    misfit = np.log(middle / fitted) / deviation
+        fitted = np.exp(design @ solution) if logarithmic else np.maximum(design @ solution, bins.variance / 10)
+    misfit = np.log(bins.variance / fitted) / bins.error
     cost = np.where(misfit > 0, 4 * np.log1p(misfit**2 / 4), misfit**2).sum()
     return solution, float(cost + np.square(penalty @ solution).sum())
 
 
 def _simplest_curve(bins: _Bins, brightest: float, tuning: Tuning) -> ChannelNoise:
     count, no_penalty = len(bins.means), np.zeros((0, 2))
-    (level,), constant_cost = _fit(bins, np.ones((count, 1)), no_penalty[:, :1], True, tuning)
+    (level,), constant_cost = _fit(bins, np.ones((count, 1)), no_penalty[:, :1], True)
     constant = ChannelNoise(float(np.exp(level / 2)))
     if count < 3:
         return constant
-    (intercept, gain), line_cost = _fit(bins, np.c_[np.ones(count), bins.means], no_penalty, False, tuning)
+    (intercept, gain), line_cost = _fit(bins, np.c_[np.ones(count), bins.means], no_penalty, False)
     line_cost += tuning.line_cost if gain > 0 else np.inf
-    logs, curve_cost = _fit(bins, np.eye(count), np.diff(np.eye(count), axis=0) / tuning.curve_step, True, tuning)
+    logs, curve_cost = _fit(bins, np.eye(count), np.diff(np.eye(count), axis=0) / tuning.curve_step, True)
     curve_cost += tuning.curve_cost
     if constant_cost <= min(line_cost, curve_cost):
         return constant
     if line_cost <= curve_cost:
-        darkest = max(gain * bins.means.min() + intercept, bins.least.min())
+        darkest = max(gain * bins.means.min() + intercept, bins.variance.min())
         return line_noise(float(gain), float(intercept), float(darkest) / 8, brightest)
     return ChannelNoise(1.0, tuple(np.maximum.accumulate(bins.means).tolist()), tuple(np.exp(logs).tolist()))
 

@@ -1,6 +1,7 @@
 """Measuring the noise of an image from the image alone."""
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from pksvd_cli.noise.clipping import sorted_values, with_clipping
 from pksvd_cli.noise.model import ChannelNoise, Detector, NoiseModel, cosine_basis
 from pksvd_cli.noise.spectrum import measure_spectra
 from pksvd_cli.noise.survey import SIDE, Blocks, windows
-from pksvd_cli.noise.texture import Tuning, texture_scores
+from pksvd_cli.noise.texture import HIGH, Tuning, texture_scores
 from pksvd_cli.sparse.arrays import spans
 from pksvd_cli.threads import Workers
 
@@ -94,7 +95,15 @@ def _measure_blocks(
     grid, usable_in = next(iter(blocks.values())).grid, np.array([each.usable for each in blocks.values()])
     usable = np.asarray(usable_in.all(axis=0) if usable_in.all(axis=0).any() else usable_in.any(axis=0))
     texture = texture_scores(np.add.reduce([each.coefficients for each in blocks.values()]), usable, grid)
-    fits = list(workers.map(lambda index: fit_brightness(blocks[index], texture, limits[index], TUNING), blocks))
+    if len(blocks) == 3 and _share_fine_detail(list(blocks.values()), usable):
+        # Channels that carry the same noise get the same curve, green's. Any mismatch would pass for colour noise.
+        green = list(blocks)[1]
+        curve, _ = fit_brightness(blocks[green], texture, limits[green], TUNING)
+        in_pixels = _rescaled(curve, *blocks[green].scale)
+        own = [_rescaled(in_pixels, -origin / unit, 1 / unit) for origin, unit in (b.scale for b in blocks.values())]
+        fits = [(c, c.variance_at(b.means).astype(np.float32)) for c, b in zip(own, blocks.values(), strict=True)]
+    else:
+        fits = list(workers.map(lambda index: fit_brightness(blocks[index], texture, limits[index], TUNING), blocks))
     pairs = zip(blocks.values(), fits, strict=True)
     normalised = np.stack([each.coefficients / np.sqrt(expected)[:, None] for each, (_, expected) in pairs])
     opponent = workers.map(lambda row: np.einsum("c,cnf->nf", row, normalised) ** 2, cosine_basis(len(blocks)))
@@ -111,6 +120,12 @@ def _measure_blocks(
         return NoiseModel(curves)
     shapes = (spectra.variances / spectra.variances.mean()).reshape(-1, SIDE, SIDE)
     return NoiseModel(curves, shapes, (1 / spectra.mean, spectra.most / spectra.mean))
+
+
+def _share_fine_detail(blocks: list[Blocks], usable: np.ndarray) -> bool:
+    """Whether the channels' finest detail mostly agrees in sign, as it does after demosaicing or JPEG."""
+    signs = [each.coefficients[usable][:, HIGH] > 0 for each in blocks]
+    return bool(np.mean([first == second for first, second in pairwise(signs)]) > 0.75)
 
 
 def _origin_and_unit(values: np.ndarray) -> tuple[float, float]:

@@ -15,7 +15,7 @@ from pksvd_cli.noise.survey import (
     half_band_means,
     quietest,
 )
-from pksvd_cli.noise.texture import HIGH, TOP, WIDE, Tuning, noise_share, white_floor
+from pksvd_cli.noise.texture import HIGH, TOP, WIDE, Tuning, correlated_share, white_floor
 from pksvd_cli.noise.whiten import fine_band
 
 # The smooth model: log variance is piecewise linear in frequency, plus three terms for direction.
@@ -59,17 +59,14 @@ def measure_spectra(
     aversion = np.exp(tuning.texture_aversion * texture)
     quiet = quietest(busy[0] * aversion, candidates, quiet_share, 120)
     textured, chance = texture[quiet].mean(), 1 + 1.2 / np.sqrt(quiet.shape[1])
-    # Nearly every colour picture has been through demosaicing. Few grey ones have, so they need better proof.
-    share = noise_share(
-        textured * (1 if colour else tuning.grey_caution if photons is None else tuning.shot_caution), tuning
-    )
+    # Colour has little fine detail to mislead, and cameras smooth it most where it is quietest.
+    chosen = [quiet, *(quietest(each * aversion, candidates, tuning.chroma_share, 120) for each in busy[1:])]
+    pairs = zip(energies, chosen, strict=True)
+    observed = np.array([np.einsum("hf,hnf->f", HALVES, each[rows]) / rows.shape[1] + 1e-9 for each, rows in pairs])
+    share = correlated_share(textured, observed, tuning)
     spectra: list[np.ndarray] = []
     floors = []
-    for channel, each in enumerate(energies):
-        if channel and np.ptp(spectra[0]):
-            # Colour has little fine detail to mislead, and cameras smooth it most where it is quietest.
-            quiet = quietest(busy[channel] * aversion, candidates, tuning.chroma_share, 120)
-        seen = np.einsum("hf,hnf->f", HALVES, each[quiet]) / quiet.shape[1] + 1e-9
+    for channel, seen in enumerate(observed):
         high, top = seen[HIGH].mean(), seen[TOP].mean()
         if high < top * chance:
             high = top = seen[HIGH | TOP].mean()

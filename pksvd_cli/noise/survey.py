@@ -59,6 +59,7 @@ class Blocks:
 
     def __init__(self, images: np.ndarray, hidden: np.ndarray | None, origin: float, unit: float) -> None:
         count, height, width = images.shape
+        self.scale = origin, unit
         values = (images - np.float64(origin)) / unit
         missing = ~(np.abs(values) < _FAR) | (False if hidden is None else hidden)
         strip = canvas(count, height, width)
