@@ -37,7 +37,7 @@ PER_PASS = {
 }
 SHARED = {
     "cubic": (0.5, -10, 0),
-    "log_weight_floor": (0.7, -6, 1),
+    "log_weight_floor": (0.7, -6, 2),
     "edge": (0.1, 0.2, 1),
     "locality": (0.07, 0.08, 1),
 }

@@ -33,11 +33,11 @@ CLEAN_FLOOR = 6
 def simulated_sets(data):
     textures, photos = read_set(data / "train400"), read_set(data / "train_colour")
     greys = [photo.mean(axis=2).round() for photo in photos]
-    cameras = list(POOL.map(lambda seed: camera_pair(photos[seed % 12], seed, 320), range(30)))
+    cameras = list(POOL.map(lambda seed: camera_pair(photos[seed % 12], seed, 320), range(46)))
     plain = textures[3::16] + [grey[90:410, 10:490] for grey in greys[::2]]
     return {
-        "camera": cameras[:24],
-        "grey camera": [(noisy[..., 1], clean[..., 1]) for noisy, clean in cameras[20:]],
+        "camera": cameras[:36],
+        "grey camera": [(noisy[..., 1], clean[..., 1]) for noisy, clean in cameras[36:]],
         "scan": [scan_pair(image, seed) for seed, image in enumerate(plain[-14:])],
         "microscope": [microscope_pair(image, seed, 256) for seed, image in enumerate(greys + textures[:8])],
         "white": [(add_noise(image, (5, 5, 12)[seed % 3], seed), image) for seed, image in enumerate(plain)],
@@ -72,8 +72,10 @@ def main():
     arguments = parser(__doc__)
     arguments.add_argument("--factors", type=float, nargs="+", default=[1.5, 1.25], help="one round for each")
     arguments.add_argument("--only", nargs="+", default=list(asdict(estimate.TUNING)), help="the constants to fit")
+    arguments.add_argument("--sets", nargs="+", choices=WEIGHTS, default=list(WEIGHTS))
     options = arguments.parse_args()
     sets, tuning = simulated_sets(options.data), estimate.TUNING
+    sets = {name: sets[name] for name in options.sets}
     best = scores(sets, tuning)
     for factor in options.factors:
         for name in options.only:

@@ -25,11 +25,11 @@ def as_stack(image):
 @pytest.mark.parametrize(
     ("preset", "method", "floor"),
     [
-        ("paper", "ksvd", 0),
-        ("paper", "pksvd", 0),
-        ("fast", "pksvd", 0),
-        ("balanced", "pksvd", 0),
-        ("best", "pksvd", 0),
+        ("paper", "ksvd", 29.4),
+        ("paper", "pksvd", 29.8),
+        ("fast", "pksvd", 30.5),
+        ("balanced", "pksvd", 30.7),
+        ("best", "pksvd", 30.85),
     ],
 )
 def test_grey_quality(preset, method, floor):
@@ -40,7 +40,7 @@ def test_colour_is_better_than_its_channels_one_by_one():
     clean, noisy = sample("astronaut_clean"), sample("astronaut_noisy")
     together = psnr(clean, denoise(noisy, 25, channel_axis=-1))
     apart = psnr(clean, np.stack([denoise(noisy[..., channel], 25) for channel in range(3)], axis=-1))
-    assert together > max(apart + 0.8, 0)
+    assert together > max(apart + 0.8, 32.35)
 
 
 @pytest.mark.parametrize("channels", [2, 5])

@@ -102,7 +102,7 @@ def test_offset_and_read_noise_are_told_apart_in_a_dark_image():
 
 
 def test_the_cell_sample():
-    assert psnr(sample("cell_clean"), denoise(sample("cell_noisy"))) > 38
+    assert psnr(sample("cell_clean"), denoise(sample("cell_noisy"))) > 41.5
 
 
 def test_a_stack_shares_one_model():

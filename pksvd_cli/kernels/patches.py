@@ -10,6 +10,8 @@ from pksvd_cli.kernels.compiling import INTEGER, REAL, floats, helper, integers,
 from pksvd_cli.kernels.matrices import Pointer
 from pksvd_cli.kernels.simd import load, pointer, shift, splat, store
 
+# Digest of the kernel files imported above: deac6f1be11b
+
 
 @helper
 def gather_patch(patch: Pointer, corner: Pointer, pitch: int, side: int) -> None:

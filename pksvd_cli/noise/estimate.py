@@ -95,15 +95,7 @@ def _measure_blocks(
     grid, usable_in = next(iter(blocks.values())).grid, np.array([each.usable for each in blocks.values()])
     usable = np.asarray(usable_in.all(axis=0) if usable_in.all(axis=0).any() else usable_in.any(axis=0))
     texture = texture_scores(np.add.reduce([each.coefficients for each in blocks.values()]), usable, grid)
-    if len(blocks) == 3 and _share_fine_detail(list(blocks.values()), usable):
-        # Channels that carry the same noise get the same curve, green's. Any mismatch would pass for colour noise.
-        green = list(blocks)[1]
-        curve, _ = fit_brightness(blocks[green], texture, limits[green], TUNING)
-        in_pixels = _rescaled(curve, *blocks[green].scale)
-        own = [_rescaled(in_pixels, -origin / unit, 1 / unit) for origin, unit in (b.scale for b in blocks.values())]
-        fits = [(c, c.variance_at(b.means).astype(np.float32)) for c, b in zip(own, blocks.values(), strict=True)]
-    else:
-        fits = list(workers.map(lambda index: fit_brightness(blocks[index], texture, limits[index], TUNING), blocks))
+    fits = _fit_channels(blocks, limits, texture, usable, workers)
     pairs = zip(blocks.values(), fits, strict=True)
     normalised = np.stack([each.coefficients / np.sqrt(expected)[:, None] for each, (_, expected) in pairs])
     opponent = workers.map(lambda row: np.einsum("c,cnf->nf", row, normalised) ** 2, cosine_basis(len(blocks)))
@@ -120,6 +112,25 @@ def _measure_blocks(
         return NoiseModel(curves)
     shapes = (spectra.variances / spectra.variances.mean()).reshape(-1, SIDE, SIDE)
     return NoiseModel(curves, shapes, (1 / spectra.mean, spectra.most / spectra.mean))
+
+
+def _fit_channels(
+    blocks: dict[int, Blocks],
+    limits: dict[int, ChannelNoise],
+    texture: np.ndarray,
+    usable: np.ndarray,
+    workers: Workers,
+) -> list[tuple[ChannelNoise, np.ndarray]]:
+    """Each channel's brightness curve, and its blocks' variances under it."""
+    fits = list(workers.map(lambda index: fit_brightness(blocks[index], texture, limits[index], TUNING), blocks))
+    channels = list(blocks.values())
+    if len(fits) != 3 or not any(curve.is_constant for curve, _ in fits) or not _share_fine_detail(channels, usable):
+        return fits
+    # The channels carry the same noise, so all take green's curve. Any mismatch would pass for colour noise.
+    green = _rescaled(fits[1][0], *channels[1].scale)
+    curves = [_rescaled(green, -origin / unit, 1 / unit) for origin, unit in (each.scale for each in channels)]
+    pairs = zip(curves, channels, strict=True)
+    return [(curve, curve.variance_at(each.means).astype(np.float32)) for curve, each in pairs]
 
 
 def _share_fine_detail(blocks: list[Blocks], usable: np.ndarray) -> bool:

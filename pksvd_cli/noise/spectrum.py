@@ -59,11 +59,15 @@ def measure_spectra(
     aversion = np.exp(tuning.texture_aversion * texture)
     quiet = quietest(busy[0] * aversion, candidates, quiet_share, 120)
     textured, chance = texture[quiet].mean(), 1 + 1.2 / np.sqrt(quiet.shape[1])
-    # Colour has little fine detail to mislead, and cameras smooth it most where it is quietest.
-    chosen = [quiet, *(quietest(each * aversion, candidates, tuning.chroma_share, 120) for each in busy[1:])]
-    pairs = zip(energies, chosen, strict=True)
-    observed = np.array([np.einsum("hf,hnf->f", HALVES, each[rows]) / rows.shape[1] + 1e-9 for each, rows in pairs])
-    share = correlated_share(textured, observed, tuning)
+
+    def observe(chroma_share: float) -> np.ndarray:
+        chosen = [quiet, *(quietest(each * aversion, candidates, chroma_share, 120) for each in busy[1:])]
+        pairs = zip(energies, chosen, strict=True)
+        return np.array([np.einsum("hf,hnf->f", HALVES, each[rows]) / rows.shape[1] + 1e-9 for each, rows in pairs])
+
+    share = correlated_share(textured, observe(tuning.chroma_proof_share), tuning)
+    # Once it is known to be noise, colour is read in more blocks: cameras smooth it most where it is quietest.
+    observed = observe(tuning.chroma_share)
     spectra: list[np.ndarray] = []
     floors = []
     for channel, seen in enumerate(observed):

@@ -42,13 +42,14 @@ class Tuning:
     lowest_rise: float = 1.4  # The most that noise grows from one ring of frequencies to the next lower one,
     chroma_rise: float = 8.12  # and in the colour channels.
     rise_below: float = 0.714  # How much of that rise goes on below the lowest measured frequency.
+    chroma_proof_share: float = 0.078  # of the blocks show whether there is colour noise, and
     chroma_share: float = 0.214  # of the blocks measure the colour channels,
     chroma_gain: float = 1.5  # whose correlated noise is taken as this much more.
     white_within: float = 1.25  # A spectrum that varies by less than this is white.
     # Noise that a camera has processed
-    most_uneven: float = 23.9
-    soft_up_to: float = 16.8  # The finest detail in busy blocks against quiet ones, when it is noise,
-    sharp_from: float = 40.0  # and when it is picture.
+    most_uneven: float = 45.0
+    soft_up_to: float = 10.0  # The finest detail in busy blocks against quiet ones, when it is noise,
+    sharp_from: float = 28.0  # and when it is picture.
 
 
 WIDE, HIGH, TOP = FREQUENCY > 2.5, (FREQUENCY > 4.2) & (FREQUENCY < 6.5), FREQUENCY > 6.5
