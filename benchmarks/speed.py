@@ -97,54 +97,67 @@ def _rmse(signals, codes, atoms):
     return float(np.sqrt(np.mean((signals - codes @ atoms) ** 2)))
 
 
+def _online_dictionary(patches, threads):
+    """SPAMS's learner: 10 passes at 5 atoms a patch."""
+    import spams
+
+    settings = {"K": 256, "mode": 3, "lambda1": 5, "batchsize": 512, "iter": 10 * len(patches) // 512}
+    return spams.trainDL(patches.T, numThreads=threads, verbose=False, **settings).T
+
+
 def coding(options):
     import spams
 
-    patches = _patches(options)
-    dictionary = learn_dictionary(patches[:40_000], method="ksvd", sparsity=5)
-    columns = np.asfortranarray(dictionary.atoms.T)
-    print_header("255,025 patches, 256 atoms", "Threads", "Seconds", "SPAMS", "×", "RMSE against SPAMS")
+    patches, threads = _patches(options), available_cores()
+    dictionaries = {
+        "K-SVD's": learn_dictionary(patches[:40_000], method="ksvd", sparsity=5),
+        "SPAMS's": Dictionary(_online_dictionary(patches[:40_000], threads)),
+    }
+    print_header("255,025 patches, 256 atoms", "Dictionary", "Seconds", "SPAMS", "×", "RMSE against SPAMS")
     for sparsity in (3, 10):
-        for threads in sorted({1, available_cores()}):
+        for name, dictionary in dictionaries.items():
+            columns = np.asfortranarray(dictionary.atoms.T)
             calls = {
-                "ours": partial(sparse_code, patches, dictionary, sparsity=sparsity, threads=threads),
+                "ours": partial(sparse_code, patches, dictionary, sparsity=sparsity),
                 "spams": partial(spams.omp, patches.T, columns, L=sparsity, numThreads=threads),
             }
-            seconds, codes = side_by_side(calls, 7)
+            seconds, codes = side_by_side(calls, 5)
             errors = [_rmse(patches, each, dictionary.atoms) for each in (codes["ours"], codes["spams"].T)]
-            times = (f"{seconds[name]:.3f}" for name in calls)
-            ratio = seconds["spams"] / seconds["ours"]
-            print_row(f"{sparsity} atoms each", threads, *times, ratio, f"{errors[0] / errors[1] - 1:+.2%}")
+            times, ratio = (f"{time:.3f}" for time in seconds.values()), seconds["spams"] / seconds["ours"]
+            print_row(f"{sparsity} atoms each", name, *times, ratio, f"{errors[0] / errors[1] - 1:+.2%}")
 
 
 def learning(options):
-    """The peers make 10 passes at 5 atoms a patch. K-SVD gets the fewest iterations that match each one's error."""
+    """The peers make 10 passes at 5 atoms a patch. K-SVD gets the least work that matches the faster one's error."""
     import dictlearn
-    import spams
 
-    patches, threads = _patches(options), available_cores()
+    patches = _patches(options)
     train, test = patches[:40_000], patches[40_000:80_000]
 
     def error(atoms):
         return _rmse(test, sparse_code(test, Dictionary(atoms), sparsity=5), Dictionary(atoms).atoms)
 
-    def ksvd(iterations):
-        return learn_dictionary(train, method="ksvd", sparsity=5, iterations=iterations).atoms
+    def ksvd(**settings):
+        return learn_dictionary(train, method="ksvd", sparsity=5, **settings).atoms
 
-    online = {"K": 256, "mode": 3, "lambda1": 5, "batchsize": 512, "iter": 10 * len(train) // 512}
-    peers = {
-        "SPAMS trainDL": lambda: spams.trainDL(train.T, numThreads=threads, verbose=False, **online).T,
-        "dictlearn": lambda: (
-            dictlearn.DictionaryLearning(256, n_nonzero_coefs=5, max_iter=10, random_state=0).fit(train).components_
-        ),
-    }
-    print_header("40,000 patches, 256 atoms", "Test RMSE", "Seconds", "Our iterations", "RMSE", "Seconds", "×")
-    for name, peer in peers.items():
-        target = error(peer())
-        iterations = next((count for count in range(1, 60) if error(ksvd(count)) <= target), 60)
-        seconds, atoms = side_by_side({"peer": peer, "ours": partial(ksvd, iterations)}, 3 if "SPAMS" in name else 1)
-        own = iterations, f"{error(atoms['ours']):.5f}", seconds["ours"]
-        print_row(name, f"{target:.5f}", seconds["peer"], *own, seconds["peer"] / seconds["ours"])
+    calls = {"SPAMS trainDL": partial(_online_dictionary, train, available_cores())}
+    target = error(calls["SPAMS trainDL"]())
+    for name, counts, fixed in (
+        ("iterations", (20, 40, 60, 80), {}),
+        ("warm_up", range(10, 130, 10), {"iterations": 2}),
+    ):
+        count = next((count for count in counts if error(ksvd(**fixed, **{name: count})) <= target), counts[-1])
+        settings = fixed | {name: count}
+        calls["K-SVD, " + ", ".join(f"`{key}={value}`" for key, value in settings.items())] = partial(ksvd, **settings)
+    seconds, atoms = side_by_side(calls, 3)
+    other = dictlearn.DictionaryLearning(256, n_nonzero_coefs=5, max_iter=10, random_state=0)
+    for known, more in zip(
+        (seconds, atoms), side_by_side({"dictlearn": lambda: other.fit(train).components_}, 1), strict=True
+    ):
+        known.update(more)
+    print_header("40,000 patches, 256 atoms", "Test RMSE", "Seconds", "× SPAMS")
+    for name, time in seconds.items():
+        print_row(name, f"{error(atoms[name]):.5f}", time, seconds["SPAMS trainDL"] / time)
 
 
 def commands(options):

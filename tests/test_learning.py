@@ -78,6 +78,11 @@ def test_a_patch_dictionary_keeps_its_dc_atom_first():
     assert learned.rmse < 8
 
 
+def test_a_warm_up_lowers_the_error():
+    patches, options = patches_of("camera_clean"), {"method": "ksvd", "atoms": 64, "sparsity": 4, "iterations": 2}
+    assert learn_dictionary(patches, warm_up=20, **options).rmse < 0.97 * learn_dictionary(patches, **options).rmse
+
+
 def test_learning_continues_from_a_dictionary_and_can_grow_it():
     patches = patches_of("camera_clean")
     first = learn_dictionary(patches, atoms=40, sparsity=4, iterations=3, fixed_dc=True)

@@ -104,7 +104,7 @@ def _denser(passes: tuple[Pass, ...]) -> tuple[Pass, ...]:
 
 PRESETS = {
     "fast": Preset(64, 4_000, 3, 2, _FAST_LIGHT, _FAST_HEAVY, _FAST_CAMERA),
-    "balanced": Preset(128, 10_000, 4, 2, _BALANCED_LIGHT, _BALANCED_HEAVY, _BALANCED_CAMERA),
+    "balanced": Preset(128, 8_000, 3, 2, _BALANCED_LIGHT, _BALANCED_HEAVY, _BALANCED_CAMERA),
     "best": Preset(256, 40_000, 10, 1, _denser(_BEST_LIGHT), _denser(_BEST_HEAVY), _denser(_BALANCED_CAMERA)),
     "paper": Preset(256, 40_000, 10, 1),
 }

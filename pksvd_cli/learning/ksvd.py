@@ -10,6 +10,8 @@ from pksvd_cli.sparse.dictionary import Iteration
 from pksvd_cli.sparse.pursuit import ERROR_GAIN, Pursuit, popularity_penalties
 from pksvd_cli.threads import Progress
 
+_BATCH_PER_ATOM = 16
+
 
 def annealed_sigmas(signals: np.ndarray, sigma: float, iterations: int) -> np.ndarray:
     """σ² falls in equal steps from max(‖Y‖² / 6nN, σ²) to the true value."""
@@ -55,6 +57,16 @@ def fit_fixed_size(
     # A history ends with the dictionary that was kept.
     ending = [] if len(best.history) == iterations else best.history[-1:]
     return Learned(best.atoms, best.counts, history + ending)
+
+
+def warm_up(trainer: Trainer, atoms: np.ndarray, sparsity: int, settings: LearningSettings) -> np.ndarray:
+    """K-SVD iterations on random batches. Many rough steps get further than a few exact ones in the same time."""
+    rng, signals = np.random.default_rng(settings.seed), trainer.signals
+    bound = atoms.shape[1] * (ERROR_GAIN * settings.sigma) ** 2
+    for _ in range(settings.warm_up):
+        batch = Trainer(signals[rng.integers(len(signals), size=_BATCH_PER_ATOM * len(atoms))], trainer.workers)
+        atoms = batch.update(atoms, batch.code(Pursuit(atoms, sparsity, bound=bound)), power_steps=1)
+    return atoms
 
 
 def _clear(

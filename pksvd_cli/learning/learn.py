@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pksvd_cli.errors import InputError, UsageError
-from pksvd_cli.learning.ksvd import fit_fixed_size
+from pksvd_cli.learning.ksvd import fit_fixed_size, warm_up
 from pksvd_cli.learning.settings import LearningSettings
 from pksvd_cli.learning.starts import overcomplete_dct, random_signals
 from pksvd_cli.learning.subclustering import fit_variable_size
@@ -60,7 +60,7 @@ def learn(
         learned = fit_variable_size(trainer, start, groups, sparsity, inner, progress)
     else:
         size = (settings.atoms or (init.size if init else DEFAULT_ATOMS)) - first
-        atoms = _starting_atoms(scaled, start, size, settings)
+        atoms = warm_up(trainer, _starting_atoms(scaled, start, size, settings), sparsity, inner)
         known = None if init is None or init.size - first != size else init.popularity
         popularity = known[first:, first:] if known is not None and len(known) > first else None
         learned = fit_fixed_size(trainer, atoms, popularity, sparsity, inner, progress)

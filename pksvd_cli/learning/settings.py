@@ -24,6 +24,7 @@ class LearningSettings:
 
     # K-SVD and PK-SVD
     dct_start: bool = False  # Start from an overcomplete DCT, not from random signals.
+    warm_up: int = 0  # Quick iterations on small batches, before those on all the signals.
     power_steps: int = 2  # Power iterations for each atom's singular vector.
     min_uses: int = 4  # An atom with fewer uses is replaced.
     duplicate_cosine: float | None = None  # So is the less used of two atoms this alike.
@@ -49,6 +50,7 @@ class LearningSettings:
             check_number(field.name, getattr(self, field.name))
         for name in ("atoms", "sparsity", "iterations", "power_steps", "cluster_sample"):
             check_count(name, getattr(self, name), 1 + (self.fixed_dc and name in ("atoms", "sparsity")))
+        check_count("warm_up", self.warm_up, 0)
         check_count("seed", self.seed, 0)
         for name in ("cluster_radius", "suppression_radius"):
             if getattr(self, name) < _LEAST_RADIUS:

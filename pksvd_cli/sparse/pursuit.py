@@ -123,8 +123,9 @@ class Pursuit:
         add_codes(out, self._atoms, codes.indices, codes.values, codes.counts, sign)
 
     def jobs(self, count: int) -> list[slice]:
-        """Runs of signals that take a few milliseconds each."""
-        return spans(count, BLOCK * max(1, 2**20 // self._transposed.size))
+        """Runs of signals that take a few milliseconds at most, and enough of them to share out evenly."""
+        blocks = min(2**20 // self._transposed.size, max(16, count // (8 * BLOCK) + 1))
+        return spans(count, BLOCK * max(blocks, 1))
 
     def code(self, signals: np.ndarray, workers: Workers) -> Codes:
         codes = Codes.zeros(len(signals), self.sparsity)
