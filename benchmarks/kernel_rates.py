@@ -65,7 +65,7 @@ def vector_share(kernel):
 def main():
     kernels = {name: watch(module, name, count) for (module, name), count in KERNELS.items()}
     noisy, matrix = add_noise(pictures.camera().astype(np.float32), 25), np.ones((1500, 1500), np.float32)
-    run(noisy, 25)
+    run(noisy, 25, threads=1)
     peak = 1500**3 / side_by_side({0: lambda: matrix @ matrix}, 9)[0][0]
     print(f"float32 matrix product, one core: {2 * peak / 1e9:.0f} GFLOP/s")
     for preset in ("fast", "balanced", "paper"):

@@ -1,9 +1,10 @@
-"""Rebuild sample_images/ from the pictures that scikit-image ships."""
+"""Rebuild sample_images/ from the pictures that scikit-image ships, and the README's picture from them."""
 
 from pathlib import Path
 
 import imageio.v3 as iio
 import numpy as np
+from common import run
 from skimage import data
 
 from pksvd_cli.noise.synthetic import add_noise
@@ -28,6 +29,11 @@ def main():
     for name, (clean, noisy) in pairs.items():
         iio.imwrite(FOLDER / f"{name}_clean.png", clean, optimize=True)
         iio.imwrite(FOLDER / f"{name}_noisy.png", noisy, optimize=True)
+    before = [noisy for _, noisy in pairs.values()]
+    rows = [
+        np.hstack([np.atleast_3d(image) * np.ones(3, np.uint8) for image in row]) for row in (before, map(run, before))
+    ]
+    iio.imwrite(FOLDER.parent / "docs/before_after.png", np.vstack(rows), optimize=True)
 
 
 if __name__ == "__main__":

@@ -119,7 +119,10 @@ def coding(options):
             columns = np.asfortranarray(dictionary.atoms.T)
             calls = {
                 "ours": partial(sparse_code, patches, dictionary, sparsity=sparsity),
-                "spams": partial(spams.omp, patches.T, columns, L=sparsity, numThreads=threads),
+                # Left to its defaults for the other two limits, SPAMS sometimes stops at once.
+                "spams": partial(
+                    spams.omp, patches.T, columns, L=sparsity, eps=1e-12, lambda1=1e-12, numThreads=threads
+                ),
             }
             seconds, codes = side_by_side(calls, 5)
             errors = [_rmse(patches, each, dictionary.atoms) for each in (codes["ours"], codes["spams"].T)]
