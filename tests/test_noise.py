@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 from pictures import as_uint8, grain, line_art, sample, terraces, through_jpeg, with_noise
+from PIL import Image, ImageDraw
 from scipy import ndimage
 from skimage import data
 
@@ -121,6 +122,16 @@ def test_line_art_comes_back_all_but_unchanged(quality):
     page = line_art(256, paper=240)
     page = page if quality is None else through_jpeg(page, quality)
     assert psnr(page, denoise(page)) > (55 if quality is None else 42)
+
+
+@pytest.mark.parametrize("quality", [75, 85, 95])
+@pytest.mark.parametrize("height", [8, 9, 11])
+def test_a_dense_page_saved_as_jpeg_is_not_taken_for_noise(height, quality):
+    page = Image.new("L", (256, 256), 230)
+    letters = np.random.default_rng(height).choice(list("etaoinshrdlucmfwypvbgk      ETA019.,"), (40, 90))
+    ImageDraw.Draw(page).multiline_text((1, 0), "\n".join(map("".join, letters)), 20, spacing=1, font_size=height)
+    page = through_jpeg(np.asarray(page), quality)
+    assert psnr(page, denoise(page, preset="fast")) > 42
 
 
 def test_paper_without_sigma_uses_the_white_level():

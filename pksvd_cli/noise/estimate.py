@@ -8,7 +8,7 @@ import numpy as np
 
 from pksvd_cli.errors import InputError, UsageError
 from pksvd_cli.noise.brightness import fit_brightness, line_noise, with_offset
-from pksvd_cli.noise.clipping import sorted_values, with_clipping
+from pksvd_cli.noise.clipping import clip_as, sorted_values, with_clipping
 from pksvd_cli.noise.model import ChannelNoise, Detector, NoiseModel, cosine_basis
 from pksvd_cli.noise.spectrum import measure_spectra
 from pksvd_cli.noise.survey import SIDE, Blocks, windows
@@ -95,7 +95,10 @@ def _measure_blocks(
     grid, usable_in = next(iter(blocks.values())).grid, np.array([each.usable for each in blocks.values()])
     usable = np.asarray(usable_in.all(axis=0) if usable_in.all(axis=0).any() else usable_in.any(axis=0))
     texture = texture_scores(np.add.reduce([each.coefficients for each in blocks.values()]), usable, grid)
-    fits = _fit_channels(blocks, limits, texture, usable, workers)
+    shared = len(blocks) == 3 and _share_fine_detail(list(blocks.values()), usable)
+    if shared:
+        usable = _without_clipped(usable, list(blocks.values()), list(limits.values())[1])
+    fits = _fit_channels(blocks, limits, texture, shared, workers)
     pairs = zip(blocks.values(), fits, strict=True)
     normalised = np.stack([each.coefficients / np.sqrt(expected)[:, None] for each, (_, expected) in pairs])
     opponent = workers.map(lambda row: np.einsum("c,cnf->nf", row, normalised) ** 2, cosine_basis(len(blocks)))
@@ -118,19 +121,30 @@ def _fit_channels(
     blocks: dict[int, Blocks],
     limits: dict[int, ChannelNoise],
     texture: np.ndarray,
-    usable: np.ndarray,
+    shared: bool,
     workers: Workers,
 ) -> list[tuple[ChannelNoise, np.ndarray]]:
     """Each channel's brightness curve, and its blocks' variances under it."""
     fits = list(workers.map(lambda index: fit_brightness(blocks[index], texture, limits[index], TUNING), blocks))
     channels = list(blocks.values())
-    if len(fits) != 3 or not any(curve.is_constant for curve, _ in fits) or not _share_fine_detail(channels, usable):
+    if not shared or not any(curve.is_constant for curve, _ in fits):
         return fits
     # The channels carry the same noise, so all take green's curve. Any mismatch would pass for colour noise.
     green = _rescaled(fits[1][0], *channels[1].scale)
     curves = [_rescaled(green, -origin / unit, 1 / unit) for origin, unit in (each.scale for each in channels)]
     pairs = zip(curves, channels, strict=True)
     return [(curve, curve.variance_at(each.means).astype(np.float32)) for curve, each in pairs]
+
+
+def _without_clipped(usable: np.ndarray, channels: list[Blocks], limits: ChannelNoise) -> np.ndarray:
+    """Drop the blocks whose green is often clipped. Once processed, their noise is weaker than clipping explains."""
+    green = channels[1].patches
+    clipped = np.mean(clip_as(green + 1e-4, limits) - clip_as(green - 1e-4, limits) < 1.5e-4, axis=1) > 0.05
+    if np.count_nonzero(usable & ~clipped) < np.count_nonzero(usable) / 4:
+        return usable
+    for each in channels:
+        each.usable = usable & ~clipped
+    return usable & ~clipped
 
 
 def _share_fine_detail(blocks: list[Blocks], usable: np.ndarray) -> bool:

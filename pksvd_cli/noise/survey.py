@@ -76,7 +76,24 @@ class Blocks:
         drawn = _look_drawn(self.patches, self.means)
         self.usable &= ~drawn
         # What is left among text or line art is the drawing's densest parts, not noise.
-        self.usable &= self.usable.sum() > drawn.sum()
+        self.usable &= not self._is_drawing(np.count_nonzero(drawn) / max(np.count_nonzero(self.usable), 1))
+
+    def _is_drawing(self, drawn: float) -> bool:
+        """`drawn` is the count of drawn blocks against the others. The fewer, the more other proof it takes."""
+        if not 1 / 6 < drawn < 1 or not self.usable.any():
+            return drawn >= 1
+        # Ink on paper is skewed to the dark, and photons never are.
+        skew = np.sum((self.patches[self.usable] - self.means[self.usable, None]) ** 3, axis=1)
+        if np.mean(skew < 0) > 0.85:
+            return True
+        return drawn > 1 / 3 and not _some_look_white(self.coefficients[self.usable])
+
+
+def _some_look_white(coefficients: np.ndarray) -> bool:
+    """Whether a quarter of the blocks have a fairly level spectrum, as among sparse bright specimens."""
+    energies = np.square(coefficients)
+    low, top = (energies[:, band].mean(axis=1) for band in ((FREQUENCY > 0) & (FREQUENCY < 4.2), FREQUENCY > 6.5))
+    return bool(np.mean(low < 3.5 * top) > 0.25)
 
 
 def _look_drawn(patches: np.ndarray, means: np.ndarray) -> np.ndarray:
