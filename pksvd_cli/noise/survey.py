@@ -76,7 +76,7 @@ class Blocks:
         drawn = _look_drawn(self.patches, self.means)
         self.usable &= ~drawn
         # What is left among text or line art is the drawing's densest parts, not noise.
-        self.usable &= not self._is_drawing(np.count_nonzero(drawn) / max(np.count_nonzero(self.usable), 1))
+        self.usable &= not self._is_drawing(int(drawn.sum()) / max(int(self.usable.sum()), 1))
 
     def _is_drawing(self, drawn: float) -> bool:
         """`drawn` is the count of drawn blocks against the others. The fewer, the more other proof it takes."""
