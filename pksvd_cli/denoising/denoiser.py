@@ -89,21 +89,6 @@ class Denoiser:
         stage: Callable[[str, float], None],
     ) -> np.ndarray:
         """Denoise (H, W, C) `pixels`. `stage` hears of each stage as it starts, with the share that is done."""
-        noisy_channels = self._space.channels
-        if len(noisy_channels) == pixels.shape[2]:
-            return self._denoise(pixels, hidden, origin, workers, stage)
-        out = pixels.copy()
-        out[..., noisy_channels] = self._denoise(pixels[..., noisy_channels], hidden, origin, workers, stage)
-        return out
-
-    def _denoise(
-        self,
-        pixels: np.ndarray,
-        hidden: np.ndarray | None,
-        origin: tuple[int, int],
-        workers: Workers,
-        stage: Callable[[str, float], None],
-    ) -> np.ndarray:
         height, width, _ = pixels.shape
         stage("coding", 0)
         stable, untouched = self._stabilise(pixels, hidden, workers)
@@ -141,14 +126,14 @@ class Denoiser:
     def _stabilise(
         self, pixels: np.ndarray, hidden: np.ndarray | None, workers: Workers
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Planes (C, H, W) with their gaps filled, and where the pixels are to stay as they are."""
-        height, width, channels = pixels.shape
-        stable = np.empty((channels, height, width), np.float32)
+        """The noisy channels as planes (C, H, W) with their gaps filled, and which pixels are to stay as they are."""
+        height, width, _ = pixels.shape
+        stable = np.empty((len(self._space.channels), height, width), np.float32)
         untouched = np.empty(stable.shape, bool)
 
         def stabilise_rows(rows: slice) -> None:
-            for channel, stabiliser in enumerate(self._space.stabilisers):
-                stable[channel, rows] = stabiliser.forward(pixels[rows, :, channel])
+            for plane, channel in enumerate(self._space.channels):
+                stable[plane, rows] = self._space.stabilisers[plane].forward(pixels[rows, :, channel])
             untouched[:, rows] = ~(np.abs(stable[:, rows]) < LIMIT)
 
         workers.run(stabilise_rows, _bands(height, width))
@@ -163,15 +148,14 @@ class Denoiser:
     def _to_pixels(
         self, denoised: np.ndarray, pixels: np.ndarray, untouched: np.ndarray, workers: Workers
     ) -> np.ndarray:
-        out, kept_noise = np.empty(pixels.shape, pixels.dtype), max(0, 1 - self._options.strength)
+        out, kept_noise = pixels.copy(), max(0, 1 - self._options.strength)
 
         def convert_rows(rows: slice) -> None:
-            for channel, stabiliser in enumerate(self._space.stabilisers):
-                values, original = stabiliser.inverse(denoised[channel, rows]), pixels[rows, :, channel]
+            for plane, channel in enumerate(self._space.channels):
+                values = self._space.stabilisers[plane].inverse(denoised[plane, rows])
                 if kept_noise:
-                    values += kept_noise * (original - values)
-                out[rows, :, channel] = cast_like(values, pixels.dtype)
-                np.copyto(out[rows, :, channel], original, where=untouched[channel, rows])
+                    values += kept_noise * (pixels[rows, :, channel] - values)
+                np.copyto(out[rows, :, channel], cast_like(values, pixels.dtype), where=~untouched[plane, rows])
 
         workers.run(convert_rows, _bands(*pixels.shape[:2]))
         return out

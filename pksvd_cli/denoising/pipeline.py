@@ -12,7 +12,7 @@ from pksvd_cli.denoising.presets import DEFAULT_PRESET
 from pksvd_cli.denoising.stages import Stages
 from pksvd_cli.denoising.tiles import HALO, Span, tile_spans
 from pksvd_cli.errors import InputError
-from pksvd_cli.noise.estimate import as_stack, is_grey, known_noise, measure_noise
+from pksvd_cli.noise.estimate import as_stack, is_grey_as_colour, known_noise, measure_noise
 from pksvd_cli.noise.model import ChannelNoise, Detector, NoiseModel
 from pksvd_cli.sparse.arrays import spans
 from pksvd_cli.sparse.dictionary import Dictionary
@@ -55,7 +55,7 @@ def denoise(
     preset: "fast", "balanced", "best", or "paper" for the published pipeline alone.
     method: "pksvd", "subksvd" or "ksvd".
     dictionary: use this one, and learn none.
-    strength: below 1 leaves that share of the noise in; above 1 takes the noise as that much stronger.
+    strength: below 1 removes that share of what it would; above 1 takes the noise as that much stronger.
     detector: the gain, read noise and offset, if they are known.
     """
     options = DenoiseOptions(sigma, detector, preset, method, dictionary, strength, threads, seed)
@@ -85,7 +85,7 @@ def denoise_stack(
         raise InputError(f"the crop {x},{y},{wide},{tall} does not lie within the {width}×{height} image")
     if out is None:
         out = np.empty((planes, tall, wide, channels), stack.dtype)
-    if channels > 1 and is_grey(stack):
+    if is_grey_as_colour(stack):
         # Three copies of one channel hold no more than it does, and their noise is not independent.
         grey = denoise_stack(stack[..., :1], options, hidden=hidden, crop=crop, out=out[..., :1], progress=progress)
         for channel in range(1, channels):

@@ -11,7 +11,7 @@ from pksvd_cli.denoising.space import WorkingSpace
 from pksvd_cli.errors import InputError, UsageError, check_count, check_number
 from pksvd_cli.learning.learn import check_sizes, learn
 from pksvd_cli.learning.settings import LearningSettings
-from pksvd_cli.noise.estimate import is_grey, measure_noise
+from pksvd_cli.noise.estimate import is_grey_as_colour, measure_noise
 from pksvd_cli.noise.model import ChannelNoise, NoiseModel
 from pksvd_cli.noise.whiten import filter_patches
 from pksvd_cli.sparse.arrays import row_norms
@@ -82,7 +82,7 @@ def learn_from_images(
     signals, keys = np.empty((0, side * side), np.float32), np.empty(0)
     unit, log_amplitudes = None, []
     for image in images:
-        if is_grey(image.stack):
+        if is_grey_as_colour(image.stack):
             image = replace(image, stack=image.stack[..., :1])
         noise, clean = _scale_of(image)
         if unit is None:

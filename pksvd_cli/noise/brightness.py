@@ -6,8 +6,8 @@ import numpy as np
 
 from pksvd_cli.noise.clipping import before_clipping
 from pksvd_cli.noise.model import ChannelNoise
-from pksvd_cli.noise.survey import FREQUENCY, Blocks, busyness, half_band_means, quietest
-from pksvd_cli.noise.texture import HIGH, TOP, WIDE, Tuning, noise_share, white_floor
+from pksvd_cli.noise.survey import FREQUENCY, HIGH, TOP, WIDE, Blocks, busyness, half_band_means, quietest
+from pksvd_cli.noise.texture import Tuning, noise_share, white_floor
 
 _MOST_BINS, _BLOCKS_PER_BIN = 14, 150
 _BANDS = np.array([FREQUENCY < 5, WIDE, HIGH, TOP])

@@ -11,8 +11,8 @@ from pksvd_cli.noise.brightness import fit_brightness, line_noise, with_offset
 from pksvd_cli.noise.clipping import clip_as, sorted_values, with_clipping
 from pksvd_cli.noise.model import ChannelNoise, Detector, NoiseModel, cosine_basis
 from pksvd_cli.noise.spectrum import measure_spectra
-from pksvd_cli.noise.survey import SIDE, Blocks, windows
-from pksvd_cli.noise.texture import HIGH, Tuning, texture_scores
+from pksvd_cli.noise.survey import HIGH, SIDE, Blocks, windows
+from pksvd_cli.noise.texture import Tuning, texture_scores
 from pksvd_cli.sparse.arrays import spans
 from pksvd_cli.threads import Workers
 
@@ -40,8 +40,10 @@ def estimate_noise(image: Any, *, channel_axis: int | None = None) -> NoiseModel
     return measure_noise(as_stack(np.asarray(image), channel_axis))
 
 
-def is_grey(stack: np.ndarray) -> bool:
-    """Whether all channels are the same."""
+def is_grey_as_colour(stack: np.ndarray) -> bool:
+    """Whether there are several channels, and all are the same."""
+    if stack.shape[3] == 1:
+        return False
     bands = (plane[rows] for plane in stack for rows in spans(len(plane), 16))
     return all(((band == band[..., :1]) | (np.isnan(band) & np.isnan(band[..., :1]))).all() for band in bands)
 
@@ -64,7 +66,7 @@ def measure_noise(
     A channel with nothing to measure has σ = 0. The spectra are of the other channels. Grey that is stored
     as colour counts as one channel.
     """
-    if stack.shape[3] > 1 and is_grey(stack):
+    if is_grey_as_colour(stack):
         stack = stack[..., :1]
     samples = sorted_values(stack, hidden)
     if detector is not None:

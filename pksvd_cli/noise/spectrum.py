@@ -9,13 +9,16 @@ from pksvd_cli.noise.survey import (
     DOWN,
     FREQUENCY,
     HALVES,
+    HIGH,
+    TOP,
+    WIDE,
     Grid,
     band_means,
     busyness,
     half_band_means,
     quietest,
 )
-from pksvd_cli.noise.texture import HIGH, TOP, WIDE, Tuning, correlated_share, white_floor
+from pksvd_cli.noise.texture import Tuning, correlated_share, white_floor
 from pksvd_cli.noise.whiten import fine_band
 
 # The smooth model: log variance is piecewise linear in frequency, plus three terms for direction.

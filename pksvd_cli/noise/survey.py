@@ -14,7 +14,6 @@ from pksvd_cli.sparse.patches import canvas, flat_corners, take_patches
 SIDE = 8
 # Blocks are 4 pixels apart in a small image, and 6 from this many pixels on.
 _LARGE = 160_000
-_SURVEY_PIXELS = 2**19
 # Noise never leaves a square this wide with a single value.
 _FLAT_SIDE = 6
 # Values this many times the picture's own spread away mark missing data.
@@ -22,6 +21,7 @@ _FAR = 1e4
 
 DOWN, ACROSS = np.divmod(np.arange(SIDE * SIDE), SIDE)
 FREQUENCY = np.hypot(DOWN, ACROSS)
+WIDE, HIGH, TOP = FREQUENCY > 2.5, (FREQUENCY > 4.2) & (FREQUENCY < 6.5), FREQUENCY > 6.5
 # Coefficients of unlike parity are independent in any stationary Gaussian noise. Blocks chosen for being quiet
 # in one half can therefore be measured in the other, with no bias.
 HALVES = np.array([(parity == (DOWN + ACROSS) % 2) & (FREQUENCY > 0) for parity in (0, 1)])
@@ -36,7 +36,7 @@ def spread_over(shape: tuple[int, ...], count: int) -> tuple[np.ndarray, ...]:
     return np.unravel_index(ends[:-1] + ((turns - np.floor(turns)) * np.diff(ends)).astype(int), shape)
 
 
-def windows(stack: np.ndarray, pixels: int = _SURVEY_PIXELS, side: int = 128) -> np.ndarray:
+def windows(stack: np.ndarray, pixels: int, side: int = 128) -> np.ndarray:
     """`stack` (planes, H, W, ...) itself if it has about this many pixels or fewer, or windows spread over it."""
     planes, height, width = stack.shape[:3]
     if planes * height * width <= 1.25 * pixels:
@@ -80,7 +80,7 @@ class Blocks:
 
     def _is_drawing(self, drawn: float) -> bool:
         """`drawn` is the count of drawn blocks against the others. The fewer, the more other proof it takes."""
-        if not 1 / 6 < drawn < 1 or not self.usable.any():
+        if not 1 / 6 < drawn < 1:
             return drawn >= 1
         # Ink on paper is skewed to the dark, and photons never are.
         skew = np.sum((self.patches[self.usable] - self.means[self.usable, None]) ** 3, axis=1)
@@ -92,7 +92,7 @@ class Blocks:
 def _some_look_white(coefficients: np.ndarray) -> bool:
     """Whether a quarter of the blocks have a fairly level spectrum, as among sparse bright specimens."""
     energies = np.square(coefficients)
-    low, top = (energies[:, band].mean(axis=1) for band in ((FREQUENCY > 0) & (FREQUENCY < 4.2), FREQUENCY > 6.5))
+    low, top = (energies[:, band].mean(axis=1) for band in ((FREQUENCY > 0) & (FREQUENCY < 4.2), TOP))
     return bool(np.mean(low < 3.5 * top) > 0.25)
 
 

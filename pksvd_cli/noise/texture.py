@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pksvd_cli.noise.survey import ACROSS, DOWN, FREQUENCY, Grid, band_means
+from pksvd_cli.noise.survey import ACROSS, DOWN, FREQUENCY, HIGH, TOP, WIDE, Grid, band_means
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,6 @@ class Tuning:
     sharp_from: float = 28.0  # and when it is picture.
 
 
-WIDE, HIGH, TOP = FREQUENCY > 2.5, (FREQUENCY > 4.2) & (FREQUENCY < 6.5), FREQUENCY > 6.5
 _MIDDLE = (FREQUENCY > 0) & (FREQUENCY < 5.5)
 _DIRECTIONS = ACROSS > 2 * DOWN, DOWN > 2 * ACROSS
 _RINGS = [(low < FREQUENCY) & (high > FREQUENCY) for low, high in ((0.5, 1.5), (1.5, 2.5), (2.5, 3.7))]
