@@ -18,10 +18,10 @@ import numpy as np
 from common import print_header, print_row, run, side_by_side
 from skimage import data as pictures
 
-from pksvd_cli.denoising import refine
 from pksvd_cli.learning import trainer
 from pksvd_cli.noise.synthetic import add_noise
 from pksvd_cli.sparse import pursuit
+from pksvd_cli.stages import groups
 
 
 def group_work(pilot, data, variances, matches, side, *rest):
@@ -34,10 +34,10 @@ KERNELS = {
     (trainer, "update_atoms"): lambda atoms, residuals, values, ends, users, steps, _: (
         len(users) * atoms.shape[1] * (2 * steps + 2)
     ),
-    (refine, "match_patches"): lambda guide, rows, columns, _, __, side, window, *rest: (
+    (groups, "match_patches"): lambda guide, rows, columns, _, __, side, window, *rest: (
         len(rows) * len(columns) * (side * window) ** 2
     ),
-    (refine.groups, "filter_groups"): group_work,
+    (groups.groups, "filter_groups"): group_work,
 }
 seconds, work = Counter(), Counter()
 

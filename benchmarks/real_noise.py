@@ -4,15 +4,15 @@ import imageio.v3 as iio
 import numpy as np
 from common import noisy_set, parser, print_header, print_row, psnr, read_set, run
 from scipy import ndimage
-from simulated_noise import page
 from skimage import data as pictures
 
 from pksvd_cli import estimate_noise
 from pksvd_cli.denoising.options import DenoiseOptions
-from pksvd_cli.denoising.pipeline import denoise_stack
+from pksvd_cli.denoising.pipeline import denoise_volume
 from pksvd_cli.denoising.risk import estimate_error
 from pksvd_cli.metrics import psnr_from_mse
 from pksvd_cli.noise.synthetic import add_noise
+from pksvd_cli.volume.volume import Volume
 
 
 def real_pairs(data):
@@ -50,7 +50,6 @@ def clean_pictures(data):
         "Baboon": read_set(data / "classic"),
         "grass": [pictures.grass()],
         "gravel": [pictures.gravel()],
-        "pages of text": [page(seed) for seed in range(100, 112)],
     }
     print_header("Clean, against itself", "Mean dB, each capped at 60", "Lowest")
     for name, images in sets.items():
@@ -91,10 +90,10 @@ def estimated_psnr(data):
     for sigma in (15, 25, 50):
         errors, options = [], DenoiseOptions(sigma)
         for seed, image in enumerate(clean):
-            stack = add_noise(image, sigma, seed)[None, ..., None]
-            denoised = denoise_stack(stack, options)
+            stack = Volume.from_array(add_noise(image, sigma, seed))
+            denoised = denoise_volume(stack, options)
             if mse := estimate_error(stack, denoised, options).mse:
-                errors.append(psnr_from_mse(mse, 255) - psnr(image, denoised.pixels[0, ..., 0]))
+                errors.append(psnr_from_mse(mse, 255) - psnr(image, denoised.volume.to_array()))
         print_row(f"σ = {sigma}", f"{len(errors)} of {len(clean)}", np.mean(np.abs(errors)), np.mean(errors))
 
 

@@ -103,7 +103,8 @@ def formats(folder):
         ("tif", 257),
     ):
         pixels = photo(3000, 4000, 3) * (np.uint16 if scale > 1 else np.uint8)(scale)
-        images.write(images.from_array(pixels), path := folder / f"{scale}.{kind}")
+        np.save(folder / "pixels.npy", pixels)
+        images.write(images.read(folder / "pixels.npy"), path := folder / f"{scale}.{kind}")
         row(f"{kind}, {pixels.dtype}", 12, "denoise", path, "--sigma", 0)
 
 

@@ -64,3 +64,13 @@ class Workers:
 
     def run(self, function: Callable[[Job], object], jobs: Iterable[Job]) -> None:
         deque(self.map(function, jobs), maxlen=0)
+
+
+def spans(size: int, step: int) -> list[slice]:
+    """0:size in runs of `step`, as jobs."""
+    return [slice(start, min(start + step, size)) for start in range(0, size, step)]
+
+
+def row_bands(height: int, width: int) -> list[slice]:
+    """Rows in runs small enough for their float64 copies to stay in the cache."""
+    return spans(height, max(1, 2**16 // width))

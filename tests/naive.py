@@ -68,7 +68,7 @@ def refine(noisy, estimate, settings, rows, columns, groups):
         for channel, (x, y) in enumerate(zip(estimate, noisy, strict=True)):
             pilot, data, removed = (
                 np.array([image[r : r + side, c : c + side].ravel() for r, c in corners])
-                for image in (x + settings.pilot * (y - x), x + settings.data * (y - x), y - x)
+                for image in (x + settings.pilot_share * (y - x), x + settings.data_share * (y - x), y - x)
             )
             centred = pilot - pilot.mean(axis=0)
             gram = centred @ centred.T + (settings.borrow * grams[0] if channel else 0)
@@ -83,4 +83,4 @@ def refine(noisy, estimate, settings, rows, columns, groups):
             for (r, c), patch, weight in zip(corners, mix @ data, trust, strict=True):
                 sums[channel, r : r + side, c : c + side] += weight * window * patch.reshape(side, side)
                 weights[channel, r : r + side, c : c + side] += weight * window
-    return estimate + settings.stride * (sums / weights - estimate)
+    return estimate + settings.relaxation * (sums / weights - estimate)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 from pksvd_cli.errors import UsageError
 
 if TYPE_CHECKING:
-    from pksvd_cli.files.picture import Channel
+    from pksvd_cli.files.picture import Part
 
 # Rounding to whole numbers alone leaves an error of 0.29.
 _LEAST_FOR_INTEGERS = 0.25
@@ -32,12 +32,12 @@ class Amount:
     def __str__(self) -> str:
         return f"{self.value:.12g}{'%' if self.percent else ''}"
 
-    def in_pixel_values(self, channel: "Channel", full_range: float, option: str = "--sigma") -> float:
+    def in_pixel_values(self, part: "Part", full_range: float, option: str = "--sigma") -> float:
         """Raises UsageError for a value that can only have been meant on another scale."""
         if self.percent:
             return self.value * full_range / 100
         units = f"{option} is in the file's own pixel values, or a share of the full range with %"
-        if channel.values.dtype.kind != "f" and 0 < self.value < _LEAST_FOR_INTEGERS:
+        if part.values.dtype.kind != "f" and 0 < self.value < _LEAST_FOR_INTEGERS:
             raise UsageError(
                 f"{option} {self} is finer than these whole-number pixels can hold: {units} "
                 f"(on a 0–1 scale, write {self.value * 100:g}%)"
@@ -45,7 +45,7 @@ class Amount:
         if self.value > full_range:
             from pksvd_cli.files.picture import finite_extent  # Parsing options must not load NumPy.
 
-            low, high = finite_extent(channel.values)
+            low, high = finite_extent(part.values)
             if low < high and self.value > max(-low, high):
                 hint = f" (on a 0–255 scale, write {self.value / 2.55:.3g}%)" if self.value < 255 else ""
                 raise UsageError(

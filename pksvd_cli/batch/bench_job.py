@@ -7,15 +7,17 @@ from itertools import product
 
 import numpy as np
 
+from pksvd_cli.batch import facts
 from pksvd_cli.batch.amounts import Amount
-from pksvd_cli.batch.jobs import Outcome, Reader, attempt
+from pksvd_cli.batch.jobs import Outcome, Reader, attempt, failure
 from pksvd_cli.batch.noising import add_noise_in_place
+from pksvd_cli.batch.scoring import Reference
 from pksvd_cli.batch.sources import Source
 from pksvd_cli.denoising.options import DenoiseOptions
-from pksvd_cli.denoising.pipeline import denoise_stack
-from pksvd_cli.reports import measuring
-from pksvd_cli.reports.scores import Reference
+from pksvd_cli.denoising.pipeline import denoise_volume
+from pksvd_cli.reports.records import Record, Treatment
 from pksvd_cli.threads import Progress
+from pksvd_cli.volume.volume import Volume
 
 _WARM_UP_SIDE = 48
 
@@ -33,34 +35,38 @@ class BenchJob:
     warm_up: bool
 
     def run(self, threads: int, progress: Progress) -> Outcome:
-        with attempt(self.source) as outcome:
-            record = outcome.record
-            record.preset, record.method = self.options.preset, self.options.method
-            record.sigma_setting = str(self.sigma)
-            clean = self.reader.read(self.source)
-            picture = clean.as_float()
-            sigmas = add_noise_in_place(picture, clean, self.sigma, self.noise_seed, self.reader)
-            reference = Reference(clean, clean, record.input, self.reader.data_range)
-            record.sigma, record.data_range = sigmas[0], reference.peak
-            measuring.record_shape(record, clean)
-            measuring.record_score_before(record, reference, picture)
+        outcome = attempt(self.source, lambda: self._score(threads, progress))
+        preset, method = self.options.preset, self.options.method
+        treatment = replace(outcome.record.treatment, preset=preset, method=method, sigma_setting=str(self.sigma))
+        return replace(outcome, record=replace(outcome.record, treatment=treatment))
 
-            record.seconds = 0.0
-            for channel, original, sigma in zip(picture.channels(), clean.channels(), sigmas, strict=True):
-                options = replace(self.options, sigma=sigma, threads=threads)
-                if self.warm_up:
-                    denoise_stack(channel.values[:1, :_WARM_UP_SIDE, :_WARM_UP_SIDE], options)
-                start = time.perf_counter()
-                denoised = denoise_stack(
-                    channel.values, options, hidden=channel.hidden, out=channel.values, progress=progress
-                )
-                record.seconds += time.perf_counter() - start
-                record.timings = dict(Counter(record.timings) + Counter(denoised.timings))
-                record.atoms = denoised.dictionary.size if denoised.dictionary else None
-                if original.layout.limits:
-                    np.clip(channel.values, *original.layout.limits, out=channel.values)
-            measuring.record_score_after(record, reference, picture)
-        return outcome
+    def _score(self, threads: int, progress: Progress) -> Outcome:
+        clean = self.reader.read(self.source)
+        picture = clean.as_float()
+        sigmas = add_noise_in_place(picture, clean, self.sigma, self.noise_seed, self.reader)
+        reference = Reference(clean, clean, str(self.source.path), self.reader.data_range)
+        before, seconds, atoms = reference.score(picture), 0.0, None
+        timings: Counter[str] = Counter()
+        for part, original, sigma in zip(picture.parts(), clean.parts(), sigmas, strict=True):
+            options = replace(self.options, sigma=sigma, threads=threads)
+            if self.warm_up:
+                denoise_volume(Volume(part.values[0, :_WARM_UP_SIDE, :_WARM_UP_SIDE]), options)
+            start = time.perf_counter()
+            denoised = denoise_volume(part.volume, options, out=part.volume, progress=progress)
+            seconds += time.perf_counter() - start
+            timings.update(denoised.timings)
+            atoms = denoised.dictionary.size if denoised.dictionary else None
+            if original.layout.limits:
+                np.clip(part.values, *original.layout.limits, out=part.values)
+        record = Record(
+            str(self.source.path),
+            image=facts.image_facts(clean, reference.peak),
+            treatment=Treatment(atoms=atoms, sigma=sigmas[0]),
+            scores=facts.measured_scores(reference, before, reference.score(picture)),
+            seconds=seconds,
+            timings=dict(timings),
+        )
+        return Outcome(record)
 
 
 def plan_bench(
@@ -73,12 +79,12 @@ def plan_bench(
     jobs: dict[int, BenchJob] = {}
     failed: dict[int, Outcome] = {}
     for index, source in enumerate(sources):
-        with attempt(source) as outcome:
+        try:
             pixels = reader.probe(source).pixels
             for sigma, options in product(sigmas, variants):
                 warm_up = len(jobs) < len(variants)
                 job = BenchJob(source, pixels, reader, sigma, options.seed + index, options, warm_up)
                 jobs[len(jobs) + len(failed)] = job
-        if outcome.exit_code:
-            failed[len(jobs) + len(failed)] = outcome
+        except Exception as error:
+            failed[len(jobs) + len(failed)] = failure(source, error)
     return jobs, failed

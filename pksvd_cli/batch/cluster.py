@@ -4,11 +4,12 @@ import logging
 from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
+from functools import partial
 
 from distributed import Client, Future, KilledWorker, as_completed, get_worker
 
 from pksvd_cli.batch.denoise_job import DenoiseJob
-from pksvd_cli.batch.jobs import Outcome, Outcomes, attempt
+from pksvd_cli.batch.jobs import Outcome, Outcomes, attempt, failure
 from pksvd_cli.errors import PksvdError
 from pksvd_cli.files.atomic import remove_leftovers
 from pksvd_cli.files.failures import one_line
@@ -48,16 +49,12 @@ def run_on_cluster(
         top_up()
         for future in finished:
             number = numbers.pop(future)
-            with attempt(jobs[number].source) as outcome:
-                outcome = _result(future)
-            yield number, outcome
+            yield number, attempt(jobs[number].source, partial(_result, future))
             top_up()
     # A worker that died in the middle of a write has left its temporary file.
     remove_leftovers([target for job in jobs.values() for target in job.targets])
     for number in waiting:
-        with attempt(jobs[number].source) as outcome:
-            raise PksvdError(_LOST)
-        yield number, outcome
+        yield number, failure(jobs[number].source, PksvdError(_LOST))
 
 
 def _result(future: Future) -> Outcome:

@@ -1,4 +1,4 @@
-"""Denoising one file: read, denoise each channel, write, measure."""
+"""Denoising one file: read, denoise each part, write, measure."""
 
 import time
 from collections import Counter
@@ -7,22 +7,23 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pksvd_cli.batch import facts
 from pksvd_cli.batch.amounts import Amount
 from pksvd_cli.batch.jobs import Outcome, Reader, attempt, blamed_on_options
+from pksvd_cli.batch.scoring import Reference
 from pksvd_cli.batch.sources import STREAM, Source
 from pksvd_cli.batch.writing import writing
 from pksvd_cli.denoising.options import DenoiseOptions
-from pksvd_cli.denoising.pipeline import Denoised, denoise_stack
+from pksvd_cli.denoising.pipeline import Denoised, denoise_volume
 from pksvd_cli.denoising.risk import ErrorEstimate, estimate_error
 from pksvd_cli.files import images
 from pksvd_cli.files.atomic import OutputError
 from pksvd_cli.files.formats import GIF, JPEG, WEBP, format_for_extension
-from pksvd_cli.files.picture import Picture
+from pksvd_cli.files.picture import Part, Picture
 from pksvd_cli.files.residual import residual
-from pksvd_cli.reports import measuring
 from pksvd_cli.reports.pictures import report_pictures, shown_plane
-from pksvd_cli.reports.records import Record
-from pksvd_cli.reports.scores import Reference
+from pksvd_cli.reports.records import Record, Treatment
+from pksvd_cli.sparse.dictionary import Dictionary
 from pksvd_cli.threads import Progress
 
 _LOSSY_FORMATS = (JPEG, WEBP, GIF)
@@ -67,56 +68,54 @@ class DenoiseJob:
 
     def run(self, threads: int, progress: Progress) -> Outcome:
         start = time.perf_counter()
-        with attempt(self.source) as outcome:
-            self._work(outcome, threads, progress)
-        outcome.record.seconds = time.perf_counter() - start
-        return outcome
+        outcome = attempt(self.source, lambda: self._work(threads, progress))
+        return replace(outcome, record=replace(outcome.record, seconds=time.perf_counter() - start))
 
-    def _work(self, outcome: Outcome, threads: int, progress: Progress) -> None:
-        record, reader, crop = outcome.record, self.settings.reader, self.settings.crop
-        with _timed(record, "reading"):
-            picture = reader.read(self.source)
-        record.notes += [*self.notes, *picture.notes]
-        record.data_range = record.psnr_peak = reader.full_range(picture)
+    def _work(self, threads: int, progress: Progress) -> Outcome:
+        settings, timings = self.settings, _Timings()
+        with timings.of("reading"):
+            picture = settings.reader.read(self.source)
+        notes, full_range = [*self.notes, *picture.notes], settings.reader.full_range(picture)
 
         # The whole picture is denoised in place, so the noisy pixels are copied only if needed later.
         with blamed_on_options():
-            result = picture.cropped(*crop) if crop else picture
-        with _timed(record, "reading"):
+            result = picture.cropped(*settings.crop) if settings.crop else picture
+        with timings.of("reading"):
             reference = self._read_reference(picture)
         noisy = result.copy() if self.residual else None
         noisy_plane = shown_plane(result).copy() if self.view_size else None
-        measuring.record_shape(record, result)
         if reference:
-            with _timed(record, "scoring"):
-                measuring.record_score_before(record, reference, result)
+            notes += reference.notes
+            with timings.of("scoring"):
+                before = reference.score(result)
 
-        results = self._denoise(picture, result, record, threads, progress)
+        parts = list(picture.parts(upright=True))
+        results, estimates = self._denoise(picture, result, timings, threads, progress)
         result.clip()
         dictionary = next((denoised.dictionary for denoised in results if denoised.dictionary), None)
-        record.atoms = dictionary.size if dictionary else None
-        if self.settings.return_dictionary:
-            outcome.dictionary = dictionary
-            record.notes += ["the saved dictionary is that of the first channel"] * (len(results) > 1)
+        if settings.return_dictionary and len(results) > 1:
+            notes.append("the saved dictionary is that of the first channel")
+        with timings.of("writing"):
+            content, written_notes = self._write_all(noisy, result)
 
-        with _timed(record, "writing"):
-            if noisy and self.residual:
-                removed = residual(noisy, result, format_for_extension(self.residual.suffix))
-                record.notes += [note for note in removed.notes if note not in record.notes]
-                self._write(removed, self.residual)
-            if self.output:
-                record.notes += self._write(result, self.output)
-            else:
-                outcome.content, notes = self._encode(result, self.extension)
-                record.notes += notes
-            record.output = str(self.output or STREAM)
-
+        scores, pictures = facts.estimated_scores(parts, estimates, full_range), None
         if reference:
-            with _timed(record, "scoring"):
-                measuring.record_score_after(record, reference, self._as_written(result, outcome))
+            with timings.of("scoring"):
+                scores = facts.measured_scores(reference, before, reference.score(self._as_written(result, content)))
         if self.view_size is not None:
-            with _timed(record, "report pictures"):
-                record.pictures = report_pictures(noisy_plane, result, dictionary, self.view_size)
+            with timings.of("report pictures"):
+                pictures = report_pictures(noisy_plane, result, dictionary, self.view_size)
+        record = Record(
+            str(self.source.path),
+            output=str(self.output or STREAM),
+            image=facts.image_facts(result, full_range),
+            treatment=self._treatment(parts, results, dictionary),
+            scores=scores,
+            timings=dict(timings),
+            notes=tuple(dict.fromkeys(notes + written_notes)),
+            pictures=pictures,
+        )
+        return Outcome(record, content=content, dictionary=dictionary if settings.return_dictionary else None)
 
     def _read_reference(self, picture: Picture) -> Reference | None:
         if self.reference is None:
@@ -126,51 +125,58 @@ class DenoiseJob:
         return Reference(clean, picture, str(self.reference.path), reader.data_range, self.settings.crop)
 
     def _denoise(
-        self, picture: Picture, result: Picture, record: Record, threads: int, progress: Progress
-    ) -> list[Denoised]:
-        """Denoise each channel of `picture` into `result`, which is the same picture but for a crop."""
+        self, picture: Picture, result: Picture, timings: "_Timings", threads: int, progress: Progress
+    ) -> tuple[list[Denoised], list[ErrorEstimate]]:
+        """Denoise each part of `picture` into `result`, which is the same picture but for a crop."""
         settings = self.settings
-        ranged = settings.reader.ranged_channels(picture)
-        channels = [channel for channel, _ in ranged]
-        sigmas = [settings.sigma.in_pixel_values(*channel) if settings.sigma else None for channel in ranged]
+        ranged = settings.reader.ranged_parts(picture)
+        sigmas = [settings.sigma.in_pixel_values(*each) if settings.sigma else None for each in ranged]
         wants_estimate = settings.estimate_psnr and self.reference is None
         results: list[Denoised] = []
         estimates = []
 
-        def channel_progress(stage: str, done: float) -> None:
-            progress(stage, (len(results) + done) / len(channels))
+        def part_progress(stage: str, done: float) -> None:
+            progress(stage, (len(results) + done) / len(ranged))
 
-        for channel, target, sigma in zip(channels, result.channels(upright=True), sigmas, strict=True):
+        for (part, _), target, sigma in zip(ranged, result.parts(upright=True), sigmas, strict=True):
             options = replace(settings.options, sigma=sigma, threads=threads)
-            in_place = not (settings.crop or (wants_estimate and sigma))  # The estimate needs the noisy pixels.
-            denoised = denoise_stack(
-                channel.values,
-                options,
-                hidden=channel.hidden,
-                crop=settings.crop,
-                out=channel.values if in_place else None,
-                progress=channel_progress,
-            )
-            record.timings = dict(Counter(record.timings) + Counter(denoised.timings))
+            # The estimate needs the noisy pixels.
+            out = None if wants_estimate and sigma else target.volume
+            denoised = denoise_volume(part.volume, options, crop=settings.crop, out=out, progress=part_progress)
+            timings.update(denoised.timings)
             if wants_estimate and settings.crop:
                 estimates.append(ErrorEstimate(None, "a crop has too few pixels to estimate it from"))
             elif wants_estimate:
-                channel_progress("estimating PSNR", 1)
-                with _timed(record, "estimating PSNR"):
-                    estimates.append(estimate_error(channel.values, denoised, options, channel.hidden))
-            if not in_place:
-                target.values[...] = denoised.pixels
-            results.append(replace(denoised, pixels=target.values))
+                part_progress("estimating PSNR", 1)
+                with timings.of("estimating PSNR"):
+                    estimates.append(estimate_error(part.volume, denoised, options))
+            if out is None:
+                target.volume.write(target.volume.whole, denoised.volume.values)
+            results.append(replace(denoised, volume=target.volume))
+        return results, estimates
 
-        record.preset, record.method = settings.options.preset, settings.options.method
-        if settings.options.dictionary:
-            record.method = settings.options.dictionary.method
-        record.sigma_setting = str(settings.sigma) if settings.sigma else None
-        measuring.record_noise(record, channels, [denoised.noise for denoised in results])
-        record.removed_rms = measuring.overall_rms(channels, [denoised.removed_rms for denoised in results])
-        if estimates:
-            measuring.record_estimates(record, channels, estimates)
-        return results
+    def _treatment(self, parts: list[Part], results: list[Denoised], dictionary: Dictionary | None) -> Treatment:
+        options, sigma = self.settings.options, self.settings.sigma
+        return replace(
+            facts.noise_facts(parts, [denoised.noise for denoised in results]),
+            preset=options.preset,
+            method=options.dictionary.method if options.dictionary else options.method,
+            atoms=dictionary.size if dictionary else None,
+            sigma_setting=str(sigma) if sigma else None,
+            removed_rms=facts.overall_rms(parts, [denoised.removed_rms for denoised in results]),
+        )
+
+    def _write_all(self, noisy: Picture | None, result: Picture) -> tuple[bytes | None, list[str]]:
+        """Write the residual and the result. Returns the result's bytes if they are for stdout, and any notes."""
+        notes = []
+        if noisy and self.residual:
+            removed = residual(noisy, result, format_for_extension(self.residual.suffix))
+            notes += removed.notes
+            self._write(removed, self.residual)
+        if self.output:
+            return None, notes + self._write(result, self.output)
+        content, more = self._encode(result, self.extension)
+        return content, notes + more
 
     def _encode(self, picture: Picture, extension: str) -> tuple[bytes, list[str]]:
         return images.encode(picture, extension, strip_metadata=self.settings.strip_metadata)
@@ -191,15 +197,18 @@ class DenoiseJob:
                     return notes
             raise
 
-    def _as_written(self, result: Picture, outcome: Outcome) -> Picture:
+    def _as_written(self, result: Picture, content: bytes | None) -> Picture:
         if format_for_extension(self.extension) not in _LOSSY_FORMATS:
             return result
-        written = Source(self.output or Path(STREAM), content=outcome.content)
+        written = Source(self.output or Path(STREAM), content=content)
         return replace(self.settings.reader, axes=None).read(written)
 
 
-@contextmanager
-def _timed(record: Record, stage: str) -> Iterator[None]:
-    start = time.perf_counter()
-    yield
-    record.timings[stage] = record.timings.get(stage, 0) + time.perf_counter() - start
+class _Timings(Counter[str]):
+    """The seconds spent on each kind of work."""
+
+    @contextmanager
+    def of(self, work: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.update({work: time.perf_counter() - start})

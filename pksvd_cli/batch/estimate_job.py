@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
+from pksvd_cli.batch import facts
 from pksvd_cli.batch.jobs import Outcome, Reader, attempt
 from pksvd_cli.batch.sources import Source
 from pksvd_cli.noise.estimate import measure_noise
 from pksvd_cli.noise.model import Detector
-from pksvd_cli.reports import measuring
+from pksvd_cli.reports.records import Record
 from pksvd_cli.threads import Progress
 
 
@@ -18,13 +19,12 @@ class EstimateJob:
     detector: Detector | None
 
     def run(self, threads: int, progress: Progress) -> Outcome:
-        with attempt(self.source) as outcome:
-            progress("measuring noise", 0)
-            picture = self.reader.read(self.source)
-            channels = list(picture.channels(upright=True))
-            models = [measure_noise(c.values, c.hidden, detector=self.detector) for c in channels]
-            outcome.record.notes += picture.notes
-            outcome.record.data_range = self.reader.full_range(picture)
-            measuring.record_shape(outcome.record, picture)
-            measuring.record_noise(outcome.record, channels, models)
-        return outcome
+        progress("measuring noise", 0)
+        return attempt(self.source, self._measure)
+
+    def _measure(self) -> Outcome:
+        picture = self.reader.read(self.source)
+        parts = list(picture.parts(upright=True))
+        models = [measure_noise(part.volume.distinct_channels(), detector=self.detector) for part in parts]
+        image, noise = facts.image_facts(picture, self.reader.full_range(picture)), facts.noise_facts(parts, models)
+        return Outcome(Record(str(self.source.path), image=image, treatment=noise, notes=tuple(picture.notes)))

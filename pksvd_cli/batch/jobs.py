@@ -12,7 +12,7 @@ from pksvd_cli.files import images
 from pksvd_cli.files.failures import one_line
 from pksvd_cli.files.formats import MAX_PIXELS
 from pksvd_cli.files.layout import Header
-from pksvd_cli.files.picture import Channel, Picture
+from pksvd_cli.files.picture import Part, Picture
 from pksvd_cli.reports.records import Record, Status
 from pksvd_cli.sparse.dictionary import Dictionary
 from pksvd_cli.threads import Progress
@@ -40,15 +40,15 @@ class Reader:
         except InputError as error:
             raise InputError(f"{role}{source.path}: {error}") from error
 
-    def full_range(self, picture: Picture, channel: Channel | None = None) -> float:
-        return self.data_range or picture.full_range(channel)
+    def full_range(self, picture: Picture, part: Part | None = None) -> float:
+        return self.data_range or picture.full_range(part)
 
-    def ranged_channels(self, picture: Picture) -> list[tuple[Channel, float]]:
-        """Each channel, upright, with its full range as it is before any of them changes."""
-        channels = list(picture.channels(upright=True))
-        one_per_series = {id(channel.layout): channel for channel in channels}
-        ranges = {series: self.full_range(picture, channel) for series, channel in one_per_series.items()}
-        return [(channel, ranges[id(channel.layout)]) for channel in channels]
+    def ranged_parts(self, picture: Picture) -> list[tuple[Part, float]]:
+        """Each part, upright, with its full range as it is before any of them changes."""
+        parts = list(picture.parts(upright=True))
+        one_per_series = {id(part.layout): part for part in parts}
+        ranges = {series: self.full_range(picture, part) for series, part in one_per_series.items()}
+        return [(part, ranges[id(part.layout)]) for part in parts]
 
     def _locate(self, source: Source) -> Path | bytes:
         if source.problem:
@@ -56,7 +56,7 @@ class Reader:
         return self.directory / source.path if source.content is None else source.content
 
 
-@dataclass
+@dataclass(frozen=True)
 class Outcome:
     """A job's record, and what only the calling process can deal with: stdout and `--save-dictionary`."""
 
@@ -102,15 +102,17 @@ def blamed_on_options() -> Iterator[None]:
         raise UsageError(str(error)) from error
 
 
-@contextmanager
-def attempt(source: Source) -> Iterator[Outcome]:
-    """An outcome to fill in. Whatever goes wrong is recorded in it, so that other images still get done."""
-    outcome = Outcome(Record(str(source.path)))
+def failure(source: Source, error: Exception) -> Outcome:
+    record = Record(str(source.path), Status.FAILED, error=explain(error))
+    return Outcome(record, error.exit_code if isinstance(error, PksvdError) else 1)
+
+
+def attempt(source: Source, work: Callable[[], Outcome]) -> Outcome:
+    """Whatever goes wrong becomes the outcome, so that other images still get done."""
     try:
-        yield outcome
+        return work()
     except Exception as error:
-        outcome.record.status, outcome.record.error = Status.FAILED, explain(error)
-        outcome.exit_code = error.exit_code if isinstance(error, PksvdError) else 1
+        return failure(source, error)
 
 
 def draft_jobs(
@@ -119,10 +121,10 @@ def draft_jobs(
     """The jobs by input number, and the failures of the inputs that cannot have one."""
     jobs, failed = {}, {}
     for number, source in enumerate(sources):
-        with attempt(source) as outcome:
+        try:
             jobs[number] = job_for(source)
-        if outcome.exit_code:
-            failed[number] = outcome
+        except Exception as error:
+            failed[number] = failure(source, error)
     return jobs, failed
 
 

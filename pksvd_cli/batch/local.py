@@ -8,7 +8,7 @@ from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPo
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 
-from pksvd_cli.batch.jobs import Job, Outcome, Outcomes, attempt
+from pksvd_cli.batch.jobs import Job, Outcome, Outcomes, failure
 from pksvd_cli.batch.processes import WorkerProcess
 from pksvd_cli.threads import available_cores, no_progress
 
@@ -68,9 +68,11 @@ class _Runner:
             process = self.idle.popleft() if threads == 1 else None
         if process is None:
             return job.run(threads, partial(self._watch, number))
-        with attempt(job.source) as outcome:
+        try:
             outcome = process.call(partial(job.run, 1, no_progress))
-            self.idle.append(process)
+        except Exception as error:
+            return failure(job.source, error)
+        self.idle.append(process)
         return outcome
 
     def close(self) -> None:

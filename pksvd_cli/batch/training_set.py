@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from pksvd_cli.batch.amounts import Amount
-from pksvd_cli.batch.jobs import Outcome, Reader, attempt
+from pksvd_cli.batch.jobs import Outcome, Reader, failure
 from pksvd_cli.batch.sources import Source
 from pksvd_cli.denoising.training import TrainingImage
 from pksvd_cli.reports.records import Record
@@ -14,7 +14,7 @@ class NoUsableImage(Exception):
 
 
 class TrainingSet:
-    """An iterable of every channel of every file. A bad file is announced and passed over."""
+    """An iterable of every part of every file. A bad file is announced and passed over."""
 
     def __init__(
         self,
@@ -30,26 +30,27 @@ class TrainingSet:
 
     def __iter__(self) -> Iterator[TrainingImage]:
         for source in self._sources:
-            images = []
-            with attempt(source) as outcome:
-                images = self._images_in(source, outcome.record)
+            try:
+                images, notes = self._images_in(source)
+                outcome = Outcome(Record(str(source.path), notes=tuple(notes)))
+            except Exception as error:
+                images, outcome = [], failure(source, error)
             self.outcomes.append(outcome)
             self._announce(outcome.record)
             yield from images
         if all(outcome.exit_code for outcome in self.outcomes):
             raise NoUsableImage
 
-    def _images_in(self, source: Source, record: Record) -> list[TrainingImage]:
+    def _images_in(self, source: Source) -> tuple[list[TrainingImage], list[str]]:
         picture = self._reader.read(source)
-        record.notes += picture.notes
         sigma, target = self._sigma, self._target_rmse
-        return [
+        images = [
             TrainingImage(
-                channel.values,
-                channel.hidden,
-                sigma=sigma.in_pixel_values(channel, full_range) if sigma else None,
-                target_rmse=target.in_pixel_values(channel, full_range, "--target-rmse") if target else None,
+                part.volume,
+                sigma=sigma.in_pixel_values(part, full_range) if sigma else None,
+                target_rmse=target.in_pixel_values(part, full_range, "--target-rmse") if target else None,
                 full_range=full_range,
             )
-            for channel, full_range in self._reader.ranged_channels(picture)
+            for part, full_range in self._reader.ranged_parts(picture)
         ]
+        return images, picture.notes

@@ -1,14 +1,26 @@
 """`pksvd add-noise`"""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import click
 
+from pksvd_cli.batch.amounts import Amount
 from pksvd_cli.batch.sources import STREAM
 from pksvd_cli.cli import options
 from pksvd_cli.cli.console import Console
 from pksvd_cli.files.formats import format_for_extension
+
+
+@dataclass(frozen=True)
+class Arguments(options.Reading):
+    input: str
+    output: str
+    sigma: Amount
+    as_float: bool
+    seed: int
+    overwrite: bool
+    quiet: bool
 
 
 @click.command(
@@ -31,12 +43,13 @@ from pksvd_cli.files.formats import format_for_extension
 @options.overwrite
 @options.reading
 @options.quiet
-def add_noise(**given: Any) -> int:
+@options.gathered_in(Arguments)
+def add_noise(given: Arguments) -> int:
     """Add white Gaussian noise to an image, for tests.
 
     Whole-number pixels are rounded and clipped, as a camera would do.
     """
-    output = None if given["output"] == STREAM else Path(given["output"])
+    output = None if given.output == STREAM else Path(given.output)
     if output:
         format_for_extension(output.suffix)
     else:
@@ -50,22 +63,22 @@ def add_noise(**given: Any) -> int:
     from pksvd_cli.files import images
     from pksvd_cli.reports.text import amount
 
-    console, reader = Console(quiet=given["quiet"], stdout_is_taken=not output), options.reader_from(given)
-    source = named_source(given["input"])
+    console, reader = Console(quiet=given.quiet, stdout_is_taken=not output), given.reader()
+    source = named_source(given.input)
     clean = reader.read_named(source)
     full_range = reader.full_range(clean)
-    picture = clean.as_float() if given["as_float"] else clean
+    picture = clean.as_float() if given.as_float else clean
     if output:
         checked_extension(picture.header, output.suffix)
-        claim_targets([Target(output, "the image")], [source.file], Existing.chosen(overwrite=given["overwrite"]))
+        claim_targets([Target(output, "the image")], [source.file], Existing.chosen(overwrite=given.overwrite))
 
-    sigmas = add_noise_in_place(picture, clean, given["sigma"], given["seed"], reader)
+    sigmas = add_noise_in_place(picture, clean, given.sigma, given.seed, reader)
     if output:
         with writing(output):
-            notes = images.write(picture, output, overwrite=given["overwrite"])
+            notes = images.write(picture, output, overwrite=given.overwrite)
     else:
         content, notes = images.encode(picture, images.default_format(picture.header).extension)
         console.image(content)
-    console.result([f"{source.path} -> {given['output']}: sigma {amount(sigmas[0])}, full range {amount(full_range)}"])
+    console.result([f"{source.path} -> {given.output}: sigma {amount(sigmas[0])}, full range {amount(full_range)}"])
     console.notes_on(source.path, [*clean.notes, *notes])
     return 0

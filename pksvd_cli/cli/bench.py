@@ -1,14 +1,31 @@
 """`pksvd bench`"""
 
-from typing import Any
+from dataclasses import dataclass
+from pathlib import Path
 
 import click
 
+from pksvd_cli.batch.amounts import Amount
 from pksvd_cli.cli import options
 from pksvd_cli.cli.console import Console
-from pksvd_cli.denoising.presets import DEFAULT_PRESET, PRESETS
+from pksvd_cli.denoising.preset_names import DEFAULT_PRESET, PRESET_NAMES
 from pksvd_cli.learning.settings import METHODS
 from pksvd_cli.reports.formats import report_format
+
+
+@dataclass(frozen=True)
+class Arguments(options.Reading):
+    inputs: tuple[str, ...]
+    sigma: tuple[Amount, ...]
+    method: tuple[str, ...]
+    preset: tuple[str, ...]
+    report: Path | None
+    recursive: bool
+    overwrite: bool
+    threads: int | None
+    seed: int
+    as_json: bool
+    quiet: bool
 
 
 @click.command(
@@ -35,11 +52,11 @@ from pksvd_cli.reports.formats import report_format
 )
 @click.option(
     "--preset",
-    type=options.CommaSeparated(click.Choice(list(PRESETS))),
+    type=options.CommaSeparated(click.Choice(PRESET_NAMES)),
     default=DEFAULT_PRESET,
     show_default=True,
     metavar="P,...",
-    help=f"Any of {', '.join(PRESETS)}.",
+    help=f"Any of {', '.join(PRESET_NAMES)}.",
 )
 @options.report
 @options.recursive
@@ -49,12 +66,13 @@ from pksvd_cli.reports.formats import report_format
 @options.seed
 @options.as_json
 @options.quiet
-def bench(**given: Any) -> int:
+@options.gathered_in(Arguments)
+def bench(given: Arguments) -> int:
     """Add noise to clean images, denoise them and score it.
 
     As in the literature, the noise is white, Gaussian and not clipped. No image is written.
     """
-    report = given["report"]
+    report = given.report
     if report:
         report_format(report)
 
@@ -68,23 +86,23 @@ def bench(**given: Any) -> int:
     from pksvd_cli.reports.bench_table import BenchTable
     from pksvd_cli.reports.text import bench_lines
 
-    console = Console(as_json=given["as_json"], quiet=given["quiet"])
-    sources = find_sources(given["inputs"], recursive=given["recursive"])
+    console = Console(as_json=given.as_json, quiet=given.quiet)
+    sources = find_sources(given.inputs, recursive=given.recursive)
     if report:
         inputs = [source.file for source in sources]
-        claim_targets([Target(report, "the report")], inputs, Existing.chosen(overwrite=given["overwrite"]))
+        claim_targets([Target(report, "the report")], inputs, Existing.chosen(overwrite=given.overwrite))
     variants = [
-        DenoiseOptions(preset=preset, method=method, seed=given["seed"])
-        for preset in dict.fromkeys(given["preset"])
-        for method in dict.fromkeys(given["method"])
+        DenoiseOptions(preset=preset, method=method, seed=given.seed)
+        for preset in dict.fromkeys(given.preset)
+        for method in dict.fromkeys(given.method)
     ]
-    jobs, failed = plan_bench(sources, options.reader_from(given), list(dict.fromkeys(given["sigma"])), variants)
-    running = run_in_turn(jobs, given["threads"], console.progress)
+    jobs, failed = plan_bench(sources, given.reader(), list(dict.fromkeys(given.sigma)), variants)
+    running = run_in_turn(jobs, given.threads, console.progress)
     outcomes = follow(console, jobs, failed, running, lambda record: console.result([], record.as_dict()))
 
     table = BenchTable([outcome.record for outcome in outcomes])
     if table.images:
         console.result(bench_lines(table))
         if report:
-            write_report(report, outcomes, overwrite=given["overwrite"])
+            write_report(report, outcomes, overwrite=given.overwrite)
     return exit_code(outcomes)

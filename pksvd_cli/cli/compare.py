@@ -1,6 +1,6 @@
 """`pksvd compare`"""
 
-from typing import Any
+from dataclasses import dataclass
 
 import click
 
@@ -8,31 +8,39 @@ from pksvd_cli.cli import options
 from pksvd_cli.cli.console import Console
 
 
+@dataclass(frozen=True)
+class Arguments(options.Reading):
+    reference: str
+    image: str
+    as_json: bool
+
+
 @click.command(epilog=options.examples("compare clean.png noisy_denoised.png", "compare a.tif b.tif --data-range 4095"))
 @click.argument("reference", type=options.PATH)
 @click.argument("image", type=options.PATH)
 @options.reading
 @options.as_json
-def compare(**given: Any) -> int:
+@options.gathered_in(Arguments)
+def compare(given: Arguments) -> int:
     """Measure an image's PSNR and SSIM against a reference."""
+    from pksvd_cli.batch.scoring import Reference
     from pksvd_cli.batch.sources import named_source
-    from pksvd_cli.reports.scores import Reference
     from pksvd_cli.reports.text import amount, decimals
 
-    console, reader = Console(as_json=given["as_json"]), options.reader_from(given)
-    clean, image = (reader.read_named(named_source(given[name])) for name in ("reference", "image"))
-    reference = Reference(clean, image, given["reference"], reader.data_range)
+    console, reader = Console(as_json=given.as_json), given.reader()
+    clean, image = (reader.read_named(named_source(path)) for path in (given.reference, given.image))
+    reference = Reference(clean, image, given.reference, reader.data_range)
     score = reference.score(image)
     rmse = score.mse**0.5
-    console.notes_on(given["image"], reference.notes)
+    console.notes_on(given.image, reference.notes)
     console.result(
         [
             f"PSNR {decimals(score.psnr)} dB (peak {amount(reference.peak)}), "
             f"SSIM {decimals(score.ssim, 4)}, RMSE {amount(rmse)}"
         ],
         {
-            "reference": given["reference"],
-            "image": given["image"],
+            "reference": given.reference,
+            "image": given.image,
             **score._asdict(),
             "rmse": rmse,
             "psnr_peak": reference.peak,

@@ -1,6 +1,6 @@
 """`pksvd estimate`"""
 
-from typing import Any
+from dataclasses import dataclass
 
 import click
 
@@ -10,6 +10,14 @@ from pksvd_cli.cli.console import Console
 _FIELDS = "input status error width height channels planes dtype data_range sigma noise noise_description notes"
 
 
+@dataclass(frozen=True)
+class Arguments(options.Reading, options.Detecting):
+    inputs: tuple[str, ...]
+    recursive: bool
+    threads: int | None
+    as_json: bool
+
+
 @click.command(epilog=options.examples("estimate photo.jpg", "estimate stacks/ --json"))
 @options.inputs
 @options.detector
@@ -17,12 +25,13 @@ _FIELDS = "input status error width height channels planes dtype data_range sigm
 @options.reading
 @options.threads
 @options.as_json
-def estimate(**given: Any) -> int:
+@options.gathered_in(Arguments)
+def estimate(given: Arguments) -> int:
     """Measure the noise in images, and change nothing.
 
     Prints its level, how it is correlated, and how it grows with brightness.
     """
-    detector = options.detector_from(given)
+    detector = given.detector()
 
     from pksvd_cli.batch.estimate_job import EstimateJob
     from pksvd_cli.batch.jobs import draft_jobs, exit_code
@@ -32,13 +41,14 @@ def estimate(**given: Any) -> int:
     from pksvd_cli.reports.records import Record
     from pksvd_cli.reports.text import noise_lines
 
-    console, reader = Console(as_json=given["as_json"]), options.reader_from(given)
-    sources = find_sources(given["inputs"], recursive=given["recursive"])
+    console, reader = Console(as_json=given.as_json), given.reader()
+    sources = find_sources(given.inputs, recursive=given.recursive)
     jobs, failed = draft_jobs(
         sources, lambda source: EstimateJob(source, reader.probe(source).pixels, reader, detector)
     )
 
     def show(record: Record) -> None:
-        console.result(noise_lines(record), {name: getattr(record, name) for name in _FIELDS.split()})
+        fields = record.as_dict()
+        console.result(noise_lines(record), {name: fields[name] for name in _FIELDS.split()})
 
-    return exit_code(follow(console, jobs, failed, run_here(jobs, given["threads"], console.progress), show))
+    return exit_code(follow(console, jobs, failed, run_here(jobs, given.threads, console.progress), show))

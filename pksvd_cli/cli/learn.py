@@ -1,14 +1,35 @@
 """`pksvd learn`"""
 
-from typing import Any
+from dataclasses import dataclass
+from pathlib import Path
 
 import click
 
+from pksvd_cli.batch.amounts import Amount
 from pksvd_cli.cli import options
 from pksvd_cli.cli.console import Console
 from pksvd_cli.errors import UsageError
 
-_LEARNING_OPTIONS = ("method", "atoms", "sparsity", "iterations", "patches", "patch_size", "threads", "seed")
+
+@dataclass(frozen=True)
+class Arguments(options.Reading):
+    inputs: tuple[str, ...]
+    output: Path
+    method: str
+    sigma: Amount | None
+    atoms: int | None
+    target_rmse: Amount | None
+    sparsity: int | None
+    iterations: int | None
+    patches: int | None
+    patch_size: int | None
+    init: Path | None
+    recursive: bool
+    overwrite: bool
+    threads: int | None
+    seed: int
+    as_json: bool
+    quiet: bool
 
 
 @click.command(
@@ -46,13 +67,14 @@ _LEARNING_OPTIONS = ("method", "atoms", "sparsity", "iterations", "patches", "pa
 @options.seed
 @options.as_json
 @options.quiet
-def learn(**given: Any) -> int:
+@options.gathered_in(Arguments)
+def learn(given: Arguments) -> int:
     """Learn one dictionary from images or folders.
 
     The images are taken as clean with --target-rmse or --sigma 0. Otherwise their noise is measured.
     Use the result with `pksvd denoise --dictionary`.
     """
-    output = given["output"]
+    output = given.output
     if output.suffix.lower() != ".npz":
         raise UsageError(f"{output}: a dictionary's name must end in .npz")
 
@@ -66,30 +88,37 @@ def learn(**given: Any) -> int:
     from pksvd_cli.reports.dictionary_facts import dictionary_facts, learned_line
     from pksvd_cli.reports.records import Record
 
-    console = Console(as_json=given["as_json"], quiet=given["quiet"])
-    if given["target_rmse"] and given["sigma"] and given["sigma"].value:
+    console = Console(as_json=given.as_json, quiet=given.quiet)
+    if given.target_rmse and given.sigma and given.sigma.value:
         console.note("--sigma has no effect, since --target-rmse takes the images as clean")
-    sources = find_sources(given["inputs"], recursive=given["recursive"])
-    inputs = [given["init"], *(source.file for source in sources)]
-    claim_targets([Target(output, "the dictionary")], inputs, Existing.chosen(overwrite=given["overwrite"]))
+    sources = find_sources(given.inputs, recursive=given.recursive)
+    inputs = [given.init, *(source.file for source in sources)]
+    claim_targets([Target(output, "the dictionary")], inputs, Existing.chosen(overwrite=given.overwrite))
 
     def announce(record: Record) -> None:
         console.remarks(record)
         console.progress(0, f"sampling {len(images.outcomes)}/{len(sources)}", 0)
 
-    images = TrainingSet(sources, options.reader_from(given), given["sigma"], given["target_rmse"], announce)
+    images = TrainingSet(sources, given.reader(), given.sigma, given.target_rmse, announce)
     try:
         with console.working({0: 1}):
             dictionary = learn_from_images(
                 images,
-                init=given["init"] and load_dictionary(given["init"]),
+                init=load_dictionary(given.init) if given.init else None,
                 progress=lambda stage, done: console.progress(0, stage, done),
-                **{name: given[name] for name in _LEARNING_OPTIONS},
+                method=given.method,
+                atoms=given.atoms,
+                sparsity=given.sparsity,
+                iterations=given.iterations,
+                patches=given.patches,
+                patch_size=given.patch_size,
+                threads=given.threads,
+                seed=given.seed,
             )
     except NoUsableImage:
         return exit_code(images.outcomes)
     with writing(output):
-        save_dictionary(dictionary, output, overwrite=given["overwrite"])
+        save_dictionary(dictionary, output, overwrite=given.overwrite)
 
     used = sum(outcome.exit_code == 0 for outcome in images.outcomes)
     facts = {"output": str(output), "images": used, **dictionary_facts(dictionary)}

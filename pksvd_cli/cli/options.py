@@ -3,6 +3,8 @@
 import math
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -128,27 +130,47 @@ detector = together(
 )
 
 
-def reader_from(given: dict[str, Any]) -> "Reader":
-    from pksvd_cli.batch.jobs import Reader
-    from pksvd_cli.files.layout import checked_axes
+@dataclass(frozen=True)
+class Reading:
+    """The values of the `reading` options."""
 
-    axes = None if given["axes"] is None else checked_axes(given["axes"])
-    return Reader(axes, given["max_pixels"], given["data_range"])
+    axes: str | None
+    data_range: float | None
+    max_pixels: int
 
+    def reader(self) -> "Reader":
+        from pksvd_cli.batch.jobs import Reader
+        from pksvd_cli.files.layout import checked_axes
 
-def detector_from(given: dict[str, Any]) -> "Detector | None":
-    if given["gain"] is None:
-        if given["read_noise"] is not None or given["offset"] is not None:
-            raise UsageError("--read-noise and --offset need --gain")
-        return None
-    from pksvd_cli.noise.model import Detector
-
-    return Detector(given["gain"], given["read_noise"] or 0.0, given["offset"] or 0.0)
+        return Reader(None if self.axes is None else checked_axes(self.axes), self.max_pixels, self.data_range)
 
 
-def refuse_together(given: dict[str, Any], first: str, second: str) -> None:
-    if all(given[name] is not None and given[name] is not False for name in (first, second)):
-        raise UsageError(f"--{first} and --{second} cannot be used together".replace("_", "-"))
+@dataclass(frozen=True)
+class Detecting:
+    """The values of the `detector` options."""
+
+    gain: float | None
+    read_noise: float | None
+    offset: float | None
+
+    def detector(self) -> "Detector | None":
+        if self.gain is None:
+            if self.read_noise is not None or self.offset is not None:
+                raise UsageError("--read-noise and --offset need --gain")
+            return None
+        from pksvd_cli.noise.model import Detector
+
+        return Detector(self.gain, self.read_noise or 0.0, self.offset or 0.0)
+
+
+def gathered_in(arguments: type) -> Decorator:
+    """Call a command with one dataclass of all its values, so that their types are checked where they are used."""
+    return lambda command: wraps(command)(lambda **values: command(arguments(**values)))
+
+
+def refuse_together(**two_options: object) -> None:
+    if all(value is not None and value is not False for value in two_options.values()):
+        raise UsageError("--{} and --{} cannot be used together".format(*two_options).replace("_", "-"))
 
 
 def refuse_terminal_for_image() -> None:

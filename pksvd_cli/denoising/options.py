@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from pksvd_cli.denoising.presets import DEFAULT_PRESET, PRESETS
+from pksvd_cli.denoising.preset_names import DEFAULT_PRESET
+from pksvd_cli.denoising.presets import PRESETS
 from pksvd_cli.errors import InputError, UsageError, check_count, check_number
 from pksvd_cli.learning.settings import LearningSettings
 from pksvd_cli.noise.model import Detector
@@ -31,8 +32,8 @@ class DenoiseOptions:
         check_count("threads", self.threads, 1)
         if self.detector is not None and self.sigma is not None:
             raise UsageError("give either sigma or a detector's gain and read noise, not both")
-        if self.detector is not None and self.preset == "paper":
-            raise UsageError("the paper preset knows only white noise: give sigma, or choose another preset")
+        if self.detector is not None and PRESETS[self.preset].published_only:
+            raise UsageError(f"the {self.preset} preset knows only white noise: give sigma, or choose another preset")
         if self.dictionary is not None:
             check_patch_dictionary(self.dictionary)
 

@@ -4,16 +4,18 @@ For white Gaussian noise, MSE ≈ mean((f(y) − y)²) − σ² + 2σ² div f. T
 y + εb, with b standard normal.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from pksvd_cli.denoising.options import DenoiseOptions
-from pksvd_cli.denoising.pipeline import Denoised, denoise_stack
+from pksvd_cli.denoising.pipeline import Denoised, denoise_volume
 from pksvd_cli.noise.clipping import clip_as, mean_square_beyond
 from pksvd_cli.noise.estimate import known_noise, measure_noise
 from pksvd_cli.noise.model import ChannelNoise
-from pksvd_cli.noise.survey import windows
+from pksvd_cli.volume.sampling import windows
+from pksvd_cli.volume.volume import Volume
 
 _PROBE = 0.1  # ε, in σ
 _SAMPLE_VALUES = 2**21
@@ -30,23 +32,19 @@ class ErrorEstimate(NamedTuple):
     reason: str | None = None
 
 
-def estimate_error(
-    stack: np.ndarray, denoised: Denoised, options: DenoiseOptions, hidden: np.ndarray | None = None
-) -> ErrorEstimate:
-    """Estimate the error of `denoised`, which `options` made from the noisy `stack`."""
-    sigma = options.sigma
+def estimate_error(volume: Volume, denoised: Denoised, options: DenoiseOptions) -> ErrorEstimate:
+    """Estimate the error of `denoised`, which `options` made from the noisy `volume`."""
+    sigma, volume = options.sigma, volume.distinct_channels()
     if not sigma:
         return ErrorEstimate(None, "it needs the true σ of the noise, above 0")
-    if reason := _contradiction(stack, hidden, sigma):
+    if reason := _contradiction(volume, sigma):
         return ErrorEstimate(None, reason)
-    # Grey that is stored as colour was denoised as one channel.
-    channels = len(denoised.noise.channels)
-    stack, pixels = stack[..., :channels], denoised.pixels[..., :channels]
-    budget = _SAMPLE_VALUES // stack.shape[3]
-    noisy, result = (windows(each, budget, 256).astype(np.float64) for each in (stack, pixels))
-    mask = None if hidden is None else windows(hidden, budget, 256)
-    counted = np.isfinite(noisy) if mask is None else np.isfinite(noisy) & ~mask[..., None]
-    limits = known_noise(stack, hidden, sigma).channels
+    budget = _SAMPLE_VALUES // volume.channels
+    sample = windows(volume, budget, 256)
+    noisy, gaps = sample.values.astype(np.float64), sample.gaps()
+    result = windows(denoised.volume, budget, 256).values[..., : volume.channels].astype(np.float64)
+    counted = np.ones(noisy.shape, bool) if gaps is None else ~gaps
+    limits = known_noise(volume, sigma).channels
     below, above = (noisy == _limits(limits, name) for name in ("clipped_below", "clipped_above"))
     clipped = below | above
     if (share := clipped[counted].mean()) > _MOST_CLIPPED:
@@ -56,7 +54,7 @@ def estimate_error(
     rng = np.random.default_rng([options.seed, 1])
     probe = rng.standard_normal(noisy.shape) * ~clipped
     moved = np.stack([clip_as((noisy + _PROBE * sigma * probe)[..., c], each) for c, each in enumerate(limits)], -1)
-    answer = denoise_stack(moved, options, hidden=mask).pixels
+    answer = denoise_volume(replace(sample, values=moved), options).volume.values
     distance = (result[counted] - noisy[counted]) / sigma
     squares = np.where(clipped[counted], mean_square_beyond(np.abs(distance)), distance**2)
     risks = squares - 1 + 2 * probe[counted] * (answer[counted] - result[counted]) / (_PROBE * sigma)
@@ -69,8 +67,8 @@ def _limits(channels: tuple[ChannelNoise, ...], name: str) -> np.ndarray:
     return np.array([getattr(channel, name) for channel in channels], np.float64)
 
 
-def _contradiction(stack: np.ndarray, hidden: np.ndarray | None, sigma: float) -> str | None:
-    noise = measure_noise(stack, hidden)
+def _contradiction(volume: Volume, sigma: float) -> str | None:
+    noise = measure_noise(volume)
     if not noise.is_white:
         return "the noise is not white"
     if not all(_AGREEMENT[0] < channel.sigma / sigma < _AGREEMENT[1] for channel in noise.channels):

@@ -1,4 +1,4 @@
-"""Dictionaries of image patches: learned from images, and prepared for coding one."""
+"""Dictionaries of image patches, learned from many images."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -6,19 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pksvd_cli.denoising.options import check_patch_dictionary
-from pksvd_cli.denoising.sampling import sample_patches
-from pksvd_cli.denoising.space import WorkingSpace
 from pksvd_cli.errors import InputError, UsageError, check_count, check_number
 from pksvd_cli.learning.learn import check_sizes, learn
 from pksvd_cli.learning.settings import LearningSettings
-from pksvd_cli.noise.estimate import is_grey_as_colour, measure_noise
+from pksvd_cli.noise.estimate import measure_noise
 from pksvd_cli.noise.model import ChannelNoise, NoiseModel
-from pksvd_cli.noise.whiten import filter_patches
-from pksvd_cli.sparse.arrays import row_norms
-from pksvd_cli.sparse.dictionary import MAX_SIGNAL_LENGTH, Dictionary, Iteration
+from pksvd_cli.space.working import fit_space
+from pksvd_cli.sparse.dictionary import MAX_SIGNAL_LENGTH, Dictionary
+from pksvd_cli.stages.dictionary import PATCH_SIZE, filter_atoms, in_pixel_units, training_signals
 from pksvd_cli.threads import Progress, Workers, no_progress
+from pksvd_cli.volume.sampling import sample_patches
+from pksvd_cli.volume.volume import Volume
 
-PATCH_SIZE = 8
 _NOISY_PATCHES, _CLEAN_PATCHES = 40_000, 10_000
 # The patches to learn from may take this many values: 2 GiB of float32.
 _MAX_VALUES = 2**29
@@ -26,34 +25,12 @@ _MAX_VALUES = 2**29
 
 @dataclass(frozen=True)
 class TrainingImage:
-    """A stack (planes, H, W, C). It is clean if it has a target or σ = 0; without either, its noise is measured."""
+    """It is clean if it has a target or σ = 0; without either, its noise is measured."""
 
-    stack: np.ndarray
-    hidden: np.ndarray | None = None
+    volume: Volume
     sigma: float | None = None
     target_rmse: float | None = None
     full_range: float = 1.0
-
-
-def training_signals(space: WorkingSpace) -> np.ndarray:
-    """Each sampled patch in its strongest channel, so that one dictionary serves them all."""
-    strongest = np.argmax([row_norms(each) for each in space.patches], axis=0)
-    return space.patches[0] if len(space.patches) == 1 else space.patches[strongest, np.arange(len(strongest))]
-
-
-def filter_atoms(dictionary: Dictionary, gains: np.ndarray) -> Dictionary:
-    """Move atoms between plain pixels and a whitened space. Level `gains` change nothing."""
-    return replace(dictionary, atoms=filter_patches(dictionary.atoms, gains)) if np.ptp(gains) else dictionary
-
-
-def in_pixel_units(dictionary: Dictionary, amplitudes: np.ndarray, unit: float) -> Dictionary:
-    """A dictionary learned in a working space, as plain patches with its records in pixel values."""
-    return replace(
-        filter_atoms(dictionary, amplitudes),
-        sigma=dictionary.sigma and dictionary.sigma * unit,
-        target_rmse=dictionary.target_rmse and dictionary.target_rmse * unit,
-        history=tuple(Iteration(size, rmse * unit) for size, rmse in dictionary.history),
-    )
 
 
 def learn_from_images(
@@ -82,8 +59,7 @@ def learn_from_images(
     signals, keys = np.empty((0, side * side), np.float32), np.empty(0)
     unit, log_amplitudes = None, []
     for image in images:
-        if is_grey_as_colour(image.stack):
-            image = replace(image, stack=image.stack[..., :1])
+        image = replace(image, volume=image.volume.distinct_channels())
         noise, clean = _scale_of(image)
         if unit is None:
             unit = noise.sigma
@@ -92,15 +68,15 @@ def learn_from_images(
             patches = patches or (_CLEAN_PATCHES if image.target_rmse else _NOISY_PATCHES)
         assert patches is not None
         # A reservoir: every patch has a random key, and the smallest keys stay.
-        fresh_keys = _smallest_keys(image.stack[..., 0].size, patches, rng)
+        fresh_keys = _smallest_keys(image.volume.pixels, patches, rng)
         fresh_keys = fresh_keys[fresh_keys < (keys.max() if len(keys) == patches else np.inf)]
         if len(fresh_keys):
-            space = WorkingSpace(noise, sample_patches(image.stack, image.hidden, side, len(fresh_keys), rng))
+            space = fit_space(noise, sample_patches(image.volume, side, len(fresh_keys), rng))
             fresh = training_signals(space)
             keys = np.r_[keys, rng.permutation(fresh_keys)[: len(fresh)]]
             kept = np.sort(np.argsort(keys)[:patches])
             signals, keys = np.vstack([signals, fresh])[kept], keys[kept]
-            log_amplitudes.append(np.log(space.patch_amplitudes()))
+            log_amplitudes.append(np.log(space.patch_amplitudes))
     if unit is None:
         raise InputError("there is no image to learn from")
     amplitudes = np.exp(np.mean(log_amplitudes, axis=0))
@@ -133,10 +109,10 @@ def _scale_of(image: TrainingImage) -> tuple[NoiseModel, bool]:
     check_number("sigma", image.sigma)
     check_number("target RMSE", image.target_rmse)
     if image.target_rmse is None and image.sigma is None:
-        noise = measure_noise(image.stack, image.hidden)
+        noise = measure_noise(image.volume)
         if noise.sigma > 0:
             return noise, False
     clean = bool(image.target_rmse) or not image.sigma
     # With nothing else to go by, an image's unit is one grey level of 255.
     unit = image.target_rmse or image.sigma or image.full_range / 255
-    return NoiseModel((ChannelNoise(unit),) * image.stack.shape[3]), clean
+    return NoiseModel((ChannelNoise(unit),) * image.volume.channels), clean

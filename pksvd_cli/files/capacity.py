@@ -55,7 +55,7 @@ def obstacle(header: Header, format: Format) -> str | None:
     layout, capacity = header.layouts[0], CAPACITIES[format]
     has_alpha = layout.alpha is not None
     problems = {
-        f"a stack of {layout.planes * layout.channels} planes": layout.planes * layout.channels > 1,
+        f"a stack of {layout.planes * layout.parts} planes": layout.planes * layout.parts > 1,
         f"{layout.dtype} values": layout.dtype.name not in capacity.dtypes,
         _COLOUR_NAMES.get(layout.colour, ""): layout.colour not in capacity.colours,
         "transparency": has_alpha and not capacity.alpha,

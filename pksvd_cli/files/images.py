@@ -10,14 +10,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import BinaryIO
 
-import numpy as np
-
 from pksvd_cli.errors import InputError
 from pksvd_cli.files import formats
 from pksvd_cli.files.atomic import atomic_write
 from pksvd_cli.files.capacity import obstacle
 from pksvd_cli.files.codecs import Opened
-from pksvd_cli.files.codecs.npy import guess_layout
 from pksvd_cli.files.conversion import fitted
 from pksvd_cli.files.failures import reading
 from pksvd_cli.files.formats import MAX_PIXELS, NPY, PNG, TIFF, Format
@@ -40,12 +37,6 @@ def read(source: Source, *, axes: str | None = None, max_pixels: int = MAX_PIXEL
         series = [_checked(each, layout) for each, layout in zip(opened.load(), header.layouts, strict=True)]
     notes = [*opened.notes, *(note for layout in header.layouts for note in _remarks(layout, header, axes))]
     return Picture(header.format, series, list(dict.fromkeys(notes)))
-
-
-def from_array(array: np.ndarray, *, axes: str | None = None) -> Picture:
-    """A picture around `array`, whose axes are taken as those of a `.npy` file are."""
-    (layout,) = _with_axes([guess_layout(array.shape, array.dtype)], axes, NPY)
-    return Picture(NPY, [Series(np.require(array, layout.dtype, "W"), layout)])
 
 
 def default_format(header: Header) -> Format:

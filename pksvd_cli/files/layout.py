@@ -62,13 +62,22 @@ class Layout:
         return self.length("S") - self.extras
 
     @property
-    def channels(self) -> int:
+    def parts(self) -> int:
+        """The length of C. Each place along it is denoised by itself."""
         return self.length("C")
 
     @property
+    def plane_axes(self) -> str:
+        return "".join(letter for letter in self.axes if letter not in "CYXS")
+
+    @property
+    def plane_shape(self) -> tuple[int, ...]:
+        return tuple(size for size, letter in zip(self.shape, self.axes, strict=True) if letter not in "CYXS")
+
+    @property
     def planes(self) -> int:
-        """The planes of each channel."""
-        return prod(size for size, letter in zip(self.shape, self.axes, strict=True) if letter not in "CYXS")
+        """The planes of each part."""
+        return prod(self.plane_shape)
 
     @property
     def nbytes(self) -> int:

@@ -10,6 +10,7 @@ from pksvd_cli.errors import InputError
 from pksvd_cli.files.formats import Format
 from pksvd_cli.files.layout import Header, Layout
 from pksvd_cli.files.metadata import Metadata
+from pksvd_cli.volume.volume import Volume
 
 _AXIS_RANK = {"C": 0, "Y": 2, "X": 3, "S": 4}
 # The EXIF orientations that reverse each stored axis. Those above 4 then swap the two.
@@ -17,19 +18,22 @@ _ROWS_REVERSED = (3, 4, 6, 7)
 _COLUMNS_REVERSED = (2, 3, 7, 8)
 
 
-class Channel(NamedTuple):
-    """Planes that share a noise model and a dictionary.
+class Part(NamedTuple):
+    """The planes of a file that share a noise model and a dictionary: one place along the C axis of one series.
 
-    values: (planes, H, W, samples), without alpha. Always a writable view of the picture, often strided.
-    hidden: (planes, H, W), true where a pixel is fully transparent, or None if none is.
+    volume: a writable view of the picture, without alpha. Fully transparent pixels are missing.
     name: "" if the picture has no other, else such as "channel 2" or "series 3, channel 1".
     layout: that of the whole series, for its `colour` and `limits`.
     """
 
-    values: np.ndarray
-    hidden: np.ndarray | None
+    volume: Volume
     name: str
     layout: Layout
+
+    @property
+    def values(self) -> np.ndarray:
+        """A view of the volume as (planes, H, W, channels)."""
+        return np.reshape(self.volume.values, (-1, *self.volume.values.shape[-3:]), copy=False)
 
 
 @dataclass(eq=False)
@@ -47,14 +51,14 @@ class Series:
     bounded_by_alpha: bool = False
 
     def arranged(self) -> np.ndarray:
-        """A (channels, planes, H, W, samples and extras) view of the pixels."""
+        """A (parts, planes, H, W, samples and extras) view of the pixels."""
         layout = self.layout
         order = sorted(range(len(layout.axes)), key=lambda axis: _AXIS_RANK.get(layout.axes[axis], 1))
-        shape = (layout.channels, layout.planes, layout.height, layout.width, layout.length("S"))
+        shape = (layout.parts, layout.planes, layout.height, layout.width, layout.length("S"))
         try:
             return np.reshape(self.pixels.transpose(order), shape, copy=False)
         except ValueError:
-            # With C between T and Z, a channel's planes are unevenly spaced until they are moved, once.
+            # With C between T and Z, a part's planes are unevenly spaced until they are moved, once.
             self.pixels = np.ascontiguousarray(self.pixels.transpose(order)).transpose(np.argsort(order))
             return self.arranged()
 
@@ -105,8 +109,8 @@ class Picture:
     def header(self) -> Header:
         return Header(self.format, tuple(series.layout for series in self.series))
 
-    def channels(self, *, upright: bool = False) -> Iterator[Channel]:
-        """Every channel of every series. Change `values` in place, then write the picture.
+    def parts(self, *, upright: bool = False) -> Iterator[Part]:
+        """Every part of every series. Change `values` in place, then write the picture.
 
         `upright` gives views in the displayed orientation, for comparing files that are stored differently.
         """
@@ -116,19 +120,19 @@ class Picture:
                 continue  # A page that is only a mask.
             for number, planes in enumerate(series.upright() if upright else series.arranged(), 1):
                 names = [f"series {series_number}"] * (len(self.series) > 1)
-                names += [f"channel {number}"] * (layout.channels > 1)
-                hidden = None if layout.alpha is None else planes[..., layout.alpha] == 0
-                if hidden is not None and not hidden.any():
-                    hidden = None
-                yield Channel(planes[..., : layout.samples], hidden, ", ".join(names), layout)
+                names += [f"channel {number}"] * (layout.parts > 1)
+                planes = planes.reshape(*layout.plane_shape, *planes.shape[1:])
+                hidden = None if layout.alpha is None else planes[..., layout.alpha, None] == 0
+                missing = hidden if hidden is not None and hidden.any() else None
+                yield Part(Volume(planes[..., : layout.samples], layout.plane_axes, missing), ", ".join(names), layout)
 
-    def full_range(self, channel: Channel | None = None) -> float:
-        """What 100 % means, and the peak of PSNR: for the first series, or for the one that has `channel`.
+    def full_range(self, part: Part | None = None) -> float:
+        """What 100 % means, and the peak of PSNR: for the first series, or for the one that has `part`.
 
         It is the range of the declared depth. For floats it is 1 if the values fit that scale, else their
         span, so ask before changing them.
         """
-        series = next(s for s in self.series if channel is None or s.layout is channel.layout)
+        series = next(s for s in self.series if part is None or s.layout is part.layout)
         # Nobody means 64 bits as a depth: it is only NumPy's default integer.
         if series.layout.limits is not None and series.layout.dtype.itemsize < 8:
             return float(series.layout.limits[1] - series.layout.limits[0])

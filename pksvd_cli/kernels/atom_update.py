@@ -6,8 +6,6 @@ from pksvd_cli.kernels.compiling import INTEGER, floats, helper, integers, kerne
 from pksvd_cli.kernels.matrices import Pointer
 from pksvd_cli.kernels.simd import load, pointer, shift, splat, store, total
 
-# Digest of the kernel files imported above: deac6f1be11b
-
 
 @helper
 def _dot(left: Pointer, right: Pointer, length: int) -> float:

@@ -1,8 +1,10 @@
 """How kernels are compiled and cached."""
 
+import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, wraps
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -24,6 +26,12 @@ def integers(dimensions: int) -> types.Array:
     return types.Array(types.int32, dimensions, "C", readonly=True)
 
 
+@cache
+def _sources_digest() -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    return hashlib.sha256(sources).hexdigest()[:12]
+
+
 def helper(function: Callable[..., Any]) -> Any:
     """A function that only kernels call."""
     return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
@@ -39,6 +47,8 @@ def kernel(*argument_types: types.Type) -> Callable[[Callable[..., Any]], Callab
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         @cache
         def compiled() -> Any:
+            # Numba names its cache after the function, and would not notice a change in a file that this one imports.
+            function.__qualname__ = f"{function.__name__}_{_sources_digest()}"
             dispatcher = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
             with suppress(RuntimeError):  # Nowhere to write a cache: compile on each run.
                 dispatcher.enable_caching()

@@ -24,8 +24,6 @@ from pksvd_cli.kernels.simd import (
     where_greater,
 )
 
-# Digest of the kernel files imported above: 00efde8078ed
-
 # Past this trace, float32 cannot invert I + C. Such groups are filtered less, never wrongly.
 _MAX_TRACE = 5e5
 

@@ -18,8 +18,6 @@ from pksvd_cli.kernels.simd import (
     where_greater,
 )
 
-# Digest of the kernel files imported above: deac6f1be11b
-
 # A key is a distance with its place in the window in the low bits, so that no two are equal.
 _PLACE_BITS = 12
 _NEVER = 2**31 - 1

@@ -7,8 +7,6 @@ import numpy as np
 from pksvd_cli.kernels.compiling import floats, helper, kernel
 from pksvd_cli.kernels.simd import load, pointer, shift, splat, store
 
-# Digest of the kernel files imported above: 8cf0e741b36d
-
 Pointer = Any
 
 

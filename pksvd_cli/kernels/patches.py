@@ -10,8 +10,6 @@ from pksvd_cli.kernels.compiling import INTEGER, REAL, floats, helper, integers,
 from pksvd_cli.kernels.matrices import Pointer
 from pksvd_cli.kernels.simd import load, pointer, shift, splat, store
 
-# Digest of the kernel files imported above: deac6f1be11b
-
 
 @helper
 def gather_patch(patch: Pointer, corner: Pointer, pitch: int, side: int) -> None:
@@ -74,13 +72,13 @@ def divide_by_weights(
     side: int,
     taper: np.ndarray,
     prior_weight: float,
-    stride: float,
+    relaxation: float,
     top: int,
     bottom: int,
     line: np.ndarray,
     image: np.ndarray,
 ) -> None:
-    """Move rows of `image` by `stride` towards (λ image + Σ w patch) / (λ + Σ w), the closed form of eq. 10.
+    """Move rows of `image` by `relaxation` towards (λ image + Σ w patch) / (λ + Σ w), the closed form of eq. 10.
 
     Each weight lies at its patch's corner in sums[1], and is spread over the patch here. All images share a
     pitch that is a multiple of 16. `line` is side + pitch zeros.
@@ -99,4 +97,4 @@ def divide_by_weights(
                 weight += load(spread, start - offset, 16) * pointer(taper)[offset]
             prior = load(pointer(image), row * pitch + start, 16)
             average = (load(pointer(sums), row * pitch + start, 16) + prior * prior_weight) / weight
-            store(pointer(image), row * pitch + start, average + (average - prior) * (stride - 1))
+            store(pointer(image), row * pitch + start, average + (average - prior) * (relaxation - 1))

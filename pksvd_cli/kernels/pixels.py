@@ -5,8 +5,6 @@ import numpy as np
 from pksvd_cli.kernels.compiling import INTEGER, floats, kernel
 from pksvd_cli.kernels.simd import load, pointer, shift, store
 
-# Digest of the kernel files imported above: 8cf0e741b36d
-
 
 @kernel(floats(3), floats(3), *[INTEGER] * 4, floats(3), floats(3))
 def mix_region(

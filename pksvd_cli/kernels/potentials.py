@@ -8,8 +8,6 @@ from pksvd_cli.kernels.compiling import REAL, floats, helper, kernel
 from pksvd_cli.kernels.matrices import multiply_panel
 from pksvd_cli.kernels.simd import load, maximum, pointer, shift, splat, store
 
-# Digest of the kernel files imported above: deac6f1be11b
-
 PANEL = 16
 BLOCK = 64
 

@@ -23,8 +23,6 @@ from pksvd_cli.kernels.simd import (
     where_greater,
 )
 
-# Digest of the kernel files imported above: deac6f1be11b
-
 BLOCK = 48
 ATOM_LANES = 32
 # An atom with less than this share of its energy outside the chosen ones' span depends on them.

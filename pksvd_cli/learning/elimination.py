@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pksvd_cli.learning.settings import LearningSettings
-from pksvd_cli.sparse.arrays import spans
 from pksvd_cli.sparse.pursuit import Codes, Pursuit
+from pksvd_cli.threads import spans
 
 # An atom must save this share of all coefficients, or the size would grow with the number of signals.
 _LEAST_SHARE = 1e-3

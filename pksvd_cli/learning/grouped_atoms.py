@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from pksvd_cli.kernels.products import inner_products
 from pksvd_cli.learning.elimination import atom_weights
 from pksvd_cli.learning.settings import LearningSettings
 from pksvd_cli.learning.trainer import Trainer
-from pksvd_cli.sparse.arrays import inner_products, row_norms, unit_rows
 from pksvd_cli.sparse.clustering import Clustering
+from pksvd_cli.sparse.norms import row_norms, unit_rows
 from pksvd_cli.sparse.pursuit import Codes, Pursuit
 
 # The signals have a peak near 1, so a shorter residual is float32 rounding and has no direction.

@@ -5,8 +5,8 @@ import numpy as np
 from pksvd_cli.learning.replacement import crowded_directions, spent_atoms, worst_fitted
 from pksvd_cli.learning.settings import LearningSettings
 from pksvd_cli.learning.trainer import Learned, Trainer, popularity_of, selection_counts
-from pksvd_cli.sparse.arrays import unit_rows
 from pksvd_cli.sparse.dictionary import Iteration
+from pksvd_cli.sparse.norms import unit_rows
 from pksvd_cli.sparse.pursuit import ERROR_GAIN, Pursuit, popularity_penalties
 from pksvd_cli.threads import Progress
 

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from pksvd_cli.sparse.arrays import inner_products, spans, unit_rows
+from pksvd_cli.kernels.products import inner_products
+from pksvd_cli.sparse.norms import unit_rows
+from pksvd_cli.threads import spans
 
 # Comparing all pairs of residuals is O(N²), so only the largest take part.
 _CANDIDATES = 400

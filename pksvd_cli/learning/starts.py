@@ -4,7 +4,7 @@ from math import ceil, isqrt, sqrt
 
 import numpy as np
 
-from pksvd_cli.sparse.arrays import row_norms, unit_rows
+from pksvd_cli.sparse.norms import row_norms, unit_rows
 
 
 def random_signals(signals: np.ndarray, size: int, centred: bool, rng: np.random.Generator) -> np.ndarray:

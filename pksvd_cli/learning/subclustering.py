@@ -13,8 +13,8 @@ from pksvd_cli.learning.grouped_atoms import GroupedAtoms
 from pksvd_cli.learning.settings import LearningSettings
 from pksvd_cli.learning.starts import random_signals
 from pksvd_cli.learning.trainer import Learned, Trainer, popularity_of, selection_counts
-from pksvd_cli.sparse.arrays import row_norms
 from pksvd_cli.sparse.dictionary import Iteration
+from pksvd_cli.sparse.norms import row_norms
 from pksvd_cli.sparse.pursuit import ERROR_GAIN, Codes, Pursuit, popularity_penalties
 from pksvd_cli.threads import Progress
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pksvd_cli.kernels.atom_update import list_users, update_atoms
-from pksvd_cli.sparse.arrays import aligned_zeros, padded, round_up, row_norms
+from pksvd_cli.kernels.buffers import aligned_zeros, padded, round_up
 from pksvd_cli.sparse.dictionary import Iteration
+from pksvd_cli.sparse.norms import row_norms
 from pksvd_cli.sparse.pursuit import Codes, Pursuit
 from pksvd_cli.threads import Workers
 

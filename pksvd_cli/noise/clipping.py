@@ -5,20 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from pksvd_cli.noise.model import ChannelNoise
-from pksvd_cli.noise.survey import spread_over
-
-_SAMPLE_PIXELS = 2**15
 
 # Quantiles of the standard normal distribution as (nodes, weights), for expected values.
 NORMAL_NODES = np.linspace(-4.5, 4.5, 61)
 NORMAL_WEIGHTS = np.exp(-(NORMAL_NODES**2) / 2) / np.exp(-(NORMAL_NODES**2) / 2).sum()
-
-
-def sorted_values(stack: np.ndarray, hidden: np.ndarray | None) -> list[np.ndarray]:
-    """For each channel, a sorted sample of the finite values that are not hidden."""
-    index = spread_over(stack.shape[:3], _SAMPLE_PIXELS)
-    pixels = stack[index] if hidden is None else stack[index][~hidden[index]]
-    return [np.sort(values[np.isfinite(values)].astype(np.float64)) for values in pixels.T]
 
 
 def with_clipping(noise: ChannelNoise, values: np.ndarray) -> ChannelNoise:
@@ -54,6 +44,6 @@ def before_clipping(means: np.ndarray, variances: np.ndarray, limits: ChannelNoi
 
 def mean_square_beyond(distances: np.ndarray) -> np.ndarray:
     """E[n² | n > distance] for standard normal n."""
-    tail = np.linspace(6, 0, 601)
-    density = np.exp(-(tail**2) / 2)
-    return np.interp(distances, tail[::-1], (np.cumsum(density * tail**2) / np.cumsum(density))[::-1])
+    from scipy.special import erfcx
+
+    return 1 + distances * np.sqrt(2 / np.pi) / erfcx(distances / np.sqrt(2))

@@ -6,79 +6,57 @@ from typing import Any
 
 import numpy as np
 
-from pksvd_cli.errors import InputError, UsageError
 from pksvd_cli.noise.brightness import fit_brightness, line_noise, with_offset
-from pksvd_cli.noise.clipping import clip_as, sorted_values, with_clipping
-from pksvd_cli.noise.model import ChannelNoise, Detector, NoiseModel, cosine_basis
+from pksvd_cli.noise.clipping import clip_as, with_clipping
+from pksvd_cli.noise.frequencies import cosine_basis
+from pksvd_cli.noise.model import ChannelNoise, Detector, NoiseModel
 from pksvd_cli.noise.spectrum import measure_spectra
-from pksvd_cli.noise.survey import HIGH, SIDE, Blocks, windows
+from pksvd_cli.noise.survey import HIGH, SIDE, Blocks
 from pksvd_cli.noise.texture import Tuning, texture_scores
-from pksvd_cli.sparse.arrays import spans
 from pksvd_cli.threads import Workers
+from pksvd_cli.volume.sampling import sorted_values, windows
+from pksvd_cli.volume.volume import Volume
 
 TUNING = Tuning()
 _SURVEY_VALUES = 3 * 2**19
 _NO_NOISE = ChannelNoise(0.0)
 
 
-def as_stack(image: np.ndarray, channel_axis: int | None) -> np.ndarray:
-    """An array as the Python calls take it, as (planes, H, W, C)."""
-    if image.dtype.kind not in "buif":
-        raise InputError(f"an image must hold real numbers, not {image.dtype}")
-    if image.ndim < 2 + (channel_axis is not None) or image.size == 0:
-        raise InputError(f"an image needs a height and a width beside any channels, but its shape is {image.shape}")
-    if channel_axis is None and image.ndim > 2 and image.shape[-1] <= 4:
-        raise UsageError(f"the shape {image.shape} looks like a colour image: pass channel_axis=-1")
-    if channel_axis is not None and not -image.ndim <= channel_axis < image.ndim:
-        raise UsageError(f"an image of shape {image.shape} has no axis {channel_axis}")
-    channels_last = image[..., None] if channel_axis is None else np.moveaxis(image, channel_axis, -1)
-    return channels_last.reshape(-1, *channels_last.shape[-3:])
-
-
 def estimate_noise(image: Any, *, channel_axis: int | None = None) -> NoiseModel:
     """Measure the noise of an image or a stack, laid out as for `denoise`."""
-    return measure_noise(as_stack(np.asarray(image), channel_axis))
+    return measure_noise(Volume.from_array(image, channel_axis).distinct_channels())
 
 
-def is_grey_as_colour(stack: np.ndarray) -> bool:
-    """Whether there are several channels, and all are the same."""
-    if stack.shape[3] == 1:
-        return False
-    bands = (plane[rows] for plane in stack for rows in spans(len(plane), 16))
-    return all(((band == band[..., :1]) | (np.isnan(band) & np.isnan(band[..., :1]))).all() for band in bands)
-
-
-def known_noise(stack: np.ndarray, hidden: np.ndarray | None, sigma: float) -> NoiseModel:
+def known_noise(volume: Volume, sigma: float) -> NoiseModel:
     """White noise of this σ, clipped wherever the stack's values show it."""
-    return NoiseModel(tuple(with_clipping(ChannelNoise(sigma), each) for each in sorted_values(stack, hidden)))
+    return NoiseModel(tuple(with_clipping(ChannelNoise(sigma), each) for each in sorted_values(volume)))
 
 
 def measure_noise(
-    stack: np.ndarray,
-    hidden: np.ndarray | None = None,
+    volume: Volume,
     *,
     detector: Detector | None = None,
     white: bool = False,
     workers: Workers | None = None,
 ) -> NoiseModel:
-    """The model of `stack` (planes, H, W, C). With `white`, only the white noise that lies under it.
+    """The model of a volume. With `white`, only the white noise that lies under it.
 
-    A channel with nothing to measure has σ = 0. The spectra are of the other channels. Grey that is stored
-    as colour counts as one channel.
+    A channel with nothing to measure has σ = 0. The spectra are of the other channels.
     """
-    if is_grey_as_colour(stack):
-        stack = stack[..., :1]
-    samples = sorted_values(stack, hidden)
+    samples = sorted_values(volume)
     if detector is not None:
         return NoiseModel(tuple(_detector_noise(detector, values) for values in samples))
     workers, channels = workers or Workers(1), [_NO_NOISE] * len(samples)
-    if min(stack.shape[1:3]) < SIDE:
+    if min(volume.height, volume.width) < SIDE:
         return NoiseModel(tuple(channels))
     budget = _SURVEY_VALUES // max(3, len(samples))
-    survey, mask = windows(stack, budget), None if hidden is None else windows(hidden, budget)
+    survey = windows(volume, budget)
+    values, gaps = survey.values, survey.gaps()
     # Measuring in units of the picture's own spread makes the result the same in any container.
     scales = [_origin_and_unit(values) for values in samples]
-    cut = workers.map(lambda index: Blocks(survey[..., index], mask, *scales[index]), range(len(samples)))
+    cut = workers.map(
+        lambda c: Blocks(values[..., c], None if gaps is None else gaps[..., c], *scales[c]), range(len(samples))
+    )
     blocks = {index: each for index, each in enumerate(cut) if each.usable.any()}
     if not blocks:
         return NoiseModel(tuple(channels))

@@ -139,9 +139,3 @@ class NoiseModel:
             "channels": [asdict(channel) | {"intercept": channel.intercept} for channel in self.channels],
             "spectra": None if self.spectra is None else self.spectra.astype(float).round(4).tolist(),
         }
-
-
-def cosine_basis(size: int) -> np.ndarray:
-    """The orthonormal DCT, a row per frequency. Across R, G and B it is the usual opponent colour space."""
-    basis = np.cos(np.pi * np.outer(np.arange(size), np.arange(size) + 0.5) / size)
-    return (basis / np.linalg.norm(basis, axis=1, keepdims=True)).astype(np.float32)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pksvd_cli.noise.frequencies import fine_band
 from pksvd_cli.noise.survey import (
     ACROSS,
     DOWN,
@@ -19,7 +20,6 @@ from pksvd_cli.noise.survey import (
     quietest,
 )
 from pksvd_cli.noise.texture import Tuning, correlated_share, white_floor
-from pksvd_cli.noise.whiten import fine_band
 
 # The smooth model: log variance is piecewise linear in frequency, plus three terms for direction.
 _KNOTS = np.array([0, 1.2, 2.2, 3.4, 4.8, 6.5, 10])
@@ -28,7 +28,7 @@ _SLANT = (ACROSS**2 - DOWN**2) / 49
 _DESIGN = np.c_[_RADIAL, _SLANT, _SLANT * np.abs(_SLANT), ACROSS * DOWN / 49]
 _TEXTURE_WEIGHTS = (1 / (1 + (FREQUENCY / 4) ** 2))[None]
 # Picture leaks into the lowest frequencies, so it takes these to show that noise is correlated.
-_TELLING = WIDE & (FREQUENCY < 4.8)
+_MIDDLE_BAND = WIDE & (FREQUENCY < 4.8)
 # Whitening amplifies no frequency by more than the root of this, against the lowest.
 _RANGE = 250
 
@@ -81,13 +81,15 @@ def measure_spectra(
         smooth = _smooth(seen, tuning.chroma_rise if channel else tuning.lowest_rise, tuning.rise_below)
         excess = (smooth - floor).clip(0) * (tuning.chroma_gain if channel else 1)
         spectrum = np.minimum(smooth, floor) + share * excess
-        is_flat = np.quantile(spectrum[_TELLING], 0.75) < floor * tuning.white_within * chance
+        is_flat = np.quantile(spectrum[_MIDDLE_BAND], 0.75) < floor * tuning.white_within * chance
         is_flat &= channel == 0 or np.ptp(spectra[0]) == 0
         spectra.append(np.full(64, floor) if is_flat else np.maximum(spectrum, spectrum[1] / _RANGE))
         floors.append(floor)
     variances = np.maximum(spectra, np.max(spectra, axis=0)[1] / _RANGE**1.5)
     # 0 for white noise, and 1 for a spectrum as steep as a camera's.
-    processed = share * np.interp(np.log(variances[0, _TELLING].mean() / variances[0, TOP].mean()), [0.5, 1.5], [0, 1])
+    processed = share * np.interp(
+        np.log(variances[0, _MIDDLE_BAND].mean() / variances[0, TOP].mean()), [0.5, 1.5], [0, 1]
+    )
     if not colour or processed == 0:
         return Spectra(variances, np.array(floors), 1.0, 1.0)
     most, mean = _unevenness(energies[0], variances[0], candidates, processed, tuning)

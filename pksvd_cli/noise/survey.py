@@ -1,15 +1,16 @@
 """A bounded sample of a stack, cut into overlapping 8×8 blocks and taken to the DCT domain."""
 
-from math import ceil, prod
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from pksvd_cli.noise.masks import all_in_square, flat_areas
-from pksvd_cli.noise.whiten import patch_dct
-from pksvd_cli.sparse.arrays import inner_products
-from pksvd_cli.sparse.patches import canvas, flat_corners, take_patches
+from pksvd_cli.kernels.buffers import Canvas
+from pksvd_cli.kernels.products import inner_products
+from pksvd_cli.noise.frequencies import patch_dct
+from pksvd_cli.sparse.patches import flat_corners, take_patches
+from pksvd_cli.volume.masks import all_in_square, flat_areas
 
 SIDE = 8
 # Blocks are 4 pixels apart in a small image, and 6 from this many pixels on.
@@ -27,25 +28,6 @@ WIDE, HIGH, TOP = FREQUENCY > 2.5, (FREQUENCY > 4.2) & (FREQUENCY < 6.5), FREQUE
 HALVES = np.array([(parity == (DOWN + ACROSS) % 2) & (FREQUENCY > 0) for parity in (0, 1)])
 
 
-def spread_over(shape: tuple[int, ...], count: int) -> tuple[np.ndarray, ...]:
-    """The indices of up to `count` distinct cells, spread evenly over a grid."""
-    total = prod(shape)
-    ends = np.arange(min(count, total) + 1) * total // min(count, total)
-    # One cell from each run. Multiples of the golden ratio fall in step with no row length.
-    turns = np.arange(len(ends) - 1) * 0.6180339887
-    return np.unravel_index(ends[:-1] + ((turns - np.floor(turns)) * np.diff(ends)).astype(int), shape)
-
-
-def windows(stack: np.ndarray, pixels: int, side: int = 128) -> np.ndarray:
-    """`stack` (planes, H, W, ...) itself if it has about this many pixels or fewer, or windows spread over it."""
-    planes, height, width = stack.shape[:3]
-    if planes * height * width <= 1.25 * pixels:
-        return stack
-    tall, wide = min(side, height), min(side, width)
-    corners = zip(*spread_over((planes, height // tall, width // wide), ceil(pixels / (tall * wide))), strict=True)
-    return np.stack([stack[z, y * tall : (y + 1) * tall, x * wide : (x + 1) * wide] for z, y, x in corners])
-
-
 class Grid(NamedTuple):
     shape: tuple[int, ...]  # windows, rows, columns
     step: int  # in pixels
@@ -57,13 +39,12 @@ class Blocks:
     coefficients: (N, 64). means: (N,). usable: (N,), false near missing pixels, areas of one value and drawing.
     """
 
-    def __init__(self, images: np.ndarray, hidden: np.ndarray | None, origin: float, unit: float) -> None:
+    def __init__(self, images: np.ndarray, gaps: np.ndarray | None, origin: float, unit: float) -> None:
         count, height, width = images.shape
         self.scale = origin, unit
         values = (images - np.float64(origin)) / unit
-        missing = ~(np.abs(values) < _FAR) | (False if hidden is None else hidden)
-        strip = canvas(count, height, width)
-        strip[..., :width] = np.where(missing, 0, values)
+        missing = ~(np.abs(values) < _FAR) | (False if gaps is None else gaps)
+        strip = Canvas.of(np.where(missing, 0, values)).buffer
         unusable = missing | flat_areas(images, _FLAT_SIDE)
         step = 4 if images.size < _LARGE else 6
         usable = all_in_square(~unusable, SIDE)[:, ::step, ::step]

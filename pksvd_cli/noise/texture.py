@@ -13,7 +13,7 @@ from pksvd_cli.noise.survey import ACROSS, DOWN, FREQUENCY, HIGH, TOP, WIDE, Gri
 
 @dataclass(frozen=True)
 class Tuning:
-    """The estimator's constants. `benchmarks/tune_noise.py` fits them on simulated noise."""
+    """The estimator's constants. They were set on simulated noise."""
 
     # Mean texture scores of the quiet blocks
     noise_up_to: float = 4.0  # Below this, all that they hold is noise,

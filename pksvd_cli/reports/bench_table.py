@@ -9,21 +9,21 @@ from pksvd_cli.reports.records import Record, Status, mean
 class BenchTable:
     def __init__(self, records: list[Record]) -> None:
         done = [record for record in records if record.status is Status.DONE]
-        self.sigmas = list(dict.fromkeys(str(record.sigma_setting) for record in done))
+        self.sigmas = list(dict.fromkeys(str(record.treatment.sigma_setting) for record in done))
         self.images = list(dict.fromkeys(record.input for record in done))
         self.variants = list(dict.fromkeys(_variant(record) for record in done))
         self._groups: dict[tuple[str | None, ...], list[Record]] = defaultdict(list)
         for record in done:
-            for key in product((record.sigma_setting, None), (record.input, None), (_variant(record), None)):
+            for key in product((record.treatment.sigma_setting, None), (record.input, None), (_variant(record), None)):
                 self._groups[key].append(record)
 
     def mean(self, score: str, sigma: str | None, image: str | None, variant: str | None) -> float | None:
         """The mean of one field of the records. None stands for every σ, image or variant."""
-        return mean(getattr(record, score) for record in self._groups[sigma, image, variant])
+        return mean(record.as_dict()[score] for record in self._groups[sigma, image, variant])
 
     def psnrs(self, sigma: str | None, image: str | None) -> list[float | None]:
         return [self.mean("psnr_after", sigma, image, variant) for variant in self.variants]
 
 
 def _variant(record: Record) -> str:
-    return f"{record.method} {record.preset}"
+    return f"{record.treatment.method} {record.treatment.preset}"

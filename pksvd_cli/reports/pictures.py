@@ -38,7 +38,7 @@ def report_pictures(noisy: Picture | None, result: Picture, dictionary: Dictiona
         return Pictures(thumbnail)
     layout = result.series[0].layout
     width, height = layout.displayed_size
-    is_stack = layout.planes * layout.channels * len(result.series) > 1
+    is_stack = layout.planes * layout.parts * len(result.series) > 1
     plane = " This is the middle plane of the first channel." * is_stack
     result = shown_plane(result)
     if max(width, height) <= side:

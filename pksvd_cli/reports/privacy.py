@@ -8,8 +8,6 @@ from pathlib import Path
 
 from pksvd_cli.reports.records import Record
 
-_FIELDS_WITH_PATHS = ("input", "output", "reference", "error")
-
 
 class ShortPaths:
     """Cuts the folders above the user's absolute arguments out of any text. Relative paths stay as typed."""
@@ -24,11 +22,17 @@ class ShortPaths:
         return self._prefix.sub("", text)
 
     def in_record(self, record: Record) -> Record:
-        shortened = replace(record, notes=[self.in_text(note) for note in record.notes])
-        for name in _FIELDS_WITH_PATHS:
-            if text := getattr(record, name):
-                setattr(shortened, name, self.in_text(text))
-        return shortened
+        def shortened(text: str | None) -> str | None:
+            return text and self.in_text(text)
+
+        return replace(
+            record,
+            input=self.in_text(record.input),
+            output=shortened(record.output),
+            error=shortened(record.error),
+            scores=replace(record.scores, reference=shortened(record.scores.reference)),
+            notes=tuple(map(self.in_text, record.notes)),
+        )
 
 
 def _folders_to_hide(paths: set[Path]) -> set[Path]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -35,20 +35,20 @@ class Pictures:
     atoms: bytes | None = None
 
 
-@dataclass
-class Record:
-    """One input of `denoise`, or one run of `bench`. docs/commands.md explains each field."""
-
-    input: str
-    status: Status = Status.DONE
-    output: str | None = None
-    error: str | None = None
+@dataclass(frozen=True)
+class ImageFacts:
     width: int | None = None
     height: int | None = None
     channels: int | None = None
     planes: int | None = None
     dtype: str | None = None
     data_range: float | None = None
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """What ran, the noise that it worked with, and how much it removed."""
+
     preset: str | None = None
     method: str | None = None
     atoms: int | None = None
@@ -57,6 +57,12 @@ class Record:
     noise: list[dict[str, Any]] = field(default_factory=list)
     noise_description: list[str] = field(default_factory=list)
     removed_rms: float | None = None
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Measured against a reference, or else estimated."""
+
     reference: str | None = None
     psnr_peak: float | None = None
     mse_before: float | None = None
@@ -67,16 +73,32 @@ class Record:
     ssim_after: float | None = None
     estimated_psnr: float | None = None
     no_estimate_reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Record:
+    """One input of `denoise`, or one run of `bench`. docs/commands.md explains each field."""
+
+    input: str
+    status: Status = Status.DONE
+    output: str | None = None
+    error: str | None = None
+    image: ImageFacts = ImageFacts()
+    treatment: Treatment = field(default_factory=Treatment)
+    scores: Scores = Scores()
     seconds: float | None = None
     timings: dict[str, float] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    notes: tuple[str, ...] = ()
     pictures: Pictures | None = None
 
     def as_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in RECORD_FIELDS}
+        """The fields of the JSON and CSV reports, which are not nested."""
+        outcome = {"input": self.input, "status": self.status, "output": self.output, "error": self.error}
+        facts = vars(self.image) | vars(self.treatment) | vars(self.scores)
+        return outcome | facts | {"seconds": self.seconds, "timings": self.timings, "notes": list(self.notes)}
 
 
-RECORD_FIELDS = [column.name for column in fields(Record) if column.name != "pictures"]
+RECORD_FIELDS = list(Record("").as_dict())
 
 
 @dataclass(frozen=True)
@@ -93,7 +115,7 @@ def summary(records: list[Record]) -> dict[str, Any]:
     """How many records have each status, and the mean of each score over the records that have it."""
     counts = {status.value: sum(record.status is status for record in records) for status in Status}
     scores = ("psnr_before", "psnr_after", "ssim_before", "ssim_after", "estimated_psnr")
-    return counts | {f"mean_{name}": mean(getattr(record, name) for record in records) for name in scores}
+    return counts | {f"mean_{name}": mean(getattr(record.scores, name) for record in records) for name in scores}
 
 
 def mean(values: Iterable[float | None]) -> float | None:

@@ -30,32 +30,34 @@ def record_lines(record: Record) -> list[str]:
         return []
     if record.status is Status.SKIPPED:
         return [f"{record.input}: skipped, {record.output} exists"]
-    origin = "measured" if record.sigma_setting is None else "given"
+    treatment, scores = record.treatment, record.scores
+    origin = "measured" if treatment.sigma_setting is None else "given"
     lines = [
         f"{record.input} -> {record.output}",
-        f"  noise {amount(record.sigma)} ({origin}), removed {amount(record.removed_rms)} RMS, "
-        f"full range {amount(record.data_range)}, {decimals(record.seconds, 1)} s",
+        f"  noise {amount(treatment.sigma)} ({origin}), removed {amount(treatment.removed_rms)} RMS, "
+        f"full range {amount(record.image.data_range)}, {decimals(record.seconds, 1)} s",
     ]
-    if record.reference is not None:
+    if scores.reference is not None:
         lines.append(
-            f"  PSNR {decimals(record.psnr_before)} dB -> {decimals(record.psnr_after)} dB "
-            f"(peak {amount(record.psnr_peak)}), "
-            f"SSIM {decimals(record.ssim_before, 4)} -> {decimals(record.ssim_after, 4)}"
+            f"  PSNR {decimals(scores.psnr_before)} dB -> {decimals(scores.psnr_after)} dB "
+            f"(peak {amount(scores.psnr_peak)}), "
+            f"SSIM {decimals(scores.ssim_before, 4)} -> {decimals(scores.ssim_after, 4)}"
         )
-    elif record.estimated_psnr is not None:
-        lines.append(f"  estimated PSNR {decimals(record.estimated_psnr, 1)} dB (peak {amount(record.psnr_peak)})")
-    elif record.no_estimate_reason is not None and record.sigma_setting is not None:
-        lines.append(f"  no estimated PSNR: {record.no_estimate_reason}")
+    elif scores.estimated_psnr is not None:
+        lines.append(f"  estimated PSNR {decimals(scores.estimated_psnr, 1)} dB (peak {amount(scores.psnr_peak)})")
+    elif scores.no_estimate_reason is not None and treatment.sigma_setting is not None:
+        lines.append(f"  no estimated PSNR: {scores.no_estimate_reason}")
     return lines
 
 
 def noise_lines(record: Record) -> list[str]:
-    if record.sigma is None or record.data_range is None:
+    sigma, full_range = record.treatment.sigma, record.image.data_range
+    if sigma is None or full_range is None:
         return []
-    share = f"{100 * record.sigma / record.data_range:.2g}% of the full range of {amount(record.data_range)}"
+    share = f"{100 * sigma / full_range:.2g}% of the full range of {amount(full_range)}"
     return [
-        f"{record.input}: noise {amount(record.sigma)} RMS, {share}",
-        *(f"  {line}" for line in record.noise_description),
+        f"{record.input}: noise {amount(sigma)} RMS, {share}",
+        *(f"  {line}" for line in record.treatment.noise_description),
     ]
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pksvd_cli.kernels.buffers import aligned_zeros, padded, round_up, row_pitch
 from pksvd_cli.kernels.matrices import multiply
 from pksvd_cli.kernels.potentials import BLOCK, PANEL, sum_potentials
-from pksvd_cli.sparse.arrays import aligned_zeros, padded, round_up, row_pitch, spans
-from pksvd_cli.threads import Workers
+from pksvd_cli.threads import Workers, spans
 
 # Multiplications per job: a few milliseconds.
 _JOB_WORK = 2**26

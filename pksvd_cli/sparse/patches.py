@@ -4,14 +4,9 @@ from itertools import product
 
 import numpy as np
 
+from pksvd_cli.kernels.buffers import aligned_zeros, round_up
 from pksvd_cli.kernels.patches import divide_by_weights, gather_patches
-from pksvd_cli.sparse.arrays import aligned_zeros, hat_weights, round_up, row_pitch, sandwich, spans
-from pksvd_cli.threads import Workers
-
-
-def canvas(*shape: int) -> np.ndarray:
-    """Zeros for images of shape (..., height, width), with room on the right for the kernels' wide loads."""
-    return aligned_zeros(*shape[:-1], row_pitch(shape[-1] + 16))
+from pksvd_cli.threads import Workers, spans
 
 
 def grid(size: int, side: int, step: int, phase: int = 0) -> np.ndarray:
@@ -28,14 +23,6 @@ def values_at_patches(image: np.ndarray | None, rows: np.ndarray, columns: np.nd
     if image is None:
         return np.ones(len(rows) * len(columns), np.float32)
     return image[np.ix_(rows + side // 2, columns + side // 2)].ravel()
-
-
-def local_means(image: np.ndarray, spacing: int, origin: tuple[int, int]) -> np.ndarray:
-    """`image` smoothed over about twice `spacing`, on the grid of a plane in which it starts at `origin`."""
-    places = (start % spacing + np.arange(size) for start, size in zip(origin, image.shape, strict=True))
-    down, across = (hat_weights(each / spacing, each[-1] // spacing + 2) for each in places)
-    gather_down, gather_across = ((hats / hats.sum(axis=0).clip(1e-9)).T for hats in (down, across))
-    return sandwich(down, sandwich(gather_down, image, gather_across), across)
 
 
 def take_patches(image: np.ndarray, corners: np.ndarray, side: int) -> np.ndarray:
@@ -59,9 +46,9 @@ def weighted_average(
     workers: Workers,
     *,
     prior_weight: float = 0.0,
-    stride: float = 1.0,
+    relaxation: float = 1.0,
 ) -> None:
-    """Move the canvas `images` (C, height, pitch) by `stride` towards eq. 10's closed form, as its own prior.
+    """Move the canvas `images` (C, height, pitch) by `relaxation` towards eq. 10's closed form, as its own prior.
 
     sums (C, 2, height, pitch) holds the weighted patches, and their weights at their corners.
     """
@@ -72,7 +59,7 @@ def weighted_average(
     def divide(job: tuple[int, slice]) -> None:
         (channel, rows), line = job, aligned_zeros(side + pitch)
         divide_by_weights(
-            sums[channel], side, weights, prior_weight, stride, rows.start, rows.stop, line, images[channel]
+            sums[channel], side, weights, prior_weight, relaxation, rows.start, rows.stop, line, images[channel]
         )
 
     workers.run(divide, product(range(channels), spans(height, 256)))

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pksvd_cli.errors import InputError, check_count, check_number
+from pksvd_cli.kernels.buffers import aligned_zeros, padded, round_up, row_pitch
 from pksvd_cli.kernels.matrices import multiply
 from pksvd_cli.kernels.pursuit import ATOM_LANES, BLOCK, add_codes, code_signals
-from pksvd_cli.sparse.arrays import aligned_zeros, padded, round_up, row_pitch, spans
 from pksvd_cli.sparse.dictionary import Dictionary, real_matrix
-from pksvd_cli.threads import Workers
+from pksvd_cli.threads import Workers, spans
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

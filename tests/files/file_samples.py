@@ -82,6 +82,12 @@ def in_tifffile(content):
     return tifffile.TiffFile(io.BytesIO(content))
 
 
-def only_channel(picture):
-    (channel,) = picture.channels()
+def only_part(picture):
+    (channel,) = picture.parts()
     return channel
+
+
+def picture_of(array):
+    stream = io.BytesIO()
+    np.save(stream, array)
+    return images.read(stream.getvalue())

@@ -8,7 +8,7 @@ import sys
 from contextlib import contextmanager
 
 import pytest
-from file_samples import encoded, noise
+from file_samples import encoded, noise, picture_of
 
 from pksvd_cli.files import images
 from pksvd_cli.files.atomic import OutputError, atomic_write, remove_leftovers, write_bytes
@@ -57,7 +57,7 @@ def test_an_interrupt_leaves_the_old_file_and_nothing_else(tmp_path):
 @pytest.mark.parametrize("missing", [1, 1000])
 @pytest.mark.parametrize("extension", ["png", "tif", "jpg", "webp", "bmp", "gif", "pgm", "npy"])
 def test_a_disk_that_fills_is_noticed_even_at_the_last_byte(tmp_path, extension, missing):
-    picture = images.from_array(noise((48, 48)))
+    picture = picture_of(noise((48, 48)))
     size = len(encoded(picture, extension))
     with pytest.raises(OutputError, match=r"cannot write .*a\."), room_for(size - missing):
         images.write(picture, tmp_path / f"a.{extension}")

@@ -90,7 +90,7 @@ def test_exif_is_copied_byte_for_byte_but_a_crop_loses_the_thumbnail(extension):
 def test_a_picture_and_its_crop_are_the_same_way_up_with_or_without_a_tag(orientation, extension):
     source = pillow_bytes(gradient(), "PNG", exif=camera_exif(orientation))
     picture = images.read(source)
-    assert_array_equal(next(picture.channels(upright=True)).values[0], displayed(source))
+    assert_array_equal(next(picture.parts(upright=True)).values[0], displayed(source))
     assert_array_equal(displayed(encoded(picture, extension)), displayed(source))
     assert_array_equal(displayed(encoded(picture.cropped(2, 3, 11, 7), extension)), displayed(source)[3:10, 2:13])
 

@@ -12,7 +12,7 @@ from file_samples import (
     in_pillow,
     noise,
     npy_bytes,
-    only_channel,
+    only_part,
     pillow_bytes,
     rewritten,
 )
@@ -34,8 +34,8 @@ def test_jpeg_has_full_chroma_and_is_never_coarser_than_its_source(source_qualit
 def test_cmyk_is_neither_inverted_nor_taken_for_alpha(extension):
     inks = (200, 100, 30, 0)
     picture = images.read(pillow_bytes(Image.new("CMYK", (16, 16), inks), "JPEG", quality=100))
-    channel = only_channel(picture)
-    assert channel.hidden is None
+    channel = only_part(picture)
+    assert channel.volume.missing is None
     assert_allclose(channel.values[0, 0, 0], inks, atol=1)
     result = in_pillow(encoded(picture, extension))
     assert result.mode == "CMYK"
@@ -98,7 +98,7 @@ def test_a_bmp_with_a_profile_goes_to_png_which_can_keep_it():
 def test_a_grey_gif_stays_a_gif_and_may_gain_greys():
     picture = images.read(pillow_bytes(noise((16, 16), top=3) * 50, "GIF"))
     assert images.default_format(picture.header) == formats.GIF
-    only_channel(picture).values[...] = levels = np.arange(256).reshape(16, 16, 1)
+    only_part(picture).values[...] = levels = np.arange(256).reshape(16, 16, 1)
     assert_array_equal(in_pillow(encoded(picture)).convert("L"), levels[..., 0])
 
 
@@ -114,14 +114,14 @@ def test_pgm_and_ppm_come_back_byte_for_byte(magic, shape, maxval):
     body = pixels.astype(">u2" if maxval > 255 else "u1").tobytes()
     source = b"%s\n# exposure 2 s\n3 4\n%d\n%s" % (magic, maxval, body)
     picture = images.read(source)
-    assert_array_equal(only_channel(picture).values.reshape(shape), pixels)
+    assert_array_equal(only_part(picture).values.reshape(shape), pixels)
     assert picture.full_range() == maxval
     assert encoded(picture) == source
 
 
 def test_text_pgm_is_read_and_clipped_to_its_maxval():
     picture = images.read(b"P2\n2 1\n100\n7 99\n")
-    only_channel(picture).values[...] += 5
+    only_part(picture).values[...] += 5
     assert encoded(picture) == b"P5\n2 1\n100\n" + bytes([12, 100])
 
 
@@ -145,5 +145,5 @@ def test_npy_keeps_its_shape_and_dtype(pixels):
 
 def test_big_endian_values_reach_the_denoiser_in_native_order():
     pixels = noise((5, 6), np.uint16)
-    values = only_channel(images.read(npy_bytes(pixels.astype(">u2")))).values
+    values = only_part(images.read(npy_bytes(pixels.astype(">u2")))).values
     assert_array_equal(values[0, ..., 0], pixels, strict=True)

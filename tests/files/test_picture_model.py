@@ -16,7 +16,8 @@ from file_samples import (
     in_tifffile,
     noise,
     npy_bytes,
-    only_channel,
+    only_part,
+    picture_of,
     pillow_bytes,
     rewritten,
     tiff_bytes,
@@ -59,8 +60,8 @@ def test_values_keep_their_dtype_and_scale(pixels, full_range):
 @pytest.mark.parametrize("shape", [(1, 1), (1, 3), (3, 1), (7, 7), (8, 8), (8, 500), (1, 1, 3), (3, 3, 3)])
 @pytest.mark.parametrize("extension", ["png", "tif", "jpg", "webp", "bmp", "pnm", "npy"])
 def test_tiny_and_thin_pictures_keep_their_shape(shape, extension):
-    content = rewritten(encoded(images.from_array(np.full(shape, 200, np.uint8)), extension))
-    values = only_channel(images.read(content)).values
+    content = rewritten(encoded(picture_of(np.full(shape, 200, np.uint8)), extension))
+    values = only_part(images.read(content)).values
     assert values.flags.writeable
     assert values.shape[:3] == (1, *shape[:2])
     assert (values == 200).all()
@@ -81,14 +82,14 @@ def test_threads_give_the_same_bytes():
 @pytest.mark.parametrize("crop", [(30, 0, 11, 5), (-1, 0, 5, 5), (0, 0, 0, 5)])
 def test_a_crop_outside_the_picture_is_refused(crop):
     with pytest.raises(InputError, match="40×24"):
-        images.from_array(gradient()).cropped(*crop)
+        picture_of(gradient()).cropped(*crop)
 
 
 def test_a_residual_is_signed_and_exact_in_tiff_and_keeps_the_axes():
     pixels = noise((2, 3, 8, 9), np.uint16)
     before = images.read(tiff_bytes(pixels, imagej=True, metadata={"axes": "ZCYX", "spacing": 2}))
     after = before.copy()
-    for channel in after.channels():
+    for channel in after.parts():
         channel.values[...] = 30000
     removed = residual(before, after, formats.TIFF)
     assert removed.header == residual_header(before.header, formats.TIFF)
@@ -101,15 +102,15 @@ def test_a_residual_is_signed_and_exact_in_tiff_and_keeps_the_axes():
 def test_a_residual_in_png_is_amplified_about_grey_and_has_no_alpha(samples):
     before = images.read(pillow_bytes(np.full((2, 2, samples), 100, np.uint8), "PNG"))
     after = before.copy()
-    only_channel(after).values[0] = [[[98], [102]]]
+    only_part(after).values[0] = [[[98], [102]]]
     removed = residual(before, after, formats.PNG)
     assert_array_equal(in_pillow(encoded(removed, "png")).convert("RGB"), [[[160] * 3, [96] * 3]] * 2)
     assert "128 + 16 ×" in removed.notes[0]
 
 
 def test_nothing_was_removed_from_a_nan():
-    picture = images.from_array(np.array([[np.nan, np.inf, 1]]))
-    assert only_channel(residual(picture, picture, formats.NPY)).values.ravel().tolist() == [0, 0, 0]
+    picture = picture_of(np.array([[np.nan, np.inf, 1]]))
+    assert only_part(residual(picture, picture, formats.NPY)).values.ravel().tolist() == [0, 0, 0]
 
 
 def test_a_preview_is_upright_and_in_srgb():
@@ -127,7 +128,7 @@ def test_a_preview_shows_the_lookup_table_and_white_through_transparency():
 
 
 def test_dim_measurements_are_stretched_alike_for_before_and_after():
-    before, after = (images.from_array(pixels.astype(np.uint16)) for pixels in (RAMP + 100, RAMP // 2 + 100))
+    before, after = (picture_of(pixels.astype(np.uint16)) for pixels in (RAMP + 100, RAMP // 2 + 100))
     assert (preview(before).min(), preview(before).max()) == (0, 255)
     assert preview(after, like=before).max() == 127
 

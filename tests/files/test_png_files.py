@@ -13,7 +13,7 @@ from file_samples import (
     encoded,
     in_pillow,
     noise,
-    only_channel,
+    only_part,
     pillow_bytes,
     rewritten,
     with_palette,
@@ -54,7 +54,7 @@ def test_every_depth_and_colour_type_is_exact(samples, depth, interlace):
     pixels = noise((9, 13, samples), np.uint16, 2**depth - 1)
     options = {"greyscale": samples < 3, "alpha": samples % 2 == 0, "bitdepth": depth}
     picture = images.read(png_bytes(pixels, interlace=interlace, **options))
-    assert_array_equal(only_channel(picture).values[0], pixels[..., : 1 if samples < 3 else 3])
+    assert_array_equal(only_part(picture).values[0], pixels[..., : 1 if samples < 3 else 3])
     assert picture.full_range() == 2**depth - 1
     result, info = decoded(encoded(picture))
     assert_array_equal(result, pixels)
@@ -63,7 +63,7 @@ def test_every_depth_and_colour_type_is_exact(samples, depth, interlace):
 
 def test_values_past_a_low_depth_are_clipped_and_do_not_wrap():
     picture = images.read(png_bytes(noise((5, 5), top=15), greyscale=True, bitdepth=4))
-    only_channel(picture).values[...] = 16
+    only_part(picture).values[...] = 16
     assert (decoded(encoded(picture))[0] == 15).all()
 
 
@@ -72,8 +72,8 @@ def test_a_pixel_that_lands_on_the_colour_key_stays_opaque(depth):
     pixels = np.full((4, 4, 3), 9)
     pixels[0] = (1, 2, 3)
     picture = images.read(png_bytes(pixels, greyscale=False, bitdepth=depth, transparent=(1, 2, 3)))
-    channel = only_channel(picture)
-    assert_array_equal(channel.hidden[0], pixels[..., 0] == 1)
+    channel = only_part(picture)
+    assert_array_equal(channel.volume.missing[..., 0], pixels[..., 0] == 1)
     channel.values[...] = (1, 2, 3)
     assert_array_equal(decoded(encoded(picture))[0][..., 3], (pixels[..., 0] != 1) * (2**depth - 1))
 
@@ -83,7 +83,7 @@ def test_a_palette_with_transparency_becomes_true_colour_with_the_same_alpha():
     indices = noise((6, 7), top=2)
     source = png_bytes(indices, palette=list(map(tuple, colours.tolist())), bitdepth=2)
     picture = images.read(with_chunks(source, [(b"bKGD", b"\1")], -2))
-    assert_array_equal(only_channel(picture).hidden[0], indices == 0)
+    assert_array_equal(only_part(picture).volume.missing[..., 0], indices == 0)
     result, info = decoded(encoded(picture))
     assert_array_equal(result, colours[indices])
     assert info["background"] == (10, 200, 30)
@@ -97,7 +97,7 @@ def test_a_ramp_is_a_lookup_table_over_measurements(format, marked_ends):
         table[[0, -1]] = (0, 0, 255), (255, 0, 0)
     indices = noise((8, 9), top=200)
     picture = images.read(pillow_bytes(with_palette(indices, table), format, optimize=False))
-    only_channel(picture).values[...] += 1
+    only_part(picture).values[...] += 1
     result = in_pillow(encoded(picture))
     assert (result.format, result.mode) == (format, "P")
     assert_array_equal(result, indices + 1)

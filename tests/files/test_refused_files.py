@@ -14,6 +14,7 @@ from file_samples import (
     encoded,
     noise,
     npy_bytes,
+    picture_of,
     pillow_bytes,
     tiff_bytes,
     with_palette,
@@ -27,7 +28,7 @@ EXTENSIONS = ["png", "tif", "jpg", "webp", "bmp", "gif", "pgm", "npy"]
 
 
 def grey_file(extension):
-    return encoded(images.from_array(noise((40, 48))), extension)
+    return encoded(picture_of(noise((40, 48))), extension)
 
 
 def declaring(extension, side):

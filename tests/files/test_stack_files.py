@@ -11,7 +11,7 @@ from file_samples import (
     in_tifffile,
     noise,
     npy_bytes,
-    only_channel,
+    only_part,
     rewritten,
     tiff_bytes,
 )
@@ -56,7 +56,7 @@ def test_imagej_keeps_axes_calibration_and_tables(options, strip):
 @pytest.mark.parametrize("axes", ["TZCYX", "TCZYX", "CTZYX"])
 def test_ome_channels_are_views_whatever_the_order(axes, strip):
     picture = images.read(ome_stack(axes))
-    for index, channel in enumerate(picture.channels()):
+    for index, channel in enumerate(picture.parts()):
         assert_array_equal(channel.values, STACK.take(index, axes.index("C")).reshape(-1, 10, 12, 1))
         channel.values[...] += 1
     content = encoded(picture, strip_metadata=strip)
@@ -90,8 +90,8 @@ def test_every_series_comes_out_and_pyramid_levels_do_not(ome):
         writer.write(arrays[0][:, ::2, ::2], subfiletype=1)
         writer.write(arrays[1])
     picture = images.read(stream.getvalue())
-    assert [channel.name for channel in picture.channels()] == ["series 1", "series 2"]
-    assert [picture.full_range(channel) for channel in picture.channels()] == [65535, 255]
+    assert [channel.name for channel in picture.parts()] == ["series 1", "series 2"]
+    assert [picture.full_range(channel) for channel in picture.parts()] == [65535, 255]
     assert "pyramid" in picture.notes[0]
     for series, expected in zip(in_tifffile(encoded(picture)).series, arrays, strict=True):
         assert_array_equal(series.asarray(), expected)
@@ -133,7 +133,7 @@ def test_missing_ome_planes_are_not_made_up():
 def test_three_frames_are_not_taken_for_rgb(make):
     frames = noise((3, 10, 12))
     picture = images.read(make(frames))
-    assert only_channel(picture).values.shape == (3, 10, 12, 1)
+    assert only_part(picture).values.shape == (3, 10, 12, 1)
     assert [page.shape for page in in_tifffile(encoded(picture, "tif")).pages] == [(10, 12)] * 3
 
 
@@ -150,15 +150,15 @@ def test_axes_change_how_a_file_is_denoised_but_not_how_it_is_stored(shape, stor
     pixels = noise(shape)
     for source, load in ((tiff_bytes(pixels, **stored), tifffile.imread), (npy_bytes(pixels), np.load)):
         picture = images.read(source, axes=axes)
-        assert [channel.values.shape for channel in picture.channels()] == channels
-        for channel in picture.channels():
+        assert [channel.values.shape for channel in picture.parts()] == channels
+        for channel in picture.parts():
             channel.values[...] //= 2
         assert_array_equal(load(io.BytesIO(encoded(picture))), pixels // 2)
 
 
 def test_channels_stored_as_rgb_follow_their_description():
     source = tiff_bytes(noise((3, 10, 12)), photometric="rgb", planarconfig="separate", metadata={"axes": "CYX"})
-    assert len(list(images.read(source).channels())) == 3
+    assert len(list(images.read(source).parts())) == 3
 
 
 def test_a_guess_at_the_axes_is_announced():

@@ -11,7 +11,7 @@ from file_samples import (
     in_pillow,
     in_tifffile,
     noise,
-    only_channel,
+    only_part,
     pillow_bytes,
     rewritten,
     tiff_bytes,
@@ -43,7 +43,7 @@ def pages_bytes(*pages):
 def test_every_dtype_and_layout_is_exact(dtype, options):
     pixels = noise((20, 33, 3), dtype)
     source = tiff_bytes(pixels, photometric="rgb", **options)
-    assert_array_equal(only_channel(images.read(source)).values[0], pixels, strict=True)
+    assert_array_equal(only_part(images.read(source)).values[0], pixels, strict=True)
     result = in_tifffile(rewritten(source))
     assert_array_equal(result.asarray(), pixels, strict=True)
     assert result.is_bigtiff == ("bigtiff" in options)
@@ -52,7 +52,7 @@ def test_every_dtype_and_layout_is_exact(dtype, options):
 def test_planar_colour_is_denoised_as_colour():
     pixels = noise((3, 9, 11))
     picture = images.read(tiff_bytes(pixels, photometric="rgb", planarconfig="separate"))
-    assert_array_equal(only_channel(picture).values[0], pixels.transpose(1, 2, 0))
+    assert_array_equal(only_part(picture).values[0], pixels.transpose(1, 2, 0))
     assert_array_equal(in_tifffile(encoded(picture)).asarray(), pixels)
     assert_array_equal(in_pillow(encoded(picture, "png")), pixels.transpose(1, 2, 0))
 
@@ -62,7 +62,7 @@ def test_a_packed_depth_is_kept_and_clipped_to(bits, dtype):
     pixels = noise((5, 7), dtype, 2**bits - 1)
     picture = images.read(tiff_bytes(pixels, bitspersample=bits))
     assert picture.full_range() == 2**bits - 1
-    only_channel(picture).values[0, 0] = 2**bits + 3
+    only_part(picture).values[0, 0] = 2**bits + 3
     pixels[0] = 2**bits - 1
     page = in_tifffile(encoded(picture)).pages.first
     assert page.bitspersample == bits
@@ -97,14 +97,14 @@ def test_jpeg_compression_is_not_applied_again():
 def test_lab_is_denoised_without_a_jump_at_neutral():
     pixels = np.array([[[50, 255, 0], [50, 1, 254]]], np.uint8)
     picture = images.read(tiff_bytes(pixels, photometric="cielab"))
-    assert only_channel(picture).values[0].tolist() == [[[50, 127, 128], [50, 129, 126]]]
+    assert only_part(picture).values[0].tolist() == [[[50, 127, 128], [50, 129, 126]]]
     assert_array_equal(in_tifffile(encoded(picture)).asarray(), pixels)
 
 
 def test_premultiplied_colour_never_exceeds_its_alpha():
     pixels = np.array([[[50, 50, 50, 100], [0, 0, 0, 0]]], np.uint8)
     picture = images.read(tiff_bytes(pixels, photometric="rgb", extrasamples=["assocalpha"]))
-    only_channel(picture).values[...] = (120, 40, 0)
+    only_part(picture).values[...] = (120, 40, 0)
     page = in_tifffile(encoded(picture)).pages.first
     assert page.asarray().tolist() == [[[100, 40, 0, 100], [0, 0, 0, 0]]]
     assert page.extrasamples == (tifffile.EXTRASAMPLE.ASSOCALPHA,)
@@ -115,7 +115,7 @@ def test_a_saved_selection_beside_colour_is_copied_but_bands_beside_grey_are_den
     pixels = noise((8, 9, 5))
     photo = images.read(tiff_bytes(pixels, photometric="rgb", extrasamples=["unspecified", "unassalpha"]))
     bands = images.read(tiff_bytes(pixels, photometric="minisblack", planarconfig="contig"))
-    assert [only_channel(picture).values.shape[-1] for picture in (photo, bands)] == [3, 5]
+    assert [only_part(picture).values.shape[-1] for picture in (photo, bands)] == [3, 5]
     assert "1 extra channel" in photo.notes[0]
     for picture in (photo, bands):
         assert_array_equal(in_tifffile(encoded(picture)).pages.first.asarray(), pixels)
@@ -133,7 +133,7 @@ def test_mixed_pages_keep_their_order_their_own_tags_and_their_own_palettes():
         (indices > 99, {"subfiletype": 4}),
     )
     picture = images.read(source)
-    assert [len(channel.values) for channel in picture.channels()] == [2, 1, 1, 1, 1]
+    assert [len(channel.values) for channel in picture.parts()] == [2, 1, 1, 1, 1]
     pages = in_tifffile(encoded(picture)).pages
     assert [page.description for page in pages[:4]] == ["first", "second", "half", "fourth"]
     colours = [table.T[indices] >> 8 for table in tables]
@@ -148,7 +148,7 @@ def test_a_thumbnail_is_not_taken_for_the_picture(thumbnail_first):
     pixels = noise((32, 32))
     pages = [(pixels, {}), (pixels[::8, ::8], {"subfiletype": 1})]
     picture = images.read(pages_bytes(*(reversed(pages) if thumbnail_first else pages)))
-    assert_array_equal(only_channel(picture).values[0, ..., 0], pixels)
+    assert_array_equal(only_part(picture).values[0, ..., 0], pixels)
     assert "thumbnails" in picture.notes[0]
 
 
@@ -185,4 +185,4 @@ def test_raw_is_recognised_without_its_extension(pages):
 def test_deep_colour_with_no_extension_is_whole(tmp_path):
     pixels = noise((2, 8, 9, 3), np.uint16)
     (tmp_path / "scan").write_bytes(tiff_bytes(pixels, photometric="rgb"))
-    assert_array_equal(only_channel(images.read(tmp_path / "scan")).values, pixels, strict=True)
+    assert_array_equal(only_part(images.read(tmp_path / "scan")).values, pixels, strict=True)

@@ -10,7 +10,7 @@ import pytest
 
 from pksvd_cli.cli.app import run
 from pksvd_cli.reports.html import html_report
-from pksvd_cli.reports.records import Pictures, Record, Report, Status
+from pksvd_cli.reports.records import ImageFacts, Pictures, Record, Report, Scores, Status, Treatment
 
 HOSTILE_NAME = "<img src=x onerror=document.title='run'>\"&.png"
 
@@ -97,11 +97,14 @@ def test_a_folder_links_its_rows_to_their_details(visit):
 
 def test_a_thousand_rows_sort_and_filter(visit):
     thumbnail = iio.imwrite("<bytes>", np.eye(8, dtype=np.uint8), extension=".jpg")
-    done = Record("", width=8, height=8, planes=1, psnr_before=1.0, pictures=Pictures(thumbnail))
-    records = [replace(done, input=f"{n}.png", psnr_after=n * 7 % 999 + 0.0) for n in range(998)]
+    done = Record("", image=ImageFacts(width=8, height=8, planes=1), pictures=Pictures(thumbnail))
+    records = [
+        replace(done, input=f"{n}.png", scores=Scores(psnr_before=1.0, psnr_after=n * 7 % 999 + 0.0))
+        for n in range(998)
+    ]
     records += [
         Record(HOSTILE_NAME, Status.FAILED, error="<b>bad"),
-        replace(done, input="same", psnr_after=np.inf),
+        replace(done, input="same", scores=Scores(psnr_before=1.0, psnr_after=np.inf)),
     ]
     Path("r.html").write_text(html_report(Report("denoise", [], {}, records), "1"), encoding="utf-8")
     page = visit()
@@ -121,7 +124,9 @@ def test_a_thousand_rows_sort_and_filter(visit):
 
 def test_the_benchmark_table_marks_the_best_method(visit):
     records = [
-        Record(image, sigma_setting=sigma, method=method, preset="paper", psnr_after=score + shift)
+        Record(
+            image, treatment=Treatment("paper", method, sigma_setting=sigma), scores=Scores(psnr_after=score + shift)
+        )
         for image, shift in (("lena", 0), ("house", 2))
         for sigma, method, score in (
             ("5", "ksvd", 38),

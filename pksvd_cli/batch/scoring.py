@@ -1,0 +1,83 @@
+"""Scoring a picture against its clean reference."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pksvd_cli import metrics
+from pksvd_cli.errors import InputError
+from pksvd_cli.files.picture import Part, Picture, finite_extent
+
+
+class Score(NamedTuple):
+    mse: float
+    psnr: float
+    ssim: float
+
+
+class Reference:
+    """A clean picture, on the scale of the pictures that are scored against it.
+
+    `peak` is the reference's full range on that scale, unless `data_range` gives it.
+    """
+
+    def __init__(
+        self,
+        clean: Picture,
+        like: Picture,
+        name: str,
+        data_range: float | None = None,
+        crop: tuple[int, int, int, int] | None = None,
+    ) -> None:
+        if _shapes(clean) != _shapes(like):
+            raise InputError(f"the reference {name} is {_size_in_words(clean)}, not {_size_in_words(like)}")
+        scale = _scale_between(clean, like)
+        self.name = name
+        self.peak = data_range or clean.full_range() * scale
+        self.notes = [f"the reference has another depth, and was scaled by {scale:.6g}"] * (scale != 1)
+        self._parts = list((clean.cropped(*crop) if crop else clean).parts(upright=True))
+        self._values = [c.values if scale == 1 else c.values * np.float32(scale) for c in self._parts]
+
+    def score(self, picture: Picture) -> Score:
+        pairs = list(zip(self._values, (c.values for c in picture.parts(upright=True)), strict=True))
+        mse = mean_over_parts(self._parts, [metrics.mean_squared_error(*pair) for pair in pairs])
+        ssim = mean_over_parts(self._parts, [metrics.ssim(*pair, self.peak) for pair in pairs])
+        return Score(mse, metrics.psnr_from_mse(mse, self.peak), ssim)
+
+
+def mean_over_parts(parts: Sequence[Part], values: Sequence[float]) -> float:
+    """Weighted by each part's size, and leaving out NaN."""
+    known = [(value, c.values.size) for c, value in zip(parts, values, strict=True) if not math.isnan(value)]
+    total = sum(size for _, size in known)
+    return float(sum(value * (size / total) for value, size in known)) if known else math.nan
+
+
+def _shapes(picture: Picture) -> list[tuple[int, ...]]:
+    return [part.values.shape for part in picture.parts(upright=True)]
+
+
+def _size_in_words(picture: Picture) -> str:
+    shapes = _shapes(picture)
+    planes, height, width, samples = shapes[0]
+    extras = [f" in {planes} planes"] * (planes > 1) + [f" and {len(shapes)} channels"] * (len(shapes) > 1)
+    return f"{width}×{height}×{samples}{''.join(extras)}"
+
+
+def _scale_between(clean: Picture, picture: Picture) -> float:
+    """1, or the ratio of the full ranges if the values show that the two are on different scales.
+
+    The dtypes alone cannot tell: floats may hold 0–1 or 0–255, and 16 bits may hold 8-bit values.
+    """
+    pair = (clean, picture)
+    layouts = [each.series[0].layout for each in pair]
+    if layouts[0].limits == layouts[1].limits:
+        return 1.0
+    ranges = [each.full_range() for each in pair]
+    if any(layout.limits is None and span != 1 for layout, span in zip(layouts, ranges, strict=True)):
+        return 1.0
+    clean_top, top = (max(map(abs, finite_extent(next(each.parts()).values))) for each in pair)
+    if not (clean_top and top):
+        return 1.0
+    return min(1.0, ranges[1] / ranges[0], key=lambda scale: abs(math.log(clean_top * scale / top)))

@@ -1,0 +1,1 @@
+"""Tables and weights as data. Each names the script under `training/` that makes it."""

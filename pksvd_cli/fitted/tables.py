@@ -1,0 +1,11 @@
+"""Reading the fitted data that ships with the package."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+FOLDER = Path(__file__).parent
+
+
+def read_table(name: str) -> dict[str, Any]:
+    return json.loads((FOLDER / f"{name}.json").read_bytes())

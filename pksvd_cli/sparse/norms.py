@@ -1,0 +1,12 @@
+"""The lengths of signals and atoms, which are rows."""
+
+import numpy as np
+
+
+def row_norms(rows: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ij,ij->i", rows, rows))
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """Rows scaled to length 1. Rows of zeros stay so."""
+    return rows / np.maximum(row_norms(rows), np.finfo(np.float32).tiny)[:, None]

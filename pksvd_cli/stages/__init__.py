@@ -1,0 +1,1 @@
+"""The stages that a preset lists. Each improves the estimate of a tile."""

@@ -1,0 +1,59 @@
+"""The fitted constants of the passes over groups."""
+
+from dataclasses import dataclass
+from functools import cache
+from math import log2
+from typing import NamedTuple
+
+from pksvd_cli.fitted.tables import read_table
+
+
+class Pass(NamedTuple):
+    """One pass. x is the estimate and y the noisy image."""
+
+    side: int  # The side of a patch.
+    group: int  # The patches in a group: 16, 32, 48 or 64.
+    window: int  # The side of the search window: 16, 32, 48 or 64.
+    step: int  # The distance between reference patches.
+    phase: int  # A shift of their grid, so that passes do not repeat each other's groups.
+    guide_share: float  # Patches are matched on x + guide_share (y − x).
+    pilot_share: float  # The filter is learned from x + pilot_share (y − x).
+    data_share: float  # The filter is applied to x + data_share (y − x).
+    log_threshold: float  # The filter's threshold, against the largest eigenvalue of pure noise.
+    residual_power: float  # The threshold grows with this power of the group's mean (y − x)².
+    contrast_power: float  # The threshold grows with this power of 1 + the group's variance.
+    linear: float  # β₁ of the filter's polynomial.
+    cubic: float  # β₃ of the filter's polynomial.
+    log_weight_floor: float  # A patch weighs 1 / (floor + the share of noise that it keeps)².
+    edge: float  # The weight at a patch's edge, against 1 in its middle.
+    locality: float  # A match 16 pixels away counts as this much more different.
+    relaxation: float  # How far x moves towards the average of the filtered patches.
+    log_chroma: float  # This is added to log_threshold in all channels but the first.
+    borrow: float  # The share of the first channel's Gram matrix that the other channels add to theirs.
+
+
+@dataclass(frozen=True)
+class PassTable:
+    """A preset's passes with their constants for light noise, for heavy noise, and for what cameras leave."""
+
+    light: tuple[Pass, ...]
+    heavy: tuple[Pass, ...]
+    camera: tuple[Pass, ...]
+
+    @staticmethod
+    @cache
+    def named(name: str) -> "PassTable":
+        table = read_table(name)
+        return PassTable(*(tuple(Pass(**row) for row in table[kind]) for kind in ("light", "heavy", "camera")))
+
+    def blended(self, signal_power: float) -> tuple[Pass, ...]:
+        share = heaviness(signal_power)
+        return tuple(
+            Pass._make(low if low == high else low + share * (high - low) for low, high in zip(*pair, strict=True))
+            for pair in zip(self.light, self.heavy, strict=True)
+        )
+
+
+def heaviness(signal_power: float) -> float:
+    """From 0 where the picture's patches vary by 4σ or more, to 1 where they vary by σ / 4 or less."""
+    return min(max(0.5 - log2(signal_power) / 8, 0), 1)

@@ -1,0 +1,69 @@
+"""What a stage is. It is fitted once to a sample of the volume, and then applied to each tile."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from pksvd_cli.kernels.buffers import Canvas
+from pksvd_cli.noise.model import NoiseModel
+from pksvd_cli.space.working import WorkingSpace
+from pksvd_cli.sparse.dictionary import Dictionary
+from pksvd_cli.threads import Workers
+from pksvd_cli.volume.tiles import Halo as Halo
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What is known of a volume before any tile: its working space with patches in it, and the user's choices."""
+
+    space: WorkingSpace
+    method: str = "pksvd"
+    dictionary: Dictionary | None = None
+    seed: int = 0
+
+    @property
+    def noise(self) -> NoiseModel:
+        return self.space.noise
+
+
+@dataclass(frozen=True)
+class Plane:
+    """One plane of a tile in the working space, as (C, height, width).
+
+    estimate: the best so far. Before the first stage it is `noisy` itself. Later stages may write into it.
+    variance: a map of the noise where it is uneven. Without one it is 1 everywhere.
+    """
+
+    noisy: Canvas
+    estimate: Canvas
+    variance: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Tile:
+    """`planes` fill a grid of this `shape` along the volume's `axes`. Each starts at the row and column `origin`."""
+
+    planes: tuple[Plane, ...]
+    origin: tuple[int, int] = (0, 0)
+    axes: str = ""
+    shape: tuple[int, ...] = ()
+
+
+class Step(Protocol):
+    """A fitted stage. Several threads may apply it at once."""
+
+    @property
+    def name(self) -> str:
+        """What it is doing, for progress and timings."""
+
+    @property
+    def halo(self) -> Halo:
+        """The context that it needs around the pixels that are kept."""
+
+    def apply(self, tile: Tile, workers: Workers) -> Tile:
+        """The tile with a better estimate."""
+
+
+class Stage(Protocol):
+    def fit(self, sample: Sample, workers: Workers) -> Step: ...

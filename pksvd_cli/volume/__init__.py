@@ -1,0 +1,1 @@
+"""Images and stacks: named axes, masks, regions, samples and tiles."""

@@ -1,0 +1,110 @@
+"""An image or a stack, with named axes and with the pixels that are to be left alone."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any, Self
+
+import numpy as np
+
+from pksvd_cli.errors import InputError, UsageError
+from pksvd_cli.threads import spans
+
+# A slice for each axis that counts planes, then one for the rows and one for the columns.
+Region = tuple[slice, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """Planes whose channels are denoised together.
+
+    values: (..., height, width, channels). It may be a strided view of a larger array.
+    axes: a letter for each leading axis: T for time, Z for depth, and any other where the meaning is unknown.
+    missing: true where a value means nothing. It takes no part, and comes back as it is. So do NaN and infinity.
+    kept: true where a value is part of the picture, but must come back as it is.
+    Each mask has the shape of `values`, or only one channel, or is None for no pixel.
+    """
+
+    values: np.ndarray
+    axes: str = ""
+    missing: np.ndarray | None = None
+    kept: np.ndarray | None = None
+
+    @classmethod
+    def from_array(cls, image: Any, channel_axis: int | None = None) -> Self:
+        """A view of an array as the Python calls take it."""
+        image = np.asarray(image)
+        if image.dtype.kind not in "buif":
+            raise InputError(f"an image must hold real numbers, not {image.dtype}")
+        if image.ndim < 2 + (channel_axis is not None) or image.size == 0:
+            raise InputError(f"an image needs a height and a width beside any channels, but its shape is {image.shape}")
+        if channel_axis is None and image.ndim > 2 and image.shape[-1] <= 4:
+            raise UsageError(f"the shape {image.shape} looks like a colour image: pass channel_axis=-1")
+        if channel_axis is not None and not -image.ndim <= channel_axis < image.ndim:
+            raise UsageError(f"an image of shape {image.shape} has no axis {channel_axis}")
+        values = image[..., None] if channel_axis is None else np.moveaxis(image, channel_axis, -1)
+        return cls(values, "Q" * (values.ndim - 3))
+
+    def to_array(self, channel_axis: int | None = None) -> np.ndarray:
+        """Undo `from_array`."""
+        return self.values[..., 0] if channel_axis is None else np.moveaxis(self.values, -1, channel_axis)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Without the channels."""
+        return self.values.shape[:-1]
+
+    @property
+    def height(self) -> int:
+        return self.shape[-2]
+
+    @property
+    def width(self) -> int:
+        return self.shape[-1]
+
+    @property
+    def channels(self) -> int:
+        return self.values.shape[-1]
+
+    @property
+    def pixels(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def whole(self) -> Region:
+        return tuple(slice(0, size) for size in self.shape)
+
+    def read(self, region: Region) -> Self:
+        return self.map(lambda array: array[region], self.axes)
+
+    def write(self, region: Region, values: np.ndarray) -> None:
+        """Values of one channel go to every channel."""
+        self.values[region] = values
+
+    def plane(self, index: tuple[int, ...]) -> Self:
+        return self.map(lambda array: array[index], "")
+
+    def plane_indices(self) -> Iterator[tuple[int, ...]]:
+        return np.ndindex(self.shape[:-2])
+
+    def map(self, function: Callable[[np.ndarray], np.ndarray], axes: str) -> Self:
+        """The same selection from the values and from each mask."""
+        missing, kept = (None if mask is None else function(mask) for mask in (self.missing, self.kept))
+        return replace(self, values=function(self.values), axes=axes, missing=missing, kept=kept)
+
+    def gaps(self) -> np.ndarray | None:
+        """Which values are missing or not finite, or None if none is."""
+        gaps = None if self.values.dtype.kind != "f" else ~np.isfinite(self.values)
+        if self.missing is not None:
+            gaps = np.broadcast_to(self.missing, self.values.shape) | (False if gaps is None else gaps)
+        return gaps if gaps is not None and gaps.any() else None
+
+    def distinct_channels(self) -> Self:
+        """Grey that is stored as colour, as one channel. Copies hold nothing more, and share their noise."""
+        arrays = [each for each in (self.values, self.missing, self.kept) if each is not None and each.shape[-1] > 1]
+        bands = (
+            each[index][rows] for each in arrays for index in self.plane_indices() for rows in spans(self.height, 16)
+        )
+        if all(((band == band[..., :1]) | (np.isnan(band) & np.isnan(band[..., :1]))).all() for band in bands):
+            return self.map(lambda array: array[..., :1], self.axes)
+        return self

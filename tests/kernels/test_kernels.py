@@ -1,0 +1,137 @@
+"""Each kernel against its slow, obvious version."""
+
+import naive
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pksvd_cli import Dictionary, sparse_code
+from pksvd_cli.kernels.buffers import Canvas
+from pksvd_cli.kernels.products import inner_products
+from pksvd_cli.learning.trainer import Trainer
+from pksvd_cli.sparse.patches import grid, take_patches
+from pksvd_cli.sparse.pursuit import Pursuit, popularity_penalties
+from pksvd_cli.stages import groups as refinement
+from pksvd_cli.stages.passes import PassTable
+from pksvd_cli.stages.reconstruct import reconstruct
+from pksvd_cli.threads import Workers
+
+quick = settings(max_examples=30, deadline=None, derandomize=True, database=None)
+seeds = st.integers(0, 2**32)
+
+
+@quick
+@given(seeds, st.integers(1, 150), st.integers(1, 70), st.integers(1, 90))
+def test_inner_products(seed, rows, depth, columns):
+    rng = np.random.default_rng(seed)
+    left, right = rng.standard_normal((rows, depth)), rng.standard_normal((columns, depth))
+    np.testing.assert_allclose(inner_products(left, right), left @ right.T, atol=1e-4)
+
+
+@quick
+@given(
+    seeds,
+    st.integers(12, 70),
+    st.integers(6, 1100),
+    st.integers(1, 6),
+    st.sampled_from(["omp", "bound", "pomp"]),
+)
+def test_pursuit(seed, length, size, sparsity, kind):
+    rng = np.random.default_rng(seed)
+    popularity = rng.dirichlet(np.ones(size), sparsity) if kind == "pomp" else None
+    dictionary = Dictionary(rng.standard_normal((size, length)), popularity)
+    signals, sigma = rng.standard_normal((53, length)), {"omp": None, "bound": 0.7, "pomp": 0.5}[kind]
+    codes = sparse_code(signals, dictionary, sparsity=sparsity, sigma=sigma).toarray()
+    penalties = None if popularity is None else -2 * sigma**2 * np.log(popularity)
+    bound = length * (1.15 * sigma) ** 2 if kind == "bound" else 0
+    slow = [naive.pomp(signal, dictionary.atoms.astype(float), sparsity, penalties, bound) for signal in signals]
+    expected, margins = map(np.array, zip(*slow, strict=True))
+    clear = margins > 1e-3
+    assert clear.mean() > 0.7
+    np.testing.assert_allclose(codes[clear], expected[clear], atol=2e-3)
+
+
+@quick
+@given(seeds, st.integers(6, 40), st.integers(2, 12))
+def test_atom_update(seed, length, size):
+    rng = np.random.default_rng(seed)
+    truth = Dictionary(rng.standard_normal((size, length))).atoms
+    signals = rng.normal(3, 1, (90, 1)) * truth[rng.integers(size, size=90)] + rng.normal(0, 0.05, (90, length))
+    start = Dictionary(truth + rng.normal(0, 0.05, truth.shape))
+    trainer = Trainer(signals.astype(np.float32), Workers(1))
+    codes = trainer.code(Pursuit(start.atoms, 2))
+    before = sparse_code(signals, start, sparsity=2).toarray().astype(float)
+    atoms = trainer.update(start.atoms, codes, power_steps=300)
+    expected, after = naive.ksvd_update(signals, start.atoms.astype(float), before)
+    np.testing.assert_allclose(np.abs(np.sum(atoms * expected, axis=1)), 1, atol=1e-3)
+    np.testing.assert_allclose(trainer.residuals, signals - after @ expected, atol=5e-3)
+
+
+@quick
+@given(seeds, st.integers(2, 19))
+def test_patches(seed, side):
+    rng = np.random.default_rng(seed)
+    image = Canvas.of(rng.standard_normal((23, 30))).buffer
+    rows, columns = rng.integers(24 - side, size=9), rng.integers(31 - side, size=9)
+    patches = take_patches(image, (rows * image.shape[1] + columns).astype(np.int32), side)
+    assert (patches == [image[y : y + side, x : x + side].ravel() for y, x in zip(rows, columns, strict=True)]).all()
+
+
+@settings(quick, max_examples=8)
+@given(seeds, st.sampled_from([3, 8, 9]), st.integers(9, 13), st.integers(9, 18))
+def test_the_weighted_average_solves_eq_10(seed, side, height, width):
+    rng = np.random.default_rng(seed)
+    noisy = rng.normal(5, 3, (height, width))
+    atoms = rng.standard_normal((20, side * side))
+    atoms = Dictionary(atoms - atoms.mean(axis=1, keepdims=True)).atoms
+    penalties = popularity_penalties(rng.dirichlet(np.ones(20), 3), 1.0)
+    pursuit = Pursuit(atoms, 3, penalties=penalties, centre=True)
+    estimates, weights = {}, {}
+    for y, x in np.ndindex(height - side + 1, width - side + 1):
+        patch = noisy[y : y + side, x : x + side].ravel()
+        centred = patch - patch.mean()
+        supports = [np.flatnonzero(naive.pomp(centred, atoms, turns, penalties)[0]) for turns in range(4)]
+        chosen = [np.setdiff1d(supports[turn + 1], supports[turn]) for turn in range(3)]
+        estimates[y, x] = patch.mean() + naive.pomp(centred, atoms, 3, penalties)[0] @ atoms
+        paid = sum(penalties[turn, atom].sum() for turn, atom in enumerate(chosen))
+        weights[y, x] = 1 / (np.sum((patch - estimates[y, x]) ** 2) + paid)
+    result = reconstruct(Canvas.of(noisy[None]), pursuit, Workers(2), noisy_weight=0.02)
+    expected = naive.solve_eq_10(noisy, side, estimates, weights, 0.02)
+    np.testing.assert_allclose(result.pixels[0], expected, atol=1e-3)
+
+
+@settings(quick, max_examples=10)
+@given(seeds, st.integers(4, 10), st.sampled_from([16, 32, 48, 64]), st.sampled_from([16, 32]), st.integers(1, 3))
+def test_matching_and_filtering(seed, side, group, window, channels):
+    rng = np.random.default_rng(seed)
+    height, width = rng.integers(20, 34, 2).tolist()
+    estimate = np.cumsum(rng.normal(0, 0.4, (channels, height, width)), axis=2)
+    noisy = estimate + rng.standard_normal(estimate.shape)
+    one = (
+        PassTable.named("passes_balanced")
+        .light[0]
+        ._replace(side=side, group=group, window=window, step=side, log_chroma=0.3)
+    )
+    guide_weights = rng.random(channels)
+    result, found = Canvas.of(estimate), []
+    filter_groups = refinement.groups.filter_groups
+
+    def spy(pilot, data, variances, matches, *rest):
+        found.extend(np.stack(np.divmod(matches, pilot.shape[2]), axis=-1).tolist())
+        filter_groups(pilot, data, variances, matches, *rest)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(refinement.groups, "filter_groups", spy)
+        refinement.refine(Canvas.of(noisy), result, one, guide_weights, Workers(1))
+
+    rows, columns = grid(height, side, side), grid(width, side, side)
+    groups = dict(zip([(y, x) for y in rows for x in columns], found, strict=True))
+    guide = np.tensordot(guide_weights, estimate + one.guide_share * (noisy - estimate), 1)
+    for (y, x), corners in groups.items():
+        ranked, distances = naive.nearest_patches(guide, y, x, one)
+        assert [y, x] in corners and len(set(map(tuple, corners))) == group
+        # Distances are compared to 11 bits.
+        assert max(distances[ranked.index(tuple(corner))] for corner in corners) <= distances[group - 1] * 1.001
+    expected = naive.refine(noisy, estimate, one, rows, columns, groups)
+    np.testing.assert_allclose(result.pixels, expected, atol=2e-3)
