@@ -84,3 +84,38 @@ def refine(noisy, estimate, settings, rows, columns, groups):
                 sums[channel, r : r + side, c : c + side] += weight * window * patch.reshape(side, side)
                 weights[channel, r : r + side, c : c + side] += weight * window
     return estimate + settings.relaxation * (sums / weights - estimate)
+
+
+class Layers:
+    """The layers of a network, on images (1, height, width, channels)."""
+
+    def __init__(self, weights):
+        self._weights = {name: values.astype(float) for name, values in weights.items()}
+
+    def convolve(self, name, images, outputs=None, *, rectify=False, onto=None):
+        (_, height, width, inputs), taps = images.shape, self._weights[name]
+        side = round(len(taps) ** 0.5)
+        framed = np.pad(images, [(0, 0), (side // 2,) * 2, (side // 2,) * 2, (0, 0)])
+        shifted = [framed[:, y : y + height, x : x + width] for y, x in np.ndindex(side, side)]
+        sums = sum(each @ tap[:inputs] for each, tap in zip(shifted, taps, strict=True)) + self._weights[f"{name}_bias"]
+        return (sums.clip(0) if rectify else sums) + (0 if onto is None else onto)
+
+    mix = convolve
+
+    def shrink(self, name, images, outputs):
+        return self.mix(name, np.concatenate([images[:, y::2, x::2] for y, x in np.ndindex(2, 2)], axis=3))
+
+    def enlarge(self, name, images, onto):
+        out = onto.copy()
+        for (y, x), quarter in zip(np.ndindex(2, 2), np.split(self.mix(name, images), 4, axis=3), strict=True):
+            out[:, y::2, x::2] += quarter
+        return out
+
+    def pool(self, name, images):
+        means = self.mix(f"{name}a", images, rectify=True).mean(axis=(1, 2), keepdims=True)
+        return images + self.mix(f"{name}c", self.mix(f"{name}b", means, rectify=True))
+
+    def attend(self, inputs, outputs):
+        both = np.concatenate([inputs, outputs], axis=3)[0]
+        weights = [np.exp(outputs[0, ..., channel].astype(float)) for channel in (-2, -1)]
+        return np.concatenate([np.tensordot(each / each.sum(), both) for each in weights])[None, None, None]

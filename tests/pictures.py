@@ -49,3 +49,29 @@ def line_art(size=192, paper=255):
 def terraces(levels, side=128):
     """Squares of even brightness, side by side."""
     return np.kron(np.reshape(levels, (2, -1)), np.ones((side, side)))
+
+
+def beads(side=224, seed=0):
+    """Soft beads and fibres on black, from 0 to 1."""
+    rng, picture = np.random.default_rng(seed), Image.new("F", (side, side))
+    draw = ImageDraw.Draw(picture)
+    for _ in range(side**2 // 2500):
+        draw.circle(rng.uniform(0, side, 2).tolist(), rng.uniform(5, 14), fill=rng.uniform(0.4, 1))
+    for _ in range(3):
+        draw.line(rng.uniform(0, side, 6).tolist(), fill=0.6, width=4)
+    return ndimage.gaussian_filter(np.asarray(picture, float), 1.5)
+
+
+def gain_in_db(clean, noisy, result, where=np.s_[:]):
+    errors = [np.mean(np.square(np.subtract(each, clean, dtype=float)[where])) for each in (noisy, result)]
+    return 10 * np.log10(errors[0] / errors[1])
+
+
+def star_field(ratios, width, seed=0):
+    """A row of 12 stars for each signal-to-noise ratio, against σ = 1. Returns the sky, and each one's aperture."""
+    rng, (rows, columns) = np.random.default_rng(seed), np.indices((32, 32))
+    centres = rng.uniform(12, 20, (2, len(ratios), 12, 1, 1))
+    distances = np.hypot(rows - centres[0], columns - centres[1]) / width
+    stars = np.exp(-(distances**2) / 2)
+    stars *= np.reshape(ratios, (-1, 1, 1, 1)) / np.sqrt(np.sum(stars**2, axis=(2, 3), keepdims=True))
+    return np.block([list(row) for row in stars]), distances < 2.5

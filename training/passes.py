@@ -2,7 +2,7 @@
 
 The loss is the mean log squared error over crops at several σ. It is a least-squares problem, so each round is
 one damped Gauss-Newton step, with central differences for the Jacobian. Grey crops fit the main constants, colour
-crops the two that only further channels use, and simulated camera noise the rows for cameras.
+crops the two that only further channels use, and real and simulated camera noise the rows for cameras.
 """
 
 import argparse
@@ -14,8 +14,9 @@ from pathlib import Path
 
 import imageio.v3 as iio
 import numpy as np
+from cameras import RealPairs, camera_pair
+from scenes import Photos
 from scipy import ndimage
-from simulated_noise import camera_pair
 
 from pksvd_cli.denoising.denoiser import Denoiser
 from pksvd_cli.denoising.options import DenoiseOptions
@@ -59,12 +60,12 @@ POOL = ThreadPoolExecutor(available_cores())
 class Case:
     """A crop of a noisy image in its working space, with the dictionary's estimate of it."""
 
-    def __init__(self, preset, noisy, clean, sigma=None, crop=np.s_[:]):
+    def __init__(self, preset, noisy, clean, sigma=None, crop=None):
         noisy, clean, here = Volume(np.atleast_3d(noisy)), Volume(np.atleast_3d(clean)), Workers(1)
         noise = NoiseModel((ChannelNoise(sigma),) * noisy.channels) if sigma else measure_noise(noisy)
-        first_stage = replace(preset, stages=preset.stages[:1])
+        first_stage = replace(preset, stages=preset.stages[:1], published_only=True)
         denoiser = Denoiser.fit(noisy, noise, first_stage, DenoiseOptions(sigma), here)
-        plane, truth = (denoiser.enter(each.read(crop), (0, 0), here)[0] for each in (noisy, clean))
+        plane, truth = (denoiser.enter(each, (), crop or each.whole, here).plane for each in (noisy, clean))
         (self.plane,), self.clean = denoiser.steps[0].apply(Tile((plane,)), here).planes, truth.noisy.pixels
         self.space = denoiser.space
 
@@ -79,9 +80,7 @@ class Case:
 
     def error(self, passes, known=()):
         error = self.estimates(passes, known)[-1].pixels - self.clean
-        for transform in reversed(self.space.later):
-            error = transform.inverse(error, Workers(1))
-        return error.ravel()
+        return self.space.unwhitened(error, Workers(1)).ravel()
 
 
 def read_set(folder):
@@ -93,8 +92,9 @@ def white_case(preset, clean, index):
     return Case(preset, add_noise(clean, sigma, index), clean, sigma * MISJUDGED[index % len(MISJUDGED)])
 
 
-def camera_case(preset, photo, seed):
-    return Case(preset, *camera_pair(photo, 100 + seed, 288), crop=np.s_[72:216, 72:216])
+def camera_case(preset, photos, real, seed):
+    pair = camera_pair(np.random.default_rng(seed), photos, real, 256)
+    return Case(preset, *pair, crop=np.s_[64:192, 64:192])
 
 
 def crops(data, count, colour):
@@ -176,9 +176,8 @@ def fitted_table(data, name, kind, count, rounds):
     if kind != "camera":
         cases = POOL.map(partial(white_case, preset), crops(data, count, kind == "colour"), range(count))
         return tune(list(cases), table, kind, rounds)
-    photos = read_set(data / "train_colour")
-    cases = POOL.map(partial(camera_case, preset), [photos[seed % len(photos)] for seed in range(count)], range(count))
-    cases = [case for case in cases if case.space.noise.is_processed]
+    cases = POOL.map(partial(camera_case, preset, Photos(data), RealPairs(data)), range(count))
+    cases = [case for case in cases if case.space.noise.shared]
     fitted = tune(cases, replace(table, light=table.camera, heavy=table.camera), kind, rounds)
     return replace(table, camera=fitted.blended(1.0))
 
@@ -195,7 +194,7 @@ def main():
     table = fitted_table(options.data, options.preset, options.noise, options.crops, options.rounds)
     command = f"python training/passes.py DATA {options.preset} --noise {options.noise}"
     command += f" --crops {options.crops} --rounds {options.rounds}"
-    content = {"origin": {"script": command, "data": "train400 and train_colour", "seed": 0}}
+    content = {"origin": {"script": command, "data": "train400, train_colour, train_photos and cameras/fit", "seed": 0}}
     content |= {kind: [row._asdict() for row in rows] for kind, rows in vars(table).items()}
     (options.output / f"passes_{options.preset}.json").write_text(json.dumps(content, indent=1) + "\n")
 

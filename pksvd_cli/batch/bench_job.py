@@ -42,7 +42,7 @@ class BenchJob:
 
     def _score(self, threads: int, progress: Progress) -> Outcome:
         clean = self.reader.read(self.source)
-        picture = clean.as_float()
+        picture = clean.as_type(np.dtype(np.float32))
         sigmas = add_noise_in_place(picture, clean, self.sigma, self.noise_seed, self.reader)
         reference = Reference(clean, clean, str(self.source.path), self.reader.data_range)
         before, seconds, atoms = reference.score(picture), 0.0, None

@@ -6,25 +6,31 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from pksvd_cli.batch import facts
 from pksvd_cli.batch.amounts import Amount
 from pksvd_cli.batch.jobs import Outcome, Reader, attempt, blamed_on_options
+from pksvd_cli.batch.result_type import needs_fractions, remarks, with_type
 from pksvd_cli.batch.scoring import Reference
 from pksvd_cli.batch.sources import STREAM, Source
 from pksvd_cli.batch.writing import writing
 from pksvd_cli.denoising.options import DenoiseOptions
-from pksvd_cli.denoising.pipeline import Denoised, denoise_volume
+from pksvd_cli.denoising.pipeline import Denoised, denoise_volume, noise_model
 from pksvd_cli.denoising.risk import ErrorEstimate, estimate_error
 from pksvd_cli.files import images
 from pksvd_cli.files.atomic import OutputError
-from pksvd_cli.files.formats import GIF, JPEG, WEBP, format_for_extension
+from pksvd_cli.files.formats import GIF, JPEG, NPY, TIFF, WEBP, format_for_extension
 from pksvd_cli.files.picture import Part, Picture
 from pksvd_cli.files.residual import residual
+from pksvd_cli.noise.model import NoiseModel
 from pksvd_cli.reports.pictures import report_pictures, shown_plane
 from pksvd_cli.reports.records import Record, Treatment
 from pksvd_cli.sparse.dictionary import Dictionary
-from pksvd_cli.threads import Progress
+from pksvd_cli.threads import Progress, Workers
+from pksvd_cli.volume.casting import scale_to
 
 _LOSSY_FORMATS = (JPEG, WEBP, GIF)
 
@@ -41,6 +47,12 @@ class DenoiseSettings:
     strip_metadata: bool = False
     estimate_psnr: bool = False
     return_dictionary: bool = False
+    dtype: str | None = None
+
+    @property
+    def result_type(self) -> np.dtype | None:
+        """The type that was asked for, if it is not the input's."""
+        return None if self.dtype in (None, "same") else np.dtype(self.dtype)
 
 
 @dataclass(frozen=True)
@@ -89,8 +101,17 @@ class DenoiseJob:
             with timings.of("scoring"):
                 before = reference.score(result)
 
-        parts = list(picture.parts(upright=True))
-        results, estimates = self._denoise(picture, result, timings, threads, progress)
+        progress("noise", 0)
+        with timings.of("noise"):
+            tasks = self._tasks(picture, threads, progress)
+        result, type_notes = self._in_result_type(result, tasks)
+        parts = [task.part for task in tasks]
+        results, estimates = self._denoise(tasks, result, timings, progress)
+        notes += type_notes + remarks(
+            results,
+            measured=settings.sigma is None and settings.options.strength > 0,
+            outliers_removed=settings.options.remove_outliers,
+        )
         result.clip()
         dictionary = next((denoised.dictionary for denoised in results if denoised.dictionary), None)
         if settings.return_dictionary and len(results) > 1:
@@ -101,10 +122,14 @@ class DenoiseJob:
         scores, pictures = facts.estimated_scores(parts, estimates, full_range), None
         if reference:
             with timings.of("scoring"):
-                scores = facts.measured_scores(reference, before, reference.score(self._as_written(result, content)))
+                scores = facts.measured_scores(
+                    reference, before, reference.score(self._as_written(result, content), _scale(picture, result))
+                )
         if self.view_size is not None:
             with timings.of("report pictures"):
-                pictures = report_pictures(noisy_plane, result, dictionary, self.view_size)
+                pictures = report_pictures(
+                    noisy_plane and _like(noisy_plane, result), result, dictionary, self.view_size
+                )
         record = Record(
             str(self.source.path),
             output=str(self.output or STREAM),
@@ -124,35 +149,51 @@ class DenoiseJob:
         clean = reader.read_named(self.reference, "reference ")
         return Reference(clean, picture, str(self.reference.path), reader.data_range, self.settings.crop)
 
+    def _tasks(self, picture: Picture, threads: int, progress: Progress) -> list["_Task"]:
+        settings, tasks = self.settings, []
+        with Workers(threads, lambda: progress("noise", 0)) as workers:
+            for part, full_range in settings.reader.ranged_parts(picture):
+                sigma = settings.sigma.in_pixel_values(part, full_range) if settings.sigma else None
+                options = replace(settings.options, sigma=sigma, threads=threads)
+                tasks.append(_Task(part, options, noise_model(part.volume, options, workers)))
+        return tasks
+
+    def _in_result_type(self, result: Picture, tasks: list["_Task"]) -> tuple[Picture, list[str]]:
+        if (dtype := self.settings.result_type) is not None:
+            with blamed_on_options():
+                return with_type(result, dtype)
+        free = self.settings.dtype is None and format_for_extension(self.extension) in (TIFF, NPY)
+        if free and any(task.options.strength and needs_fractions(task.part, task.noise) for task in tasks):
+            note = "the result is float32, since whole numbers cannot hold so faint a picture: --dtype same rounds it"
+            return result.as_type(np.dtype(np.float32)), [note]
+        return result, []
+
     def _denoise(
-        self, picture: Picture, result: Picture, timings: "_Timings", threads: int, progress: Progress
+        self, tasks: list["_Task"], result: Picture, timings: "_Timings", progress: Progress
     ) -> tuple[list[Denoised], list[ErrorEstimate]]:
-        """Denoise each part of `picture` into `result`, which is the same picture but for a crop."""
+        """Denoise each part into `result`, which is the same picture but for a crop or another type."""
         settings = self.settings
-        ranged = settings.reader.ranged_parts(picture)
-        sigmas = [settings.sigma.in_pixel_values(*each) if settings.sigma else None for each in ranged]
         wants_estimate = settings.estimate_psnr and self.reference is None
         results: list[Denoised] = []
         estimates = []
 
         def part_progress(stage: str, done: float) -> None:
-            progress(stage, (len(results) + done) / len(ranged))
+            progress(stage, (len(results) + done) / len(tasks))
 
-        for (part, _), target, sigma in zip(ranged, result.parts(upright=True), sigmas, strict=True):
-            options = replace(settings.options, sigma=sigma, threads=threads)
+        for (part, options, noise), target in zip(tasks, result.parts(upright=True), strict=True):
             # The estimate needs the noisy pixels.
-            out = None if wants_estimate and sigma else target.volume
-            denoised = denoise_volume(part.volume, options, crop=settings.crop, out=out, progress=part_progress)
+            volume = part.volume.map(np.copy, part.volume.axes) if wants_estimate and options.sigma else part.volume
+            denoised = denoise_volume(
+                volume, options, crop=settings.crop, noise=noise, out=target.volume, progress=part_progress
+            )
             timings.update(denoised.timings)
             if wants_estimate and settings.crop:
                 estimates.append(ErrorEstimate(None, "a crop has too few pixels to estimate it from"))
             elif wants_estimate:
                 part_progress("estimating PSNR", 1)
                 with timings.of("estimating PSNR"):
-                    estimates.append(estimate_error(part.volume, denoised, options))
-            if out is None:
-                target.volume.write(target.volume.whole, denoised.volume.values)
-            results.append(replace(denoised, volume=target.volume))
+                    estimates.append(estimate_error(volume, denoised, options))
+            results.append(denoised)
         return results, estimates
 
     def _treatment(self, parts: list[Part], results: list[Denoised], dictionary: Dictionary | None) -> Treatment:
@@ -170,7 +211,7 @@ class DenoiseJob:
         """Write the residual and the result. Returns the result's bytes if they are for stdout, and any notes."""
         notes = []
         if noisy and self.residual:
-            removed = residual(noisy, result, format_for_extension(self.residual.suffix))
+            removed = residual(_like(noisy, result), result, format_for_extension(self.residual.suffix))
             notes += removed.notes
             self._write(removed, self.residual)
         if self.output:
@@ -202,6 +243,21 @@ class DenoiseJob:
             return result
         written = Source(self.output or Path(STREAM), content=content)
         return replace(self.settings.reader, axes=None).read(written)
+
+
+class _Task(NamedTuple):
+    part: Part
+    options: DenoiseOptions
+    noise: NoiseModel
+
+
+def _like(noisy: Picture, result: Picture) -> Picture:
+    """On the result's scale."""
+    return noisy if _scale(noisy, result) == 1 else noisy.as_type(result.series[0].layout.dtype)
+
+
+def _scale(noisy: Picture, result: Picture) -> int:
+    return scale_to(result.series[0].layout.dtype, noisy.series[0].layout.dtype)
 
 
 class _Timings(Counter[str]):

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from pksvd_cli.batch import facts
 from pksvd_cli.batch.jobs import Outcome, Reader, attempt
 from pksvd_cli.batch.sources import Source
-from pksvd_cli.noise.estimate import measure_noise
+from pksvd_cli.denoising.options import DenoiseOptions
+from pksvd_cli.denoising.pipeline import noise_model
 from pksvd_cli.noise.model import Detector
 from pksvd_cli.reports.records import Record
-from pksvd_cli.threads import Progress
+from pksvd_cli.threads import Progress, Workers
 
 
 @dataclass(frozen=True)
@@ -20,11 +21,12 @@ class EstimateJob:
 
     def run(self, threads: int, progress: Progress) -> Outcome:
         progress("measuring noise", 0)
-        return attempt(self.source, self._measure)
+        return attempt(self.source, lambda: self._measure(threads))
 
-    def _measure(self) -> Outcome:
+    def _measure(self, threads: int) -> Outcome:
         picture = self.reader.read(self.source)
         parts = list(picture.parts(upright=True))
-        models = [measure_noise(part.volume.distinct_channels(), detector=self.detector) for part in parts]
+        with Workers(threads) as workers:
+            models = [noise_model(part.volume, DenoiseOptions(detector=self.detector), workers) for part in parts]
         image, noise = facts.image_facts(picture, self.reader.full_range(picture)), facts.noise_facts(parts, models)
         return Outcome(Record(str(self.source.path), image=image, treatment=noise, notes=tuple(picture.notes)))

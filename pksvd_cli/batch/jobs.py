@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -25,13 +25,17 @@ class Reader:
     axes: str | None = None
     max_pixels: int = MAX_PIXELS
     data_range: float | None = None
+    no_data: float | None = None
     directory: Path = Path()
 
     def probe(self, source: Source) -> Header:
         return images.probe(self._locate(source), axes=self.axes, max_pixels=self.max_pixels)
 
     def read(self, source: Source) -> Picture:
-        return images.read(self._locate(source), axes=self.axes, max_pixels=self.max_pixels)
+        picture = images.read(self._locate(source), axes=self.axes, max_pixels=self.max_pixels)
+        if self.no_data is None:
+            return picture
+        return replace(picture, series=[replace(series, no_data=self.no_data) for series in picture.series])
 
     def read_named(self, source: Source, role: str = "") -> Picture:
         """`read`, with the file's name in any error."""

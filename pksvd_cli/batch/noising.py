@@ -1,5 +1,7 @@
 """Adding white Gaussian noise to every part of a file."""
 
+import numpy as np
+
 from pksvd_cli.batch.amounts import Amount
 from pksvd_cli.batch.jobs import Reader
 from pksvd_cli.files.picture import Picture
@@ -14,5 +16,6 @@ def add_noise_in_place(picture: Picture, clean: Picture, sigma: Amount, seed: in
     sigmas = [sigma.in_pixel_values(*part) for part in reader.ranged_parts(clean)]
     for number, (part, level) in enumerate(zip(picture.parts(upright=True), sigmas, strict=True)):
         # Far-apart seeds, so that one image's second part does not repeat the next image's noise.
-        part.values[...] = add_noise(part.values, level, seed + (number << 32))
+        noisy = add_noise(part.values, level, seed + (number << 32))
+        np.copyto(part.values, noisy, where=part.volume.no_data is None or part.values != part.volume.no_data)
     return sigmas

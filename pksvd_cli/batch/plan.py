@@ -127,6 +127,8 @@ class _Planner:
 
     def job_for(self, source: Source) -> DenoiseJob:
         header = self._settings.reader.probe(source)
+        if (dtype := self._settings.result_type) is not None:
+            header = replace(header, layouts=tuple(layout.as_type(dtype) for layout in header.layouts))
         extension = checked_extension(header, self._extension) if self._extension else default_extension(header, source)
         crop = self._settings.crop
         tag = "_crop_{}_{}_{}_{}".format(*crop) if crop else ""

@@ -40,8 +40,12 @@ class Reference:
         self._parts = list((clean.cropped(*crop) if crop else clean).parts(upright=True))
         self._values = [c.values if scale == 1 else c.values * np.float32(scale) for c in self._parts]
 
-    def score(self, picture: Picture) -> Score:
-        pairs = list(zip(self._values, (c.values for c in picture.parts(upright=True)), strict=True))
+    def score(self, picture: Picture, scale: int = 1) -> Score:
+        """`scale` is what the picture's values have been multiplied by since."""
+        values = (
+            part.values if scale == 1 else part.values / np.float32(scale) for part in picture.parts(upright=True)
+        )
+        pairs = list(zip(self._values, values, strict=True))
         mse = mean_over_parts(self._parts, [metrics.mean_squared_error(*pair) for pair in pairs])
         ssim = mean_over_parts(self._parts, [metrics.ssim(*pair, self.peak) for pair in pairs])
         return Score(mse, metrics.psnr_from_mse(mse, self.peak), ssim)

@@ -55,6 +55,8 @@ def add_noise(given: Arguments) -> int:
     else:
         options.refuse_terminal_for_image()
 
+    import numpy as np
+
     from pksvd_cli.batch.naming import checked_extension
     from pksvd_cli.batch.noising import add_noise_in_place
     from pksvd_cli.batch.sources import named_source
@@ -67,7 +69,7 @@ def add_noise(given: Arguments) -> int:
     source = named_source(given.input)
     clean = reader.read_named(source)
     full_range = reader.full_range(clean)
-    picture = clean.as_float() if given.as_float else clean
+    picture = clean.as_type(np.dtype(np.float32)) if given.as_float else clean
     if output:
         checked_extension(picture.header, output.suffix)
         claim_targets([Target(output, "the image")], [source.file], Existing.chosen(overwrite=given.overwrite))

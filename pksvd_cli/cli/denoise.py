@@ -29,6 +29,9 @@ class Arguments(options.Reading, options.Detecting):
     preset: str
     method: str
     strength: float
+    untrained: bool
+    remove_outliers: bool
+    dtype: str | None
     dictionary: Path | None
     save_dictionary: Path | None
     reference: str | None
@@ -83,6 +86,8 @@ class Arguments(options.Reading, options.Detecting):
     metavar="X",
     help="Below 1 removes less, above 1 more.",
 )
+@click.option("--untrained", is_flag=True, help="Leave out the trained network, so that none touches the pixels.")
+@click.option("--remove-outliers", is_flag=True, help="Replace isolated hot and dead pixels, which are otherwise kept.")
 @options.detector
 @click.option("--dictionary", type=options.FILE, metavar="FILE", help="Use a saved dictionary, and skip learning.")
 @click.option("--save-dictionary", type=options.FILE, metavar="FILE", help="Save the image's dictionary as .npz.")
@@ -97,6 +102,11 @@ class Arguments(options.Reading, options.Detecting):
 )
 @options.recursive
 @click.option("--format", "extension", metavar="EXT", help="png, tif, jpg, webp, ...  [default: the input's]")
+@click.option(
+    "--dtype",
+    type=click.Choice(["float32", "uint16", "same"]),
+    help="The result's type.  [default: the input's, or float32 if it has too few levels]",
+)
 @options.overwrite
 @click.option("--skip-existing", is_flag=True, help="Leave outputs that exist, as after an interrupted run.")
 @click.option("--strip-metadata", is_flag=True, help="Leave out EXIF (with GPS), XMP and IPTC.")
@@ -157,6 +167,8 @@ def _settings(given: Arguments) -> "DenoiseSettings":
             preset=given.preset,
             method=given.method,
             strength=given.strength,
+            trained=not given.untrained,
+            remove_outliers=given.remove_outliers,
             seed=given.seed,
         ),
         replace(reader, directory=Path.cwd()) if given.scheduler else reader,
@@ -164,6 +176,7 @@ def _settings(given: Arguments) -> "DenoiseSettings":
         return_dictionary=given.save_dictionary is not None,
         sigma=given.sigma,
         crop=given.crop,
+        dtype=given.dtype,
         overwrite=given.overwrite,
         strip_metadata=given.strip_metadata,
     )

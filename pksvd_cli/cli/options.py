@@ -110,6 +110,12 @@ reading = together(
         help="What 100% means, and the peak of PSNR.  [default: from the bit depth]",
     ),
     click.option(
+        "--no-data",
+        type=float,
+        metavar="VALUE",
+        help="Pixels of this value take no part, and stay as they are.  [default: as the file declares]",
+    ),
+    click.option(
         "--max-pixels",
         type=COUNT,
         default=MAX_PIXELS,
@@ -136,13 +142,16 @@ class Reading:
 
     axes: str | None
     data_range: float | None
+    no_data: float | None
     max_pixels: int
 
     def reader(self) -> "Reader":
         from pksvd_cli.batch.jobs import Reader
         from pksvd_cli.files.layout import checked_axes
 
-        return Reader(None if self.axes is None else checked_axes(self.axes), self.max_pixels, self.data_range)
+        return Reader(
+            None if self.axes is None else checked_axes(self.axes), self.max_pixels, self.data_range, self.no_data
+        )
 
 
 @dataclass(frozen=True)

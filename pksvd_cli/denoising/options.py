@@ -22,6 +22,8 @@ class DenoiseOptions:
     strength: float = 1.0
     threads: int | None = None
     seed: int = 0
+    trained: bool = True
+    remove_outliers: bool = False
 
     def __post_init__(self) -> None:
         if self.preset not in PRESETS:
@@ -34,6 +36,8 @@ class DenoiseOptions:
             raise UsageError("give either sigma or a detector's gain and read noise, not both")
         if self.detector is not None and PRESETS[self.preset].published_only:
             raise UsageError(f"the {self.preset} preset knows only white noise: give sigma, or choose another preset")
+        if self.remove_outliers and PRESETS[self.preset].published_only:
+            raise UsageError(f"the {self.preset} preset does not look for outliers: choose another")
         if self.dictionary is not None:
             check_patch_dictionary(self.dictionary)
 

@@ -12,8 +12,10 @@ import numpy as np
 from pksvd_cli.denoising.options import DenoiseOptions
 from pksvd_cli.denoising.pipeline import Denoised, denoise_volume
 from pksvd_cli.noise.clipping import clip_as, mean_square_beyond
-from pksvd_cli.noise.estimate import known_noise, measure_noise
+from pksvd_cli.noise.estimate import measure_noise
+from pksvd_cli.noise.given import known_noise
 from pksvd_cli.noise.model import ChannelNoise
+from pksvd_cli.volume.casting import scale_to
 from pksvd_cli.volume.sampling import windows
 from pksvd_cli.volume.volume import Volume
 
@@ -42,7 +44,9 @@ def estimate_error(volume: Volume, denoised: Denoised, options: DenoiseOptions) 
     budget = _SAMPLE_VALUES // volume.channels
     sample = windows(volume, budget, 256)
     noisy, gaps = sample.values.astype(np.float64), sample.gaps()
-    result = windows(denoised.volume, budget, 256).values[..., : volume.channels].astype(np.float64)
+    result = windows(denoised.volume, budget, 256).values[..., : volume.channels] / np.float64(
+        scale_to(denoised.volume.values.dtype, volume.values.dtype)
+    )
     counted = np.ones(noisy.shape, bool) if gaps is None else ~gaps
     limits = known_noise(volume, sigma).channels
     below, above = (noisy == _limits(limits, name) for name in ("clipped_below", "clipped_above"))
@@ -75,4 +79,6 @@ def _contradiction(volume: Volume, sigma: float) -> str | None:
         return f"the image shows σ = {noise.sigma:.3g}, not {sigma:.3g}"
     if any(max(channel.variance) > 2 * min(channel.variance) for channel in noise.channels):
         return "the noise varies with brightness"
+    if noise.places.extent[1] > 2 * noise.places.extent[0] or noise.bands:
+        return "the noise varies from place to place"
     return None

@@ -90,6 +90,9 @@ class Layout:
             return None
         return int(np.iinfo(self.dtype).min), self.maximum or int(np.iinfo(self.dtype).max)
 
+    def as_type(self, dtype: np.dtype) -> Self:
+        return self if dtype == self.dtype else replace(self, dtype=dtype, maximum=None, indexed=False)
+
     def with_axes(self, axes: str) -> Self:
         """The same array under other axis letters. Colour and alpha stay only if S stays in its place."""
         if axes.find("S") == self.axes.find("S"):

@@ -10,6 +10,7 @@ from pksvd_cli.errors import InputError
 from pksvd_cli.files.formats import Format
 from pksvd_cli.files.layout import Header, Layout
 from pksvd_cli.files.metadata import Metadata
+from pksvd_cli.volume.casting import converted
 from pksvd_cli.volume.volume import Volume
 
 _AXIS_RANK = {"C": 0, "Y": 2, "X": 3, "S": 4}
@@ -42,6 +43,7 @@ class Series:
 
     lookup_table: (entries, 3) uint16, the colours through which measured values are shown.
     bounded_by_alpha: no premultiplied colour exceeded its alpha when read, so none may when written.
+    no_data: the value that marks missing pixels.
     """
 
     pixels: np.ndarray
@@ -49,6 +51,7 @@ class Series:
     metadata: Metadata = field(default_factory=Metadata)
     lookup_table: np.ndarray | None = None
     bounded_by_alpha: bool = False
+    no_data: float | None = None
 
     def arranged(self) -> np.ndarray:
         """A (parts, planes, H, W, samples and extras) view of the pixels."""
@@ -78,6 +81,14 @@ class Series:
         """The same series around another array."""
         layout = replace(self.layout, shape=pixels.shape, dtype=pixels.dtype, **layout_changes)
         return replace(self, pixels=pixels, layout=layout)
+
+    def as_type(self, dtype: np.dtype) -> Self:
+        pixels, tiff = converted(Volume(self.pixels, no_data=self.no_data), dtype), self.metadata.tiff
+        if dtype == self.layout.dtype:
+            return replace(self, pixels=pixels)
+        metadata = replace(self.metadata, tiff=tiff and tiff.for_plain_values())
+        plain = replace(self, metadata=metadata, lookup_table=None, bounded_by_alpha=False)
+        return replace(plain, pixels=pixels, layout=self.layout.as_type(dtype))
 
     def cropped(self, x: int, y: int, width: int, height: int) -> Self:
         layout = self.layout
@@ -124,7 +135,11 @@ class Picture:
                 planes = planes.reshape(*layout.plane_shape, *planes.shape[1:])
                 hidden = None if layout.alpha is None else planes[..., layout.alpha, None] == 0
                 missing = hidden if hidden is not None and hidden.any() else None
-                yield Part(Volume(planes[..., : layout.samples], layout.plane_axes, missing), ", ".join(names), layout)
+                yield Part(
+                    Volume(planes[..., : layout.samples], layout.plane_axes, missing, no_data=series.no_data),
+                    ", ".join(names),
+                    layout,
+                )
 
     def full_range(self, part: Part | None = None) -> float:
         """What 100 % means, and the peak of PSNR: for the first series, or for the one that has `part`.
@@ -150,12 +165,9 @@ class Picture:
         """A picture with pixels of its own."""
         return self._with_series([series.with_pixels(series.pixels.copy()) for series in self.series])
 
-    def as_float(self) -> "Picture":
-        """A float32 copy on the same scale, for values that must not be rounded or clipped."""
-        floats = [
-            series.with_pixels(series.pixels.astype(np.float32), maximum=None, indexed=False) for series in self.series
-        ]
-        return self._with_series([replace(s, lookup_table=None, bounded_by_alpha=False) for s in floats])
+    def as_type(self, dtype: np.dtype) -> "Picture":
+        """A copy on the same scale, except that 8 bits are stretched over 16."""
+        return self._with_series([series.as_type(dtype) for series in self.series])
 
     def cropped(self, x: int, y: int, width: int, height: int) -> "Picture":
         """A copy of one region of every plane, measured from the top left of the picture as displayed."""

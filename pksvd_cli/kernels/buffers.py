@@ -17,10 +17,17 @@ def row_pitch(width: int) -> int:
 
 def aligned_zeros(*shape: int) -> np.ndarray:
     """float32 zeros that start on a cache line, with slack after them for vector loads."""
-    size = prod(shape)
-    buffer = np.zeros(size + 32, np.float32)
+    return _aligned(np.zeros(prod(shape) + 32, np.float32), shape)
+
+
+def aligned_empty(*shape: int) -> np.ndarray:
+    """The same for values that are all about to be written."""
+    return _aligned(np.empty(prod(shape) + 32, np.float32), shape)
+
+
+def _aligned(buffer: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     start = -buffer.ctypes.data % 64 // 4
-    return buffer[start : start + size].reshape(shape)
+    return buffer[start : start + prod(shape)].reshape(shape)
 
 
 def padded(array: np.ndarray, *shape: int) -> np.ndarray:

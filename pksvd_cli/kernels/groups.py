@@ -138,7 +138,7 @@ def _mixing_matrix(
         store(weights, start, 1.0 / (noise_passed * noise_passed))
 
 
-@kernel(floats(3), floats(3), floats(1), integers(2), INTEGER, floats(1), floats(2), floats(2), floats(4))
+@kernel(floats(3), floats(3), floats(2), integers(2), INTEGER, floats(1), floats(2), floats(2), floats(4))
 def filter_groups(
     pilot: np.ndarray,
     data: np.ndarray,
@@ -152,7 +152,7 @@ def filter_groups(
 ) -> None:
     """Filter the groups `matches` (G, k) in each channel of `data` (C, height, pitch), and add them to `sums`.
 
-    `variances` (G,) is the noise's in each group. k is a multiple of 16.
+    `variances` (C, G) is the noise's in each channel of each group. k is a multiple of 16.
     sums (C, 2, height, pitch) gets weighted patches, and weights at their corners.
     Each of the SCRATCH_ROWS rows of `scratch` holds k × max(k, patch length) values and 48 more.
     """
@@ -164,8 +164,9 @@ def filter_groups(
     mean, first_gram, gram = shift(patches, 4 * slab), shift(patches, 5 * slab), shift(patches, 6 * slab)
     weights = shift(mean, length + 16)
     for group in range(len(matches)):
-        corners, precision = shift(pointer(matches), group * size), 1 / pointer(variances)[group]
+        corners = shift(pointer(matches), group * size)
         for channel in range(channels):
+            precision = 1 / pointer(variances)[channel * len(matches) + group]
             own, plane = shift(pointer(settings), channel * settings.shape[1]), channel * height * pitch
             for member in range(size):
                 corner = plane + corners[member]

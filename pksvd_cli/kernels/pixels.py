@@ -1,9 +1,9 @@
-"""Pointwise work on images, in one sweep where NumPy would take several."""
+"""Work on whole images, in one sweep where NumPy would take several."""
 
 import numpy as np
 
-from pksvd_cli.kernels.compiling import INTEGER, floats, kernel
-from pksvd_cli.kernels.simd import load, pointer, shift, store
+from pksvd_cli.kernels.compiling import INTEGER, REAL, floats, kernel
+from pksvd_cli.kernels.simd import load, pointer, shift, splat, store
 
 
 @kernel(floats(3), floats(3), *[INTEGER] * 4, floats(3), floats(3))
@@ -34,3 +34,43 @@ def mix_region(
                 for start in range(0, width, 16):
                     mixed = load(target, start, 16) + load(pointer(estimate), source + start, 16) * first
                     store(target, start, mixed + load(pointer(noisy), source + start, 16) * second)
+
+
+@kernel(floats(2), floats(1), floats(1), floats(2))
+def blur_rows(framed: np.ndarray, taps: np.ndarray, line: np.ndarray, out: np.ndarray) -> None:
+    """out = `framed` convolved with `taps` along both axes. `framed` is larger by len(taps) − 1 each way.
+
+    Both are canvases, and `line` is as long as a row of `framed` and of `out` together.
+    """
+    (height, pitch), wide, count = out.shape, framed.shape[1], len(taps)
+    for row in range(height):
+        for start in range(0, wide, 16):
+            sums = splat(0.0, 16)
+            for tap in range(count):
+                sums += load(pointer(framed), (row + tap) * wide + start, 16) * pointer(taps)[tap]
+            store(pointer(line), start, sums)
+        for start in range(0, pitch, 16):
+            sums = splat(0.0, 16)
+            for tap in range(count):
+                sums += load(pointer(line), start + tap, 16) * pointer(taps)[tap]
+            store(pointer(out), row * pitch + start, sums)
+
+
+@kernel(floats(2), REAL, floats(1))
+def diffuse_rounding(fractions: np.ndarray, share: float, owed: np.ndarray) -> None:
+    """Replace each of the `fractions`, from 0 to 1, by 0 or 1, so that their local means stay (Floyd and Steinberg).
+
+    Only this `share` of what is owed sways a pixel, so that few are rounded the far way. `owed` is width + 2 zeros.
+    """
+    height, width = fractions.shape
+    for row in range(height):
+        values, below = shift(pointer(fractions), row * width), pointer(owed)
+        from_left = from_above_left = np.float32(0)
+        for column in range(width):
+            debt = from_left + below[column + 1]
+            sway = min(max(debt * share, np.float32(-0.499)), np.float32(0.499))
+            rounded = np.float32(values[column] + sway > 0.5)
+            debt = min(max(debt + values[column] - rounded, -1 / share), 1 / share)
+            values[column], from_left = rounded, np.float32(7 / 16 * debt)
+            below[column] += 3 / 16 * debt
+            below[column + 1], from_above_left = 5 / 16 * debt + from_above_left, np.float32(debt / 16)

@@ -6,23 +6,25 @@ import numpy as np
 
 from pksvd_cli.noise.model import ChannelNoise
 
-# Quantiles of the standard normal distribution as (nodes, weights), for expected values.
-NORMAL_NODES = np.linspace(-4.5, 4.5, 61)
-NORMAL_WEIGHTS = np.exp(-(NORMAL_NODES**2) / 2) / np.exp(-(NORMAL_NODES**2) / 2).sum()
+# Values of the standard normal distribution and their chances, for expected values.
+_NODES = np.linspace(-4.5, 4.5, 61)
+_CHANCES = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
 
 
-def with_clipping(noise: ChannelNoise, values: np.ndarray) -> ChannelNoise:
-    """`noise` with the extremes at which the sorted `values` pile up."""
-    return replace(noise, clipped_below=_pile(values), clipped_above=_pile(values[::-1]))
+def with_clipping(noise: ChannelNoise, values: np.ndarray, extent: tuple[float, float]) -> ChannelNoise:
+    """`noise` with the limits at which the sorted sample `values` piles up. No pixel may pass a limit."""
+    below, above = _pile(values, extent[0], noise.sigma), _pile(values[::-1], extent[1], noise.sigma)
+    return replace(noise, clipped_below=below, clipped_above=above)
 
 
-def _pile(values: np.ndarray) -> float | None:
-    if len(values) == 0 or values[0] == values[-1]:
+def _pile(values: np.ndarray, limit: float, sigma: float) -> float | None:
+    extreme = np.count_nonzero(values == limit)
+    # Photon counts pile up at zero by themselves. Unlike clipped noise, they come in steps that are coarse against σ.
+    if extreme in (0, len(values)) or abs(values[extreme] - limit) > sigma / 2:
         return None
-    extreme = np.count_nonzero(values == values[0])
     following = np.count_nonzero(values == values[extreme])
     # A tail thins out towards its end. A clipped one ends with more than it had, beyond chance.
-    return float(values[0]) if extreme > following + 3 * np.sqrt(extreme + following) else None
+    return limit if extreme > following + 3 * np.sqrt(extreme + following) else None
 
 
 def clip_as(values: np.ndarray, noise: ChannelNoise) -> np.ndarray:
@@ -30,16 +32,14 @@ def clip_as(values: np.ndarray, noise: ChannelNoise) -> np.ndarray:
     return values.clip(low, np.inf if noise.clipped_above is None else noise.clipped_above)
 
 
-def before_clipping(means: np.ndarray, variances: np.ndarray, limits: ChannelNoise) -> tuple[np.ndarray, np.ndarray]:
-    """The means and variances of the Gaussians that show these moments once clipped."""
-    true_means, true_variances = means, variances
-    for _ in range(12 if (limits.clipped_below, limits.clipped_above) != (None, None) else 0):
-        seen = clip_as(true_means[:, None] + np.sqrt(true_variances)[:, None] * NORMAL_NODES, limits)
-        seen_means = (seen * NORMAL_WEIGHTS).sum(axis=1)
-        seen_variances = ((seen - seen_means[:, None]) ** 2 * NORMAL_WEIGHTS).sum(axis=1)
-        kept = seen_variances / np.maximum(true_variances, np.finfo(float).tiny)
-        true_means, true_variances = true_means + means - seen_means, variances / np.maximum(kept, 0.25)
-    return true_means, true_variances
+def unclipped(means: np.ndarray, noise: ChannelNoise) -> np.ndarray:
+    """The values x at which E[clip(x + noise)] has these `means`, for Gaussian noise of one strength."""
+    limits = [limit for limit in (noise.clipped_below, noise.clipped_above) if limit is not None]
+    if not limits:
+        return means
+    values = np.unique(clip_as(np.add.outer(limits, noise.sigma * _NODES), noise))
+    expected = (clip_as(values[:, None] + noise.sigma * _NODES, noise) * _CHANCES).sum(axis=1)
+    return clip_as(means + np.interp(means, expected, values - expected), noise)
 
 
 def mean_square_beyond(distances: np.ndarray) -> np.ndarray:

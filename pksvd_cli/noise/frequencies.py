@@ -2,7 +2,10 @@
 
 import numpy as np
 
-_FINE = 0.55  # of the Nyquist frequency
+# Noise is judged in square cells of this side, and its spectrum is that of their DCT.
+CELL = 8
+DOWN, ACROSS = np.divmod(np.arange(CELL * CELL), CELL)
+FREQUENCY = np.hypot(DOWN, ACROSS)
 
 
 def cosine_basis(size: int) -> np.ndarray:
@@ -14,9 +17,3 @@ def cosine_basis(size: int) -> np.ndarray:
 def patch_dct(side: int) -> np.ndarray:
     """The 2-D DCT of a flattened patch, a row per coefficient."""
     return np.kron(cosine_basis(side), cosine_basis(side))
-
-
-def fine_band(height: int, width: int) -> np.ndarray:
-    """Which DCT coefficients of an image of this size are so fine that a camera's lens passes little there."""
-    down, across = (np.square(np.arange(size, dtype=np.float32) / size) for size in (height, width))
-    return np.add.outer(down, across) > _FINE**2

@@ -1,12 +1,14 @@
 """What the noise is like: its strength by channel and brightness, its spectrum, and where it is clipped."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from math import isfinite
 from typing import Any
 
 import numpy as np
 
 from pksvd_cli.errors import InputError, UsageError, check_number
+from pksvd_cli.noise.bands import Bands
+from pksvd_cli.noise.maps import NoiseMap
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class ChannelNoise:
     sigma: its RMS over the image.
     gain: the slope, when the variance is one rising line. `offset` and `read_noise` split that line's
         intercept, where they are known.
-    clipped_below, clipped_above: the values at which pixels pile up, if any.
+    clipped_below, clipped_above: the values at which Gaussian noise was cut off, if any.
     """
 
     sigma: float
@@ -62,6 +64,13 @@ class ChannelNoise:
     def variance_at(self, values: Any) -> np.ndarray:
         return np.interp(values, self.brightness, self.variance)
 
+    def effective_variance_at(self, values: Any) -> np.ndarray:
+        """With Anscombe's term, ⅜ of the curve's squared slope. Without it, a lone photon would pass for a star."""
+        if self.is_constant:
+            return self.variance_at(values)
+        slopes = np.gradient(self.variance, self.brightness)
+        return self.variance_at(values) + 3 / 8 * np.interp(values, self.brightness, slopes) ** 2
+
     def describe(self) -> str:
         text = f"σ = {self.sigma:.3g}"
         if self.gain is not None:
@@ -81,15 +90,21 @@ class ChannelNoise:
 class NoiseModel:
     """The noise of an image or a stack.
 
-    spectra: None for noise that is white and independent between channels. Otherwise (C, 8, 8): the variance of
-        each 8×8 DCT coefficient of each opponent channel, once every channel is divided by its own deviation.
-    local_range: the least and most variance from place to place, against the mean. A camera's own noise
-        reduction smooths flat areas and spares detail, so its noise is uneven.
+    spectra: None for noise that is white and independent between channels. Otherwise (C, 8, 8): the variance of each
+        8×8 DCT coefficient of each channel that has noise, once that is divided by its own deviation.
+    shared: the three colours share their noise, as in a developed photo. The spectra and the map are then those of the
+        opponent channels.
+    places: how the noise differs from place to place and from plane to plane, in the channels that have any.
+    bands: the offsets of whole rows and columns, if there are any.
+    cold: the noise has a tail of single dark pixels, as subtracting a dark frame leaves.
     """
 
     channels: tuple[ChannelNoise, ...]
     spectra: np.ndarray | None = None
-    local_range: tuple[float, float] = (1.0, 1.0)
+    shared: bool = False
+    places: NoiseMap = field(default_factory=lambda: NoiseMap(()))
+    bands: Bands | None = None
+    cold: bool = False
 
     @property
     def sigma(self) -> float:
@@ -100,13 +115,13 @@ class NoiseModel:
     def is_white(self) -> bool:
         return self.spectra is None
 
-    @property
-    def is_processed(self) -> bool:
-        """Whether it is as uneven as a camera's own noise reduction leaves it."""
-        return self.local_range[1] > 3 * self.local_range[0]
+    def white_part(self) -> "NoiseModel":
+        """The even, white noise that lies under this one."""
+        floor = 1.0 if self.spectra is None else float(np.sqrt(np.quantile(self.spectra[0], 0.4)))
+        return NoiseModel(tuple(ChannelNoise(floor * each.sigma) for each in self.channels))
 
     def neighbour_correlation(self) -> tuple[float, float]:
-        """Of the first opponent channel, between pixels side by side and one above the other."""
+        """Of the first channel, between pixels side by side and one above the other."""
         if self.spectra is None:
             return 0.0, 0.0
         power, waves = self.spectra[0] / self.spectra[0].sum(), np.cos(np.pi * (np.arange(8) + 0.5) / 8)
@@ -121,13 +136,29 @@ class NoiseModel:
         else:
             lines = [f"Noise: σ = {self.sigma:.3g} over all channels."]
             lines += [f"Channel {index}: {each.describe()}." for index, each in enumerate(self.channels, 1)]
+        (least, most), drawn = self.places.extent, self.places.drawn
+        if (spread := (most / least) ** 0.5) >= 1.15:
+            lines.append(f"It is uneven: up to {spread:.1f} times as strong in some places as in others.")
+        if self.bands is not None:
+            strengths = {"row": self.bands.rows.std(), "column": self.bands.columns.std()}
+            lines += [
+                f"There is banding: each {line} is offset by about {rms:.3g}." for line, rms in strengths.items() if rms
+            ]
+        if drawn is not None and drawn.mean() >= 0.005:
+            lines.append(f"{drawn.mean():.0%} of the image is text, labels or padding, and stays as it is.")
+        if self.cold:
+            lines.append("It has a tail of single dark pixels.")
+        if self.shared:
+            lines.append("The colours share it, as they do in a developed photo.")
+        return [*lines, self._describe_spectrum()]
+
+    def _describe_spectrum(self) -> str:
+        across, down = (round(each, 2) + 0 for each in self.neighbour_correlation())
         if self.is_white:
-            return [*lines, "It is white: neighbouring pixels are independent."]
-        across, down = self.neighbour_correlation()
-        lines.append(f"It is not white: neighbours correlate by {across:.2f} across and {down:.2f} down.")
-        if (spread := (self.local_range[1] / self.local_range[0]) ** 0.5) > 1:
-            lines.append(f"It is uneven: up to {spread:.1f} times as strong in detail as in flat areas.")
-        return lines
+            return "It is white: neighbouring pixels are independent."
+        if max(abs(across), abs(down)) < 0.05:
+            return "It is nearly white: neighbouring pixels hardly correlate."
+        return f"It is not white: neighbours correlate by {across:.2f} across and {down:.2f} down."
 
     def as_dict(self) -> dict[str, Any]:
         across, down = self.neighbour_correlation()
@@ -135,7 +166,10 @@ class NoiseModel:
             "sigma": self.sigma,
             "white": self.is_white,
             "correlation": {"across": across, "down": down},
-            "local_range": self.local_range,
+            "local_range": self.places.extent,
+            "shared": self.shared,
+            "banding": self.bands
+            and {"rows": float(self.bands.rows.std()), "columns": float(self.bands.columns.std())},
             "channels": [asdict(channel) | {"intercept": channel.intercept} for channel in self.channels],
             "spectra": None if self.spectra is None else self.spectra.astype(float).round(4).tolist(),
         }

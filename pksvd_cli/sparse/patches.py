@@ -18,11 +18,11 @@ def flat_corners(rows: np.ndarray, columns: np.ndarray, pitch: int) -> np.ndarra
     return np.add.outer(rows * pitch, columns).ravel()
 
 
-def values_at_patches(image: np.ndarray | None, rows: np.ndarray, columns: np.ndarray, side: int) -> np.ndarray:
-    """The value of a smooth `image` in the middle of each patch of a grid. Without one, ones."""
-    if image is None:
-        return np.ones(len(rows) * len(columns), np.float32)
-    return image[np.ix_(rows + side // 2, columns + side // 2)].ravel()
+def values_at_patches(images: np.ndarray, rows: np.ndarray, columns: np.ndarray, side: int) -> np.ndarray:
+    """The values of smooth `images` (..., height, width) in the middle of each patch of a grid, as (..., patches)."""
+    return np.ascontiguousarray(images[..., rows[:, None] + side // 2, columns + side // 2]).reshape(
+        *images.shape[:-2], -1
+    )
 
 
 def take_patches(image: np.ndarray, corners: np.ndarray, side: int) -> np.ndarray:

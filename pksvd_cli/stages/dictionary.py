@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pksvd_cli.kernels.buffers import Canvas
 from pksvd_cli.learning.learn import learn
 from pksvd_cli.learning.settings import LearningSettings
 from pksvd_cli.learning.starts import overcomplete_dct
@@ -83,7 +84,7 @@ class Coding:
                 origin=tile.origin,
                 variance=plane.variance,
             )
-            return replace(plane, estimate=estimate)
+            return replace(plane, coded=estimate, estimate=Canvas.of(estimate.pixels))
 
         return replace(tile, planes=tuple(map(coded, tile.planes)))
 

@@ -27,7 +27,7 @@ class Groups:
 
     def fit(self, sample: Sample, workers: Workers) -> "Refining":
         table = PassTable.named(self.table)
-        passes = table.camera if sample.noise.is_processed else table.blended(sample.space.signal_power)
+        passes = table.camera if sample.noise.shared else table.blended(sample.space.signal_power)
         return Refining(passes, sample.space.guide_weights if sample.space.related else None)
 
 
@@ -45,8 +45,8 @@ class Refining:
         weights = np.ones(1) if self.guide_weights is None else self.guide_weights
         for plane, settings in product(tile.planes, self.passes):
             for together in spans(len(plane.noisy.pixels), len(weights)):
-                noisy, estimate = plane.noisy[together], plane.estimate[together]
-                refine(noisy, estimate, settings, weights, workers, tile.origin, plane.variance)
+                own = plane.channels(together)
+                refine(own.noisy, own.estimate, settings, weights, workers, tile.origin, own.variance)
         return tile
 
 
@@ -68,6 +68,7 @@ def refine(
     side, size, window = settings.side, settings.group, settings.window
     if min(window, height - side + 1) * min(window, width - side + 1) < size or min(height, width) < side:
         return
+    variance = np.broadcast_to(np.float32(1), noisy.pixels.shape) if variance is None else variance
     rows = grid(height, side, settings.step, settings.phase - origin[0])
     columns = grid(width, side, settings.step, settings.phase - origin[1])
     weights, bias = taper(side, settings.edge), _distance_bias(settings.locality)

@@ -50,12 +50,14 @@ def reconstruct(
         top, bottom = rows[band][0], rows[band][-1] + side
         band_sums = aligned_zeros(2, bottom - top, pitch)
         all_corners = flat_corners(rows[band] - top, columns, pitch)
-        deviations = np.sqrt(values_at_patches(variance, rows[band], columns, side))
+        deviations = (
+            None if variance is None else np.sqrt(values_at_patches(variance[channel], rows[band], columns, side))
+        )
         for part in spans(len(all_corners), _JOB_PATCHES):
             corners = all_corners[part]
             codes = Codes.zeros(len(corners), pursuit.sparsity)
             signals = take_patches(noisy.buffer[channel, top:bottom], corners, side)
-            if variance is None:
+            if deviations is None:
                 pursuit.fill(codes, signals)
             else:
                 pursuit.fill(codes, signals / deviations[part, None])

@@ -21,6 +21,7 @@ class Sample:
     method: str = "pksvd"
     dictionary: Dictionary | None = None
     seed: int = 0
+    trained: bool = True
 
     @property
     def noise(self) -> NoiseModel:
@@ -31,13 +32,20 @@ class Sample:
 class Plane:
     """One plane of a tile in the working space, as (C, height, width).
 
-    estimate: the best so far. Before the first stage it is `noisy` itself. Later stages may write into it.
+    coded: the dictionary's estimate.
+    estimate: the best so far. Before the first stage both are `noisy` itself. Later stages may write into this one.
     variance: a map of the noise where it is uneven. Without one it is 1 everywhere.
     """
 
     noisy: Canvas
+    coded: Canvas
     estimate: Canvas
     variance: np.ndarray | None = None
+
+    def channels(self, which: slice) -> "Plane":
+        """A view of some of them."""
+        variance = None if self.variance is None else self.variance[which]
+        return Plane(self.noisy[which], self.coded[which], self.estimate[which], variance)
 
 
 @dataclass(frozen=True)
@@ -63,6 +71,15 @@ class Step(Protocol):
 
     def apply(self, tile: Tile, workers: Workers) -> Tile:
         """The tile with a better estimate."""
+
+
+class Unchanged:
+    """The step of a stage that has nothing to do."""
+
+    name, halo = "refining", Halo()
+
+    def apply(self, tile: Tile, workers: Workers) -> Tile:
+        return tile
 
 
 class Stage(Protocol):

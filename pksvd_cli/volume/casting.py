@@ -2,6 +2,13 @@
 
 import numpy as np
 
+from pksvd_cli.errors import InputError
+from pksvd_cli.kernels.pixels import diffuse_rounding
+from pksvd_cli.volume.volume import Volume
+
+_DIFFUSED_SHARE = 0.25
+_FEWEST_STEPS = 100
+
 
 def cast_like(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Round and clip to what `dtype` holds, so that nothing wraps around or overflows."""
@@ -14,3 +21,50 @@ def cast_like(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     limits = np.iinfo(dtype)
     # The largest 64-bit integers round up as floats.
     return np.rint(values.clip(limits.min, np.nextafter(float(limits.max), 0))).astype(dtype)
+
+
+def cast_keeping_means(image: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """`cast_like` for a plane. Rounding an even area of 10.3 gives a mix of 10 and 11, and not 10 all over."""
+    if dtype.kind in "iu":
+        whole = np.floor(image)
+        fractions = np.subtract(image, whole, out=np.empty(image.shape, np.float32), casting="same_kind")
+        diffuse_rounding(fractions, _DIFFUSED_SHARE, np.zeros(image.shape[1] + 2, np.float32))
+        image = np.add(whole, fractions, out=whole)
+    return cast_like(image, dtype)
+
+
+def steer_clear(result: np.ndarray, original: np.ndarray, reserved: float) -> None:
+    """Move the values of `result` that have become `reserved` one step back towards the `original` ones."""
+    landed = (result == reserved) & (original != reserved)
+    if result.dtype.kind == "f":
+        result[landed] = np.nextafter(result[landed], original[landed].astype(result.dtype))
+    else:
+        result[landed] = np.where(original[landed] > reserved, reserved + 1, reserved - 1)
+
+
+def scale_to(dtype: np.dtype, source: np.dtype) -> int:
+    """8 bits are stretched over 16. Every other conversion keeps the values."""
+    return 257 if (source, dtype) == (np.uint8, np.uint16) else 1
+
+
+def converted(volume: Volume, dtype: np.dtype) -> np.ndarray:
+    """A copy of the values in `dtype`. The value that marks no data stays what the file declares it to be."""
+    source = volume.values.dtype
+    if dtype == source:
+        return volume.values.copy()
+    values = cast_like(volume.values * np.float64(scale_to(dtype, source)), dtype)
+    return (
+        values
+        if volume.no_data is None
+        else np.where(volume.values == volume.no_data, volume.values, values).astype(dtype)
+    )
+
+
+def check_fits(volume: Volume, dtype: np.dtype) -> None:
+    """Refuse a change to whole numbers that would clip the values, round them coarsely, or lose which are missing."""
+    if dtype.kind == "f" or dtype == volume.values.dtype:
+        return
+    low, high = float(volume.values.min()), float(volume.values.max())
+    coarse = volume.values.dtype.kind == "f" and high - low < _FEWEST_STEPS
+    if coarse or not np.iinfo(dtype).min <= low <= high <= np.iinfo(dtype).max:
+        raise InputError(f"{dtype} cannot hold values from {low:.4g} to {high:.4g} without loss: use float32")

@@ -1,6 +1,7 @@
 """Bounded samples of a volume: values, windows and patches."""
 
 from math import ceil, prod
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -9,6 +10,13 @@ from pksvd_cli.volume.masks import filled
 from pksvd_cli.volume.volume import Volume
 
 _SAMPLE_PIXELS = 2**15
+
+
+class Patches(NamedTuple):
+    """`values` is (C, N, side²) in the volume's dtype. `places` indexes the pixel in the middle of each patch."""
+
+    values: np.ndarray
+    places: tuple[np.ndarray, ...]
 
 
 def spread_over(shape: tuple[int, ...], count: int) -> tuple[np.ndarray, ...]:
@@ -50,12 +58,12 @@ def at_least(volume: Volume, side: int) -> Volume:
     return volume.map(lambda array: np.pad(array, [(0, each) for each in extra], "symmetric"), volume.axes)
 
 
-def sample_patches(volume: Volume, side: int, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Up to `count` distinct patches as (C, N, side²), in the volume's dtype. N is at least 1.
+def sample_patches(volume: Volume, side: int, count: int, rng: np.random.Generator) -> Patches:
+    """Up to `count` distinct patches, and at least one.
 
     Patches with missing pixels are dropped, or filled in if too few others are found.
     """
-    volume = at_least(volume, side)
+    shape, volume = volume.shape, at_least(volume, side)
     corners = (*volume.shape[:-2], volume.height - side + 1, volume.width - side + 1)
     index = np.unravel_index(np.sort(rng.choice(prod(corners), min(prod(corners), count), replace=False)), corners)
     sample = volume.map(
@@ -65,8 +73,9 @@ def sample_patches(volume: Volume, side: int, count: int, rng: np.random.Generat
     if missing is not None:
         gaps = missing.mean(axis=(1, 2, 3))
         kept = gaps <= np.quantile(gaps[gaps < 1] if (gaps < 1).any() else gaps, 0.25)
-        patches, missing = patches[kept], missing[kept]
+        patches, missing, index = patches[kept], missing[kept], tuple(axis[kept] for axis in index)
         for channel in np.flatnonzero(missing.any(axis=(0, 1, 2))):
             strip = filled(patches[..., channel].reshape(-1, side), missing[..., channel].reshape(-1, side))
             patches[..., channel] = strip.reshape(-1, side, side)
-    return np.moveaxis(patches, -1, 0).reshape(volume.channels, -1, side * side)
+    middles = ((corner + side // 2).clip(max=size - 1) for corner, size in zip(index[-2:], shape[-2:], strict=True))
+    return Patches(np.moveaxis(patches, -1, 0).reshape(volume.channels, -1, side * side), (*index[:-2], *middles))

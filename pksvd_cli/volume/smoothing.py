@@ -2,7 +2,30 @@
 
 import numpy as np
 
+from pksvd_cli.kernels.buffers import Canvas, aligned_zeros
+from pksvd_cli.kernels.pixels import blur_rows
 from pksvd_cli.kernels.products import along_both_axes
+
+
+def box_taps(side: int) -> np.ndarray:
+    return np.full(side, 1 / side, np.float32)
+
+
+def gaussian_taps(width: float) -> np.ndarray:
+    taps = np.exp(-np.square(np.arange(-round(2.5 * width), round(2.5 * width) + 1) / width) / 2)
+    return (taps / taps.sum()).astype(np.float32)
+
+
+def blurred(image: np.ndarray, taps: np.ndarray, rows: slice | None = None) -> np.ndarray:
+    """Those rows of `image` convolved with an odd number of `taps` along both axes. The borders are repeated."""
+    (height, width), reach = image.shape, len(taps) // 2
+    top, bottom, _ = (rows or slice(None)).indices(height)
+    framed, out = Canvas.zeros(bottom - top + 2 * reach, width + 2 * reach), Canvas.zeros(bottom - top, width)
+    pixels = framed.pixels
+    pixels[:, reach : reach + width] = image[np.arange(top - reach, bottom + reach).clip(0, height - 1)]
+    pixels[:, :reach], pixels[:, reach + width :] = pixels[:, reach, None], pixels[:, reach + width - 1, None]
+    blur_rows(framed.buffer, taps, aligned_zeros(framed.pitch + out.pitch), out.buffer)
+    return out.pixels
 
 
 def hat_weights(positions: np.ndarray, knots: int) -> np.ndarray:
@@ -10,9 +33,12 @@ def hat_weights(positions: np.ndarray, knots: int) -> np.ndarray:
     return (1 - np.abs(positions.clip(0, knots - 1)[:, None] - np.arange(knots))).clip(0)
 
 
-def local_means(image: np.ndarray, spacing: int, origin: tuple[int, int]) -> np.ndarray:
-    """`image` smoothed over about twice `spacing`, on the grid of a plane in which it starts at `origin`."""
-    places = (start % spacing + np.arange(size) for start, size in zip(origin, image.shape, strict=True))
+def shared_out(amounts: np.ndarray, weights: np.ndarray, spacing: int, origin: tuple[int, int]) -> np.ndarray:
+    """`amounts` spread over about twice `spacing` in proportion to `weights`. Their sum stays exactly as it is.
+
+    The grid is that of a plane in which the image starts at `origin`.
+    """
+    places = (start % spacing + np.arange(size) for start, size in zip(origin, amounts.shape, strict=True))
     down, across = (hat_weights(each / spacing, each[-1] // spacing + 2) for each in places)
-    gather_down, gather_across = ((hats / hats.sum(axis=0).clip(1e-9)).T for hats in (down, across))
-    return along_both_axes(down, along_both_axes(gather_down, image, gather_across), across)
+    gathered, capacity = (along_both_axes(down.T, each, across.T) for each in (amounts, weights))
+    return weights * along_both_axes(down, gathered / np.maximum(capacity, 1e-20), across)

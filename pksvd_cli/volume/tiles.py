@@ -48,13 +48,14 @@ class Tiling:
         planes = prod(min(size, depth + 2 * halo.planes) for size in volume.shape[:-2])
         side = max(4 * halo.pixels, (TILE_VALUES / max(volume.channels * planes, 3)) ** 0.5)
         reaches = [halo.planes] * leading + [halo.pixels] * 2
-        axes = list(map(_spans, region, volume.shape, [depth] * leading + [side] * 2, reaches))
+        axes = list(map(even_spans, region, volume.shape, [depth] * leading + [side] * 2, reaches))
         counts = [len(each) for each in axes]
         lag = sum(prod(counts[axis + 1 :]) for axis, reach in enumerate(reaches) if reach and counts[axis] > 1)
         return cls([Cut(*zip(*spans, strict=True)) for spans in product(*axes)], lag)
 
 
-def _spans(wanted: slice, extent: int, longest: float, reach: int) -> list[tuple[slice, slice]]:
+def even_spans(wanted: slice, extent: int, longest: float, reach: int) -> list[tuple[slice, slice]]:
+    """The cores that cover `wanted` along an axis of this extent, each with the span that it reads."""
     length = wanted.stop - wanted.start
     count = ceil(length / longest)
     ends = [wanted.start + length * index // count for index in range(count + 1)]

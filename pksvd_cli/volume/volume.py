@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from math import prod
 from typing import Any, Self
 
@@ -22,6 +23,7 @@ class Volume:
     axes: a letter for each leading axis: T for time, Z for depth, and any other where the meaning is unknown.
     missing: true where a value means nothing. It takes no part, and comes back as it is. So do NaN and infinity.
     kept: true where a value is part of the picture, but must come back as it is.
+    no_data: a value that marks missing pixels. No other pixel may become it.
     Each mask has the shape of `values`, or only one channel, or is None for no pixel.
     """
 
@@ -29,11 +31,12 @@ class Volume:
     axes: str = ""
     missing: np.ndarray | None = None
     kept: np.ndarray | None = None
+    no_data: float | None = None
 
     @classmethod
     def from_array(cls, image: Any, channel_axis: int | None = None) -> Self:
-        """A view of an array as the Python calls take it."""
-        image = np.asarray(image)
+        """A view of an array as the Python calls take it. The masked pixels of a masked array are missing."""
+        mask, image = np.ma.getmaskarray(image) if np.ma.isMaskedArray(image) else None, np.asarray(image)
         if image.dtype.kind not in "buif":
             raise InputError(f"an image must hold real numbers, not {image.dtype}")
         if image.ndim < 2 + (channel_axis is not None) or image.size == 0:
@@ -42,8 +45,11 @@ class Volume:
             raise UsageError(f"the shape {image.shape} looks like a colour image: pass channel_axis=-1")
         if channel_axis is not None and not -image.ndim <= channel_axis < image.ndim:
             raise UsageError(f"an image of shape {image.shape} has no axis {channel_axis}")
-        values = image[..., None] if channel_axis is None else np.moveaxis(image, channel_axis, -1)
-        return cls(values, "Q" * (values.ndim - 3))
+        volume = cls(image, missing=mask)
+        axes = "Q" * (image.ndim - 2 - (channel_axis is not None))
+        return volume.map(
+            lambda each: each[..., None] if channel_axis is None else np.moveaxis(each, channel_axis, -1), axes
+        )
 
     def to_array(self, channel_axis: int | None = None) -> np.ndarray:
         """Undo `from_array`."""
@@ -84,6 +90,13 @@ class Volume:
     def plane(self, index: tuple[int, ...]) -> Self:
         return self.map(lambda array: array[index], "")
 
+    def channel(self, number: int) -> Self:
+        return self.map(lambda array: array[..., number, None] if array.shape[-1] > 1 else array, self.axes)
+
+    def channels_first(self, array: np.ndarray) -> np.ndarray:
+        """A view of the values or of a mask, as (channels, ..., height, width)."""
+        return np.moveaxis(np.broadcast_to(array, self.values.shape), -1, 0)
+
     def plane_indices(self) -> Iterator[tuple[int, ...]]:
         return np.ndindex(self.shape[:-2])
 
@@ -95,9 +108,20 @@ class Volume:
     def gaps(self) -> np.ndarray | None:
         """Which values are missing or not finite, or None if none is."""
         gaps = None if self.values.dtype.kind != "f" else ~np.isfinite(self.values)
+        if self.no_data is not None:
+            gaps = (self.values == self.no_data) | (False if gaps is None else gaps)
         if self.missing is not None:
             gaps = np.broadcast_to(self.missing, self.values.shape) | (False if gaps is None else gaps)
         return gaps if gaps is not None and gaps.any() else None
+
+    def extent(self) -> tuple[float, float]:
+        """The least and the greatest value that is not missing, or zeros if there is none."""
+        ends = []
+        for index, rows in product(self.plane_indices(), spans(self.height, 1 + 2**20 // self.width)):
+            band = self.plane(index).read((rows,))
+            known = band.values if (gaps := band.gaps()) is None else band.values[~gaps]
+            ends += [float(known.min()), float(known.max())] if known.size else []
+        return min(ends, default=0.0), max(ends, default=0.0)
 
     def distinct_channels(self) -> Self:
         """Grey that is stored as colour, as one channel. Copies hold nothing more, and share their noise."""

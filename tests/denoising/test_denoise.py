@@ -119,10 +119,12 @@ def test_constant_and_half_saturated_images(preset, sigma):
     ],
 )
 def test_the_container_does_not_matter(dtype, scale, offset, sigma):
-    expected = denoise(SMALL, sigma)
-    result = denoise((SMALL * float(scale) + offset).astype(dtype), sigma and sigma * scale)
+    expected = denoise(SMALL, sigma, dtype="float64")
+    stored = (SMALL * float(scale) + offset).astype(dtype)
+    result = denoise(stored, sigma and sigma * scale)
     assert result.dtype == np.dtype(dtype)
-    assert np.abs((result.astype(float) - offset) / scale - expected).max() < 0.55
+    assert np.abs((result.astype(float) - offset) / scale - expected).max() < 0.05 + (dtype[-2] in "ui") / scale
+    assert np.abs(denoise(SMALL, sigma) - expected).max() < 1
 
 
 def test_floats_are_not_clipped_and_integers_do_not_wrap():
@@ -252,6 +254,11 @@ def test_calls_from_threads_and_after_fork():
         (SMALL, {"threads": 0}, "threads"),
         (SMALL, {"channel_axis": 0}, "height and a width"),
         (SMALL, {"dictionary": Dictionary(np.eye(20))}, "not for images"),
+        (SMALL, {"noise": np.ones(5)}, "image's shape"),
+        (SMALL, {"noise": -np.ones(SMALL.shape)}, "0 or more"),
+        (SMALL, {"noise": 5, "sigma": 5}, "only one"),
+        (SMALL, {"dtype": "int8"}, "dtype"),
+        (SMALL - 300.0, {"dtype": np.uint16}, "without loss"),
         (np.ones((9, 9, 3)), {}, "channel_axis"),
         (np.ones((9, 9), complex), {}, "real numbers"),
         (np.ones((0, 9)), {}, "shape"),

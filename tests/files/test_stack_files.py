@@ -71,7 +71,9 @@ def test_ome_channels_are_views_whatever_the_order(axes, strip):
 def test_a_cropped_or_float_stack_still_describes_itself(source):
     picture = images.read(source)
     assert_array_equal(in_tifffile(encoded(picture.cropped(1, 2, 8, 5))).asarray(), STACK[..., 2:7, 1:9])
-    assert_array_equal(in_tifffile(encoded(picture.as_float())).asarray(), STACK.astype("f4"), strict=True)
+    assert_array_equal(
+        in_tifffile(encoded(picture.as_type(np.dtype(np.float32)))).asarray(), STACK.astype("f4"), strict=True
+    )
 
 
 @pytest.mark.parametrize(("bits", "full_range"), [(12, 4095), (10, 65535)])

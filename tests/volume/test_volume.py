@@ -26,7 +26,7 @@ def test_missing_values_are_in_no_sample():
     values[0, :9], values[1, :, 30:, 1] = 5, np.nan
     volume = Volume(values, "Z", missing=values[..., :1] == 5)
     assert all((each == 1).all() and len(each) for each in sorted_values(volume))
-    assert (sample_patches(volume, 8, 500, np.random.default_rng(0)) == 1).all()
+    assert (sample_patches(volume, 8, 500, np.random.default_rng(0)).values == 1).all()
 
 
 def test_channels_count_as_one_only_if_all_of_them_agree():

@@ -67,8 +67,9 @@ def for_pages(xml: bytes, images: Sequence[tuple[int, int, int, np.dtype]]) -> b
         block.attrib = {"IFD": str(first_page), "PlaneCount": str(pages)}
         first_page += pages
         pixels.attrib |= {"SizeX": str(width), "SizeY": str(height)}
-        if dtype.kind == "f" and pixels.get("Type") not in ("float", "double"):
-            pixels.set("Type", "float" if dtype.itemsize == 4 else "double")
+        name = {"float32": "float", "float64": "double", "uint16": "uint16"}.get(dtype.name)
+        if name and pixels.get("Type") != name:
+            pixels.set("Type", name)
             pixels.attrib.pop("SignificantBits", None)
     return _serialised(root)
 

@@ -73,7 +73,7 @@ class SeriesReader:
         if self._photometric == PHOTOMETRIC.CIELAB:
             toggle_lab_signs(pixels, self._stored.axes.find("S"))
         lookup_table = None if self._palette is None else self._palette.lookup_table
-        series = Series(pixels, self.layout, self._metadata(), lookup_table)
+        series = Series(pixels, self.layout, self._metadata(), lookup_table, no_data=self._no_data())
         if self.layout.premultiplied:
             samples = series.arranged()
             brightest = samples[..., : self.layout.samples].max(axis=-1)
@@ -81,6 +81,15 @@ class SeriesReader:
                 (brightest <= samples[..., self.layout.alpha]).all()
             )
         return series
+
+    def _no_data(self) -> float | None:
+        declared = self._page.tags.valueof(tags.NO_DATA)
+        if not declared or self.layout.shape != self._stored.shape:  # A palette has become colours.
+            return None
+        try:
+            return float(str(declared).replace(",", "."))
+        except ValueError:
+            raise InputError(f"its value for no data is {declared!r}, which is not a number") from None
 
     def _stored_layout(self, dtype: np.dtype, significant_bits: int) -> Layout:
         """The axes that count pages, without those of length 1, then the axes of a page."""

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, replace
 from typing import Self
 
+from tifffile import PHOTOMETRIC
+
 from pksvd_cli.files.codecs import ome
 from pksvd_cli.files.codecs import tiff_tags as tags
 from pksvd_cli.files.codecs.tiff_tags import Directory, Tag
@@ -13,8 +15,8 @@ _IMAGEJ_STRUCTURE = re.compile(
     rb"|[yztv]?unit|spacing|finterval|fps|[xyz]origin|cf|c\d)=.*\n?",
     re.MULTILINE,
 )
-# The kind of page, a grey picture's colour map, the inks, and the meaning of YCbCr.
-_PIXEL_MEANING = (254, tags.COLOUR_MAP, 332, 333, 334, 529, 532)
+# The kind of page, a grey picture's colour map, the value for no data, the inks, and the meaning of YCbCr.
+_PIXEL_MEANING = (254, tags.NO_DATA, tags.COLOUR_MAP, 332, 333, 334, 529, 532)
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,12 @@ class TiffStorage:
     def with_description(self, description: bytes) -> Self:
         first = self.pages[0] | {tags.DESCRIPTION: Tag(tags.ASCII, description)}
         return replace(self, pages=(first, *self.pages[1:]))
+
+    def for_plain_values(self) -> Self:
+        """For the same picture in another type, which fills its bits and has no colour map."""
+        pages = tuple(tags.without(page, (tags.COLOUR_MAP, *tags.VALUE_RANGE)) for page in self.pages)
+        photometric = PHOTOMETRIC.MINISBLACK if self.photometric == PHOTOMETRIC.PALETTE else self.photometric
+        return replace(self, pages=pages, photometric=photometric, packed_bits=None)
 
     def without_descriptions(self) -> Self:
         """Only the axes, calibration, orientation and colours."""

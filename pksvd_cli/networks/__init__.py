@@ -1,0 +1,1 @@
+"""The small trained networks: their shape, and running them on our own kernels."""

@@ -1,0 +1,125 @@
+"""Asking the trained judge about the noise in every cell of a volume."""
+
+from dataclasses import dataclass
+from itertools import product
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from pksvd_cli.kernels.buffers import round_up
+from pksvd_cli.networks.network import Network
+from pksvd_cli.noise import answers
+from pksvd_cli.noise.bands import Bands
+from pksvd_cli.noise.evidence import around, gather_evidence, in_cells
+from pksvd_cli.noise.frequencies import CELL, cosine_basis
+from pksvd_cli.threads import Workers
+from pksvd_cli.volume.masks import filled
+from pksvd_cli.volume.tiles import even_spans, within
+from pksvd_cli.volume.volume import Volume
+
+# The judge sees this many cells each way at a time, and a few more around them.
+_TILE, _HALO = 72, 3
+# Values this many times the picture's own spread away mark missing data.
+_FAR = 1e5
+# Neighbouring cells err alike by about this much, so that no cell counts for more.
+_SHARED_ERROR = 0.05
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The judge's answers. Arrays have a value for each cell of each plane, and values are (pixel − origin) / unit.
+
+    levels: (C, ...), the log variance in the middle band. With three channels these are the opponent ones.
+    errors: the expected error of the first level. weights: its precision, or 0 where there is no measurement.
+    tails: the log of the factor by which skewed noise counts as stronger.
+    means, thirds: of the first channel. The third moments are NaN unless the cell holds nothing but noise.
+    whole: the answers on the whole volume, laid out as in `answers`.
+    """
+
+    levels: np.ndarray
+    errors: np.ndarray
+    weights: np.ndarray
+    tails: np.ndarray
+    drawn: np.ndarray
+    means: np.ndarray
+    thirds: np.ndarray
+    whole: np.ndarray
+
+    def says(self, kind: int) -> bool:
+        return bool(self.whole[kind] > 0)
+
+    @property
+    def spectra(self) -> np.ndarray:
+        """(C, 8, 8): the variance of each DCT coefficient, against the exponential of the level."""
+        logs = self.whole[answers.SPECTRA].reshape(2, CELL, CELL)[[0, 1, 1][: len(self.levels)]]
+        return np.exp(logs.astype(np.float64) * (not self.says(answers.WHITE)))
+
+
+def judge(volume: Volume, origin: float, unit: float, bands: Bands | None, workers: Workers) -> Verdict:
+    """`volume` has one channel or three, and planes of at least one cell."""
+    network, grid = Network.named("judge"), (*volume.shape[:-2], ceil(volume.height / CELL), ceil(volume.width / CELL))
+    on_cells = np.empty((volume.channels + 6, *grid), np.float32)
+
+    def read(index: tuple[int, ...], window: tuple[slice, ...]) -> tuple[np.ndarray, np.ndarray]:
+        part = volume.plane(index).read(window)
+        values, gaps = part.channels_first(part.values) - np.float64(origin), part.gaps()
+        if bands is not None:
+            values -= bands.offsets(index, window)
+        values /= unit
+        missing = ~(np.abs(values) < _FAR) | (False if gaps is None else part.channels_first(gaps))
+        for channel in np.flatnonzero(missing.any(axis=(1, 2))):
+            values[channel] = filled(values[channel], missing[channel])
+        return np.einsum("oc,cyx->oyx", cosine_basis(len(values)), values.astype(np.float32)), missing.any(axis=0)
+
+    def judge_tile(job: tuple[tuple[int, ...], Any, Any]) -> np.ndarray:
+        index, (core, seen) = job[0], zip(*job[1:], strict=True)
+        window = tuple(slice(span.start * CELL, span.stop * CELL) for span in seen)
+        (planes, gaps), change = read(index, window), None
+        if len(planes) == 1 and (neighbour := _neighbour(index, volume)) is not None:
+            change = planes[0] - read(neighbour, window)[0][0]
+        cells, summary = _answers(network, planes, gaps, change)
+        inner = within(core, seen)
+        np.moveaxis(on_cells, 0, -3)[index][:, *core] = cells[:, *inner]
+        return cells[-5][inner].sum() * summary
+
+    down, across = (even_spans(slice(0, size), size, _TILE, _HALO) for size in grid[-2:])
+    sums = sum(workers.map(judge_tile, product(volume.plane_indices(), down, across)))
+    errors, weights, tails, drawn, means, thirds = on_cells[-6:]
+    whole = sums / max(weights.sum(dtype=np.float64), 1e-9)
+    return Verdict(on_cells[:-6], errors, weights, tails, drawn > 0, means, thirds, np.asarray(whole))
+
+
+def _neighbour(index: tuple[int, ...], volume: Volume) -> tuple[int, ...] | None:
+    """The next plane in time if there is one, or else along the last axis that has several."""
+    axes = [axis for axis, size in enumerate(volume.shape[:-2]) if size > 1]
+    if not axes:
+        return None
+    axis = next((axis for axis in axes if volume.axes[axis] == "T"), axes[-1])
+    return (*index[:axis], index[axis] - 1 if index[axis] else 1, *index[axis + 1 :])
+
+
+def _answers(
+    network: Network, planes: np.ndarray, gaps: np.ndarray, change: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The arrays of a `Verdict` on one tile, and the network's summary of it."""
+    features, base = gather_evidence(planes, gaps if gaps.any() else None, change)
+    frame = [(0, max(32, round_up(size, network.shape.multiple)) - size) for size in base.shape]
+    framed = np.ascontiguousarray(np.pad(features, [*frame, (0, 0)], "symmetric"))
+    outputs = network.apply(framed[None], Workers(1))
+    summary, outputs = network.summarise(framed[None], outputs), outputs[0, : len(base), : base.shape[1]]
+    levels = np.moveaxis(outputs[..., : len(planes)], -1, 0) + base
+    errors, drawn = np.exp(outputs[..., answers.LOG_ERROR].clip(-4, 2)), outputs[..., answers.DRAWN]
+    weights = (drawn <= 0) * (in_cells(gaps).mean(axis=-1) < 0.9) / (errors**2 + _SHARED_ERROR**2)
+
+    cells, variances = in_cells(planes[0]), np.exp(levels[0])
+    means = cells.mean(axis=-1)
+    centred = cells - means[..., None]
+    thirds = np.einsum("yxi,yxi,yxi->yx", centred, centred, centred) * 64 / (63 * 62)
+    thirds[around(centred.var(axis=-1) / variances).mean(axis=0) > 1.3] = np.nan
+    # A cell of a few photons knows its brightness only together with those neighbours that are like it.
+    nearby = around(means)
+    alike = np.square(nearby - means) <= variances / 4
+    means = (nearby * alike).sum(axis=0) / alike.sum(axis=0)
+    tails = outputs[..., answers.LOG_TAIL].clip(0, 6)
+    return np.array([*levels, errors, weights, tails, drawn, means, thirds], np.float32), summary
