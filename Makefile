@@ -4,7 +4,7 @@ BIN := .venv/bin
 # The full tests also compile every kernel from nothing, several times: make test SELECT=
 SELECT ?= not slow
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-newest lint bench clean
 
 demo: .venv/.core
 	$(BIN)/pksvd denoise sample_images/camera_noisy.png --sigma 25 --reference sample_images/camera_clean.png \
@@ -12,6 +12,15 @@ demo: .venv/.core
 
 test: .venv/.dev
 	$(BIN)/pytest -m "$(SELECT)"
+
+# The newest Python for which every library has wheels. micromamba fetches it if it is not installed.
+NEWEST ?= 3.14
+test-newest:
+	python=$$(python$(NEWEST) -c "import sys; print(sys.executable)" 2>/dev/null) || { \
+		python=.venv-python/bin/python; micromamba create -q -y -p ./.venv-python -c conda-forge python=$(NEWEST); }; \
+	$$python -m venv .venv-newest
+	.venv-newest/bin/python -m pip install --quiet --upgrade --upgrade-strategy eager --prefer-binary -e ".[test]"
+	.venv-newest/bin/pytest -p no:cacheprovider -m "not slow" --ignore tests/training
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -25,7 +34,7 @@ bench: .venv/.bench .venv-avx2/.ready
 	$(BIN)/python benchmarks/speed.py "$(DATA)" --avx2-python .venv-avx2/bin/python --plot docs/quality_time.png
 
 clean:
-	rm -rf .venv .venv-avx2 demo_output build *.egg-info
+	rm -rf .venv .venv-* demo_output build *.egg-info
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

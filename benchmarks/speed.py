@@ -33,8 +33,8 @@ from skimage import data as pictures
 from threadpoolctl import threadpool_info
 
 from pksvd_cli import Dictionary, estimate_noise, learn_dictionary, sparse_code
+from pksvd_cli.machine import available_cores
 from pksvd_cli.noise.synthetic import add_noise
-from pksvd_cli.threads import available_cores
 
 SIGMA, BOATS = 25, 9
 # (its σ, step, range): from its fastest settings to its best.

@@ -3,13 +3,13 @@
 Numba's own thread pools abort when called from threads or after `fork`, so each call brings its own pool.
 """
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self, TypeVar
 
 from pksvd_cli.errors import check_count
+from pksvd_cli.machine import available_cores
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -20,10 +20,6 @@ Progress = Callable[[str, float], None]
 
 def no_progress(stage: str, done: float) -> None:
     """The progress callback of those who do not watch."""
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Workers:

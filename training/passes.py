@@ -23,13 +23,14 @@ from pksvd_cli.denoising.options import DenoiseOptions
 from pksvd_cli.denoising.presets import PRESETS
 from pksvd_cli.fitted.tables import FOLDER
 from pksvd_cli.kernels.buffers import Canvas
+from pksvd_cli.machine import available_cores
 from pksvd_cli.noise.estimate import measure_noise
 from pksvd_cli.noise.model import ChannelNoise, NoiseModel
 from pksvd_cli.noise.synthetic import add_noise
 from pksvd_cli.stages.groups import refine
 from pksvd_cli.stages.passes import PassTable, heaviness
 from pksvd_cli.stages.stage import Tile
-from pksvd_cli.threads import Workers, available_cores
+from pksvd_cli.threads import Workers
 from pksvd_cli.volume.volume import Volume
 
 # Each constant's step for the differences, and its bounds.

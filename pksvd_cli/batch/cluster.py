@@ -1,19 +1,22 @@
 """Running jobs on a Dask cluster whose workers see the same files."""
 
 import logging
+import os
 from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
 from functools import partial
 
-from distributed import Client, Future, KilledWorker, as_completed, get_worker
+from distributed import Client, Future, KilledWorker, as_completed, get_client, get_worker
+from distributed.comm import get_address_host
 
 from pksvd_cli.batch.denoise_job import DenoiseJob
 from pksvd_cli.batch.jobs import Outcome, Outcomes, attempt, failure
 from pksvd_cli.errors import PksvdError
 from pksvd_cli.files.atomic import remove_leftovers
 from pksvd_cli.files.failures import one_line
-from pksvd_cli.threads import available_cores, no_progress
+from pksvd_cli.machine import available_cores
+from pksvd_cli.threads import no_progress
 
 # Enough to feed thousands of cores, without handing the scheduler a whole archive at once.
 _JOBS_IN_FLIGHT = 5_000
@@ -32,6 +35,8 @@ def run_on_cluster(
         raise PksvdError(f"cannot reach the Dask scheduler at {address}: {one_line(error)}") from error
 
     waiting = deque(jobs)
+    # Dask blames every job that a worker held when it died. Each of those gets another try, with no other beside it.
+    suspects: list[int] = []
     numbers: dict[Future, int] = {}
     finished = as_completed(loop=client.loop)
 
@@ -43,14 +48,22 @@ def run_on_cluster(
             numbers[future] = number
             finished.add(future)
 
+    def alone(number: int) -> Outcome:
+        return _result(client.submit(_run_on_worker, jobs[number], threads, pure=False))
+
     with client:
         if not client.nthreads():
             note("the scheduler has no workers yet: waiting for some")
         top_up()
         for future in finished:
             number = numbers.pop(future)
-            yield number, attempt(jobs[number].source, partial(_result, future))
+            if future.status == "error" and isinstance(future.exception(), KilledWorker):
+                suspects.append(number)
+            else:
+                yield number, attempt(jobs[number].source, partial(_result, future))
             top_up()
+        for number in sorted(suspects):
+            yield number, attempt(jobs[number].source, partial(alone, number))
     # A worker that died in the middle of a write has left its temporary file.
     remove_leftovers([target for job in jobs.values() for target in job.targets])
     for number in waiting:
@@ -67,4 +80,12 @@ def _result(future: Future) -> Outcome:
 
 
 def _run_on_worker(job: DenoiseJob, threads: int | None) -> Outcome:
-    return job.run(threads or max(1, available_cores() // get_worker().state.nthreads), no_progress)
+    return job.run(threads or _share_of_cores(), no_progress)
+
+
+def _share_of_cores() -> int:
+    """Workers on one host share its cores, unless each is already held to cores of its own."""
+    worker, slots = get_worker(), get_client().nthreads()
+    host = get_address_host(worker.address)
+    on_host = sum(count for address, count in slots.items() if get_address_host(address) == host)
+    return max(1, min(available_cores() // worker.state.nthreads, (os.cpu_count() or 1) // max(on_host, 1)))

@@ -21,7 +21,7 @@ from pksvd_cli.denoising.options import DenoiseOptions
 from pksvd_cli.denoising.pipeline import Denoised, denoise_volume, noise_model
 from pksvd_cli.denoising.risk import ErrorEstimate, estimate_error
 from pksvd_cli.files import images
-from pksvd_cli.files.atomic import OutputError
+from pksvd_cli.files.atomic import OutputError, write_bytes
 from pksvd_cli.files.formats import GIF, JPEG, NPY, TIFF, WEBP, format_for_extension
 from pksvd_cli.files.picture import Part, Picture
 from pksvd_cli.files.residual import residual
@@ -33,6 +33,8 @@ from pksvd_cli.threads import Progress, Workers
 from pksvd_cli.volume.casting import scale_to
 
 _LOSSY_FORMATS = (JPEG, WEBP, GIF)
+# Saving at quality 95 moves pixels by more than this.
+_RECOMPRESSION_RMS = 0.5
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,12 @@ class DenoiseJob:
         if settings.return_dictionary and len(results) > 1:
             notes.append("the saved dictionary is that of the first channel")
         with timings.of("writing"):
-            content, written_notes = self._write_all(noisy, result)
+            copy = self._lossless_copy(result, results)
+            content, written_notes = self._write_all(noisy, result, copy)
+        if copy is not None:
+            # A whole copy leaves nothing out.
+            notes = [note for note in notes if settings.strip_metadata or note not in picture.notes]
+            notes.append("its picture was copied, since compressing it again would lose more than was removed")
 
         scores, pictures = facts.estimated_scores(parts, estimates, full_range), None
         if reference:
@@ -207,28 +214,47 @@ class DenoiseJob:
             removed_rms=facts.overall_rms(parts, [denoised.removed_rms for denoised in results]),
         )
 
-    def _write_all(self, noisy: Picture | None, result: Picture) -> tuple[bytes | None, list[str]]:
-        """Write the residual and the result. Returns the result's bytes if they are for stdout, and any notes."""
+    def _lossless_copy(self, result: Picture, results: list[Denoised]) -> bytes | None:
+        """The output's bytes, if it is as lossy as the input and next to nothing was removed."""
+        settings, is_lossy = self.settings, result.series[0].metadata.quality is not None
+        if (
+            is_lossy
+            and format_for_extension(self.extension) == result.format
+            and not settings.crop
+            and all(denoised.removed_rms < _RECOMPRESSION_RMS for denoised in results)
+        ):
+            return images.unchanged(
+                result, settings.reader.content(self.source), strip_metadata=settings.strip_metadata
+            )
+        return None
+
+    def _write_all(self, noisy: Picture | None, result: Picture, copy: bytes | None) -> tuple[bytes | None, list[str]]:
+        """Write the residual, and the result or its `copy`. Returns the bytes for stdout if any, and notes."""
         notes = []
         if noisy and self.residual:
             removed = residual(_like(noisy, result), result, format_for_extension(self.residual.suffix))
             notes += removed.notes
             self._write(removed, self.residual)
         if self.output:
-            return None, notes + self._write(result, self.output)
-        content, more = self._encode(result, self.extension)
+            return None, notes + self._write(copy or result, self.output)
+        content, more = self._encode(copy or result, self.extension)
         return content, notes + more
 
-    def _encode(self, picture: Picture, extension: str) -> tuple[bytes, list[str]]:
+    def _encode(self, picture: Picture | bytes, extension: str) -> tuple[bytes, list[str]]:
+        if isinstance(picture, bytes):
+            return picture, []
         return images.encode(picture, extension, strip_metadata=self.settings.strip_metadata)
 
-    def _write(self, picture: Picture, target: Path) -> list[str]:
+    def _write(self, picture: Picture | bytes, target: Path) -> list[str]:
         if target in self.kept:
             return [f"{target} exists and was left as it is"]
         settings = self.settings
         path = settings.reader.directory / target
         try:
-            with writing(path):
+            with writing(path, [settings.reader.directory / self.source.path] * (self.source.content is None)):
+                if isinstance(picture, bytes):
+                    write_bytes(path, picture, overwrite=settings.overwrite)
+                    return []
                 return images.write(picture, path, overwrite=settings.overwrite, strip_metadata=settings.strip_metadata)
         except OutputError:
             # A cluster runs a job again if its worker died between writing the file and saying so.

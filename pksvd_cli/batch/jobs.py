@@ -37,6 +37,10 @@ class Reader:
             return picture
         return replace(picture, series=[replace(series, no_data=self.no_data) for series in picture.series])
 
+    def content(self, source: Source) -> bytes:
+        place = self._locate(source)
+        return place if isinstance(place, bytes) else place.read_bytes()
+
     def read_named(self, source: Source, role: str = "") -> Picture:
         """`read`, with the file's name in any error."""
         try:

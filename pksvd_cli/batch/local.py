@@ -10,7 +10,8 @@ from functools import partial
 
 from pksvd_cli.batch.jobs import Job, Outcome, Outcomes, failure
 from pksvd_cli.batch.processes import WorkerProcess
-from pksvd_cli.threads import available_cores, no_progress
+from pksvd_cli.machine import available_cores
+from pksvd_cli.threads import no_progress
 
 # A job holds a core for each such share of its size, which bounds the pixels that are in memory at once.
 PIXELS_PER_CORE = 1_000_000

@@ -33,7 +33,9 @@ class WorkerProcess:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-                start_new_session=True,  # Ctrl-C is for the parent to act on.
+                # Ctrl-C is for the parent to act on. Each system ignores the other's way to say so.
+                start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
             _running.append(self)
         assert self._process.stdin and self._process.stdout

@@ -1,6 +1,7 @@
 """From the command's arguments to the list of images that they mean."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -12,6 +13,7 @@ from pksvd_cli.files.formats import EXTENSIONS, looks_like_image
 STREAM = "-"
 DENOISED_SUFFIX = "_denoised"
 RESIDUAL_SUFFIX = "_residual"
+_OUR_NAME = re.compile(rf"(.*?)(?:_crop(?:_\d+){{4}})?(?:{DENOISED_SUFFIX}|{RESIDUAL_SUFFIX})", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -82,9 +84,15 @@ def find_sources(arguments: Sequence[str], *, recursive: bool, leave_out: Iterab
 
 def earlier_outputs(arguments: Sequence[str]) -> list[str]:
     """The arguments that are results of other arguments, as `*.png` gives on a second run."""
-    stems = {argument: str(Path(argument).parent / split_name(Path(argument))[0]) for argument in arguments}
-    result_stems = {stem + DENOISED_SUFFIX for stem in stems.values()}
-    return [argument for argument, stem in stems.items() if stem in result_stems]
+    results = _results_among(list(map(Path, arguments)))
+    return [argument for argument in arguments if Path(argument) in results]
+
+
+def _results_among(paths: list[Path]) -> set[Path]:
+    """Those that have the name that we give to a result or a residual of another of them."""
+    stems = {path: str(path.parent / split_name(path)[0]) for path in paths}
+    known = set(stems.values())
+    return {path for path, stem in stems.items() if (found := _OUR_NAME.fullmatch(stem)) and found[1] in known}
 
 
 def _walk(folder: Path, root: Path, recursive: bool, closed: set[str]) -> Iterator[Source]:
@@ -96,8 +104,9 @@ def _walk(folder: Path, root: Path, recursive: bool, closed: set[str]) -> Iterat
         yield Source(folder, problem=f"cannot be listed: {error.strerror}")
         return
     closed = closed | {os.path.realpath(folder)}
+    results = _results_among(paths)
     for path in paths:
-        if path.name.startswith(".") or split_name(path)[0].endswith((DENOISED_SUFFIX, RESIDUAL_SUFFIX)):
+        if path.name.startswith(".") or path in results:
             continue
         if path in subfolders:
             if recursive and os.path.realpath(path) not in closed:

@@ -2,7 +2,7 @@
 
 import os
 import stat
-import tempfile
+import unicodedata
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from pathlib import Path
@@ -39,18 +39,20 @@ def claim_targets(
     """
     protected = {_identity(path) for path in inputs if path is not None} - {None}
     purposes: dict[str, str] = {}
-    writable_folders: set[Path] = set()
+    ignores_case: dict[Path, bool] = {}
     kept = set()
     problems = []
     for path, purpose in targets:
-        place = os.path.normcase(os.path.realpath(path))
+        unwritable, place = _folder_obstacle(path, ignores_case), os.path.normcase(os.path.realpath(path))
+        if ignores_case.get(_nearest_folder(path)):
+            place = unicodedata.normalize("NFD", place).casefold()
         if place in purposes:
             problems.append(f"{path} would hold both {purposes[place]} and {purpose}")
         elif _identity(path) in protected:
             problems.append(f"{path} is an input, and inputs are never replaced: choose another output")
         elif existing is Existing.SKIP and _identity(path) and path.is_file():
             kept.add(path)
-        elif problem := _obstacle(path, existing, advice) or _folder_obstacle(path, writable_folders):
+        elif problem := _obstacle(path, existing, advice) or unwritable:
             problems.append(problem)
         purposes[place] = purpose
     if problems:
@@ -59,13 +61,14 @@ def claim_targets(
     return kept
 
 
-def _identity(path: Path) -> tuple[int, int] | None:
+def _identity(path: Path) -> tuple[int, int] | str | None:
     try:
         # Resolving first also sees through `missing/../input.png`, which works once `missing` is made.
-        status = Path(os.path.realpath(path)).stat()
+        status = Path(place := os.path.realpath(path)).stat()
     except OSError:
         return None
-    return status.st_dev, status.st_ino
+    # Some network drives give every file the number 0.
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.normcase(place)
 
 
 def _obstacle(path: Path, existing: Existing, advice: str) -> str | None:
@@ -84,13 +87,19 @@ def _obstacle(path: Path, existing: Existing, advice: str) -> str | None:
     return None
 
 
-def _folder_obstacle(path: Path, writable_folders: set[Path]) -> str | None:
-    folder = next(parent for parent in path.parents if os.path.lexists(parent))
-    if folder not in writable_folders:
+def _folder_obstacle(path: Path, probed: dict[Path, bool]) -> str | None:
+    """`probed` gains the nearest folder that exists, and whether it takes names that differ in case for the same."""
+    if (folder := _nearest_folder(path)) not in probed:
+        # Permission bits do not tell about read-only disks, shares and access lists. Trying does.
+        probe = folder / f".pksvd-probe-{os.urandom(4).hex()}"
         try:
-            # Permission bits do not tell about read-only disks, shares and access lists. Trying does.
-            tempfile.TemporaryFile(dir=folder, prefix=".").close()
+            probe.touch(exist_ok=False)
+            probed[folder] = os.path.lexists(probe.with_name(probe.name.upper()))
+            probe.unlink()
         except OSError as error:
             return f"cannot write {path}: {error.strerror}"
-        writable_folders.add(folder)
     return None
+
+
+def _nearest_folder(path: Path) -> Path:
+    return next(parent for parent in path.parents if os.path.lexists(parent))

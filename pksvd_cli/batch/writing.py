@@ -1,11 +1,12 @@
 """Knowing which files are being written, so that the process can end at any moment and leave no litter."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pksvd_cli.files.atomic import remove_leftovers, write_bytes
+from pksvd_cli.files.atomic import discard_partial_files, write_bytes
+from pksvd_cli.files.permissions import made_from
 
 _GRACE_SECONDS = 0.3
 
@@ -15,13 +16,17 @@ _under_way: list[Path] = []
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Wrap each write in this. After `abandon_writes` it blocks, since the process is about to end."""
+def writing(path: Path, sources: Iterable[Path | None]) -> Iterator[None]:
+    """Wrap each write in this, with the files that it is made from.
+
+    After `abandon_writes` it blocks, since the process is about to end.
+    """
     with _changed:
         _changed.wait_for(lambda: not _abandoned.is_set())
         _under_way.append(path)
     try:
-        yield
+        with made_from(filter(None, sources)):
+            yield
     finally:
         with _changed:
             _under_way.remove(path)
@@ -29,8 +34,8 @@ def writing(path: Path) -> Iterator[None]:
             _changed.wait_for(lambda: not _abandoned.is_set())
 
 
-def write_content(path: Path, content: bytes, *, overwrite: bool) -> None:
-    with writing(path):
+def write_content(path: Path, content: bytes, sources: Iterable[Path | None], *, overwrite: bool) -> None:
+    with writing(path, sources):
         write_bytes(path, content, overwrite=overwrite)
 
 
@@ -39,4 +44,4 @@ def abandon_writes() -> None:
     with _changed:
         _abandoned.set()
         _changed.wait_for(lambda: not _under_way, _GRACE_SECONDS)
-        remove_leftovers(_under_way)
+        discard_partial_files()

@@ -76,7 +76,7 @@ def add_noise(given: Arguments) -> int:
 
     sigmas = add_noise_in_place(picture, clean, given.sigma, given.seed, reader)
     if output:
-        with writing(output):
+        with writing(output, [source.path] * (source.content is None)):
             notes = images.write(picture, output, overwrite=given.overwrite)
     else:
         content, notes = images.encode(picture, images.default_format(picture.header).extension)

@@ -32,10 +32,10 @@ def pksvd() -> None:
     """Remove noise from images with a dictionary learned from each image itself."""
 
 
-def run(arguments: Sequence[str]) -> int:
-    """Run one command line, and return its exit code."""
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Run one command line, and return its exit code. Click expands wildcards on Windows only if it is given none."""
     try:
-        return pksvd.main(arguments, prog_name="pksvd", standalone_mode=False) or 0
+        return pksvd.main(arguments, prog_name="pksvd", standalone_mode=False) or int(Console.results_were_lost)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return error.exit_code

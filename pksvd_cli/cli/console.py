@@ -1,5 +1,6 @@
 """All that the user sees: results on stdout, and progress, notes and errors on stderr."""
 
+import os
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,6 +19,9 @@ _BAR_FORMAT = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining} {desc:<32.32}"
 
 class Console:
     """`stdout_is_taken`: an image goes to stdout, so results go to stderr."""
+
+    # Whoever read stdout has gone. The work goes on, since the files are what matters.
+    results_were_lost = False
 
     def __init__(self, *, as_json: bool = False, quiet: bool = False, stdout_is_taken: bool = False) -> None:
         self._as_json, self._quiet, self._stdout_is_taken = as_json, quiet, stdout_is_taken
@@ -66,7 +70,7 @@ class Console:
 
         with ExitStack() as stack:
             stack.enter_context(on_first_compile(lambda: self.note("compiling for this machine (first run only)")))
-            if sizes and sys.stderr.isatty() and not self._quiet:
+            if sizes and sys.stderr and sys.stderr.isatty() and not self._quiet:
                 from tqdm import tqdm
 
                 tqdm.set_lock(threading.RLock())  # Its default is a semaphore that would outlive Ctrl-C.
@@ -92,6 +96,11 @@ class Console:
         with self._lock:
             if self._bar is not None:
                 self._bar.clear()
-            click.echo(line, err=to_stderr)
+            try:
+                click.echo(line, err=to_stderr)
+            except OSError:
+                Console.results_were_lost |= not to_stderr
+                # Python flushes the stream once more as it ends.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), 2 if to_stderr else 1)
             if self._bar is not None:
                 self._bar.refresh()

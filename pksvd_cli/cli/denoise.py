@@ -244,6 +244,6 @@ def _finish(outcomes: "list[Outcome]", plan: "Plan", console: Console, given: Ar
     if path and path not in plan.kept and code == 0:
         if first.dictionary is None:
             raise PksvdError(f"{path} was not written: the image needed no dictionary")
-        with writing(path):
+        with writing(path, [Path(first.record.input)]):
             save_dictionary(first.dictionary, path, overwrite=given.overwrite)
     return code

@@ -41,7 +41,7 @@ def inspect(file: Path, plot: Path | None, sort: str | None, overwrite: bool, as
         claim_targets([Target(plot, "the plot")], [file], Existing.chosen(overwrite=overwrite))
         by_group = sort == "group" if sort else dictionary.groups is not None
         write_content(
-            plot, dictionary_plot(dictionary, plot.suffix[1:].lower(), by_group=by_group), overwrite=overwrite
+            plot, dictionary_plot(dictionary, plot.suffix[1:].lower(), by_group=by_group), [file], overwrite=overwrite
         )
     facts = {"input": str(file), **dictionary_facts(dictionary)}
     Console(as_json=as_json).result(dictionary_lines(facts), facts)

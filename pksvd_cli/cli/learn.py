@@ -117,7 +117,7 @@ def learn(given: Arguments) -> int:
             )
     except NoUsableImage:
         return exit_code(images.outcomes)
-    with writing(output):
+    with writing(output, [given.init, *(source.path for source in sources if source.content is None)]):
         save_dictionary(dictionary, output, overwrite=given.overwrite)
 
     used = sum(outcome.exit_code == 0 for outcome in images.outcomes)

@@ -22,6 +22,7 @@ def main() -> NoReturn:
     for number in _STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:  # As `nohup` arranges.
             signal.signal(number, _stop)
+    _fill_closed_streams()
     # The kernels bring their own threads. A BLAS pool would only be slow to start and compete with them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -30,13 +31,20 @@ def main() -> NoReturn:
     from pksvd_cli.cli.app import run
 
     codes: list[int] = []
-    command = threading.Thread(target=lambda: codes.append(run(sys.argv[1:])))
+    command = threading.Thread(target=lambda: codes.append(run()))
     command.start()
     while command.is_alive():
         command.join(0.1)
     # Otherwise the interpreter's last collection walks all of Numba's objects, which delays every exit.
     gc.freeze()
     sys.exit(codes[0] if codes else 1)
+
+
+def _fill_closed_streams() -> None:
+    """Otherwise the next file to be opened would take a closed stream's number, and receive what is printed."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)
 
 
 def _stop(number: int, frame: FrameType | None) -> NoReturn:

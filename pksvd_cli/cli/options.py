@@ -183,5 +183,7 @@ def refuse_together(**two_options: object) -> None:
 
 
 def refuse_terminal_for_image() -> None:
+    if sys.stdout is None:
+        raise UsageError("stdout is closed: pass --output FILE")
     if sys.stdout.isatty():
         raise UsageError("stdout is a terminal, which cannot take an image: redirect it, or pass --output FILE")

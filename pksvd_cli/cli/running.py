@@ -70,7 +70,8 @@ def write_report(path: Path, outcomes: list[Outcome], *, overwrite: bool) -> Non
 
     records = [short.in_record(outcome.record) for outcome in outcomes]
     content = report_bytes(Report(str(context.command.name), arguments, settings, records), path)
-    write_content(path, content, overwrite=overwrite)
+    sources = [Path(name) for each in outcomes for name in (each.record.input, each.record.scores.reference) if name]
+    write_content(path, content, sources, overwrite=overwrite)
 
 
 def _takes_paths(parameter: click.Parameter) -> bool:

@@ -22,7 +22,7 @@ from pksvd_cli.volume.volume import Volume
 # Patches to fit the working space on, when no dictionary has to be learned.
 _SURVEY_PATCHES = 2_000
 # The sample of a many-channel image is thinned to this many values.
-_SAMPLE_VALUES = 2**24
+_SAMPLE_VALUES = 2**23
 
 
 class Finished(NamedTuple):
@@ -48,7 +48,7 @@ class Denoiser:
     ) -> "Denoiser":
         given, guarded = options.dictionary, not preset.published_only
         side = (given and given.patch_size) or PATCH_SIZE
-        most = max(256, _SAMPLE_VALUES // (volume.channels * side**2))
+        most = max(32, _SAMPLE_VALUES // (volume.channels * side**2))
         count = min(_SURVEY_PATCHES if given else preset.patches, most)
         patches = sample_patches(volume, side, count, np.random.default_rng(options.seed))
         space = fit_space(noise, patches, boost=max(options.strength, 1), guarded=guarded)

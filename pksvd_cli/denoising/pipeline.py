@@ -17,7 +17,7 @@ from pksvd_cli.noise.given import carried_over, detector_noise, known_noise, map
 from pksvd_cli.noise.model import Detector, NoiseModel
 from pksvd_cli.sparse.dictionary import Dictionary
 from pksvd_cli.threads import Progress, Workers, no_progress
-from pksvd_cli.volume.casting import check_fits, converted
+from pksvd_cli.volume.casting import check_fits, converted, plus_base
 from pksvd_cli.volume.volume import Volume
 
 Box = tuple[int, int, int, int]
@@ -135,6 +135,13 @@ def denoise_volume(
         raise InputError(f"the crop {x},{y},{wide},{tall} does not lie within the {volume.width}×{volume.height} image")
     region = (*volume.whole[:-2], slice(y, y + tall), slice(x, x + wide))
     out = out or Volume(np.empty((*volume.shape[:-2], tall, wide, volume.channels), volume.values.dtype), volume.axes)
+    shifted, base = volume.near_zero()
+    if base:
+        denoised = denoise_volume(
+            shifted, options, crop=crop, noise=noise or noise_model(volume, options), progress=progress
+        )
+        out.write(out.whole, plus_base(denoised.volume.values, base, volume.values.dtype))
+        return replace(denoised, volume=out)
     volume, stopwatch = volume.distinct_channels(), Stopwatch(progress)
 
     def report(stage: str, done: float) -> None:
@@ -152,11 +159,13 @@ def denoise_volume(
     return Denoised(out, noise, denoiser.dictionary, stopwatch.finish(), removed_rms, outliers)
 
 
-def noise_model(volume: Volume, options: DenoiseOptions, workers: Workers) -> NoiseModel:
+def noise_model(volume: Volume, options: DenoiseOptions, workers: Workers | None = None) -> NoiseModel:
     """As it is given or else as it is measured, for the volume's distinct channels."""
-    volume = volume.distinct_channels()
+    volume, base = volume.distinct_channels().near_zero()
     if options.sigma is not None:
         noise = known_noise(volume, float(options.sigma))
+    elif options.detector:
+        noise = detector_noise(volume, replace(options.detector, offset=options.detector.offset - base))
     else:
-        noise = detector_noise(volume, options.detector) if options.detector else measure_noise(volume, workers)
+        noise = measure_noise(volume, workers)
     return noise.white_part() if PRESETS[options.preset].published_only else noise

@@ -3,15 +3,21 @@
 import errno
 import io
 import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 from zlib import crc32
 
 from pksvd_cli.errors import PksvdError
+from pksvd_cli.files.permissions import allowed_mode
+
+if sys.platform != "win32":
+    import fcntl
 
 _TEMPORARY_SUFFIX = ".pksvd-partial"
+_partial: dict[Path, io.FileIO] = {}
 
 
 class OutputError(PksvdError, OSError):
@@ -36,21 +42,48 @@ def atomic_write(path: str | os.PathLike[str], *, overwrite: bool = False) -> It
     temporary = target.with_name(f"{_temporary_prefix(target)}{os.urandom(4).hex()}{_TEMPORARY_SUFFIX}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with _CheckedWriter(io.FileIO(temporary, "x+")) as stream:
-            yield stream
-            stream.flush()
-            os.fsync(stream.raw.fileno())
-        if overwrite:
-            temporary.replace(target)
-        else:
-            _publish_new(temporary, target)
+        with _partial_file(temporary, target) as file:
+            with _CheckedWriter(file) as stream:
+                yield stream
+                stream.flush()
+                os.fsync(file.fileno())
+            if overwrite:
+                temporary.replace(target)
+            else:
+                _publish_new(temporary, target)
     except OutputError:
         raise
     except OSError as error:
         raise OutputError(f"cannot write {target}: {error.strerror or error}") from error
-    finally:
-        with suppress(OSError):
-            temporary.unlink()
+
+
+@contextmanager
+def _partial_file(path: Path, target: Path) -> Iterator[io.FileIO]:
+    """A new file that no other run takes for a leftover, and that is gone afterwards."""
+    with ExitStack() as stack:
+        # The mode is right from the start, so that nobody else can open the file and read on later.
+        mode = allowed_mode(target)
+        file = _partial[path] = io.FileIO(path, "x+", opener=lambda name, flags: os.open(name, flags, mode))
+        stack.callback(_discard, path)
+        if sys.platform != "win32":
+            # The lock outlasts the file's closing. Windows needs none, since it cannot delete an open file.
+            stack.callback(os.close, held := os.dup(file.fileno()))
+            with suppress(OSError):  # Some shares have no locks.
+                fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield file
+
+
+def _discard(path: Path) -> None:
+    with suppress(OSError, KeyError):
+        _partial.pop(path).close()
+    with suppress(OSError):
+        path.unlink()
+
+
+def discard_partial_files() -> None:
+    """Give up this process's writes, as it is about to end."""
+    for path in list(_partial):
+        _discard(path)
 
 
 def write_bytes(path: str | os.PathLike[str], content: bytes, *, overwrite: bool = False) -> None:
@@ -68,7 +101,15 @@ def remove_leftovers(targets: list[Path]) -> None:
         with suppress(OSError):
             for leftover in folder.glob(f".*{_TEMPORARY_SUFFIX}"):
                 if leftover.name.partition("-")[0] + "-" in wanted:
-                    leftover.unlink(missing_ok=True)
+                    _remove_if_abandoned(leftover)
+
+
+def _remove_if_abandoned(path: Path) -> None:
+    with suppress(OSError):
+        if sys.platform != "win32":
+            with path.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        path.unlink()
 
 
 def _temporary_prefix(target: Path) -> str:

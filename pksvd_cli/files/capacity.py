@@ -32,7 +32,7 @@ CAPACITIES = {
 METADATA_FIELDS = {
     PNG: ("icc", "exif", "xmp", "iptc", "comment", "dpi", "png_chunks"),
     TIFF: ("icc", "exif", "xmp", "iptc", "comment", "dpi", "tiff"),
-    JPEG: ("icc", "exif", "xmp", "iptc", "comment", "dpi", "jpeg_segments"),
+    JPEG: ("icc", "exif", "xmp", "iptc", "comment", "dpi", "aspect", "jpeg_segments"),
     WEBP: ("icc", "exif", "xmp"),
     BMP: ("dpi",),
     GIF: ("comment",),

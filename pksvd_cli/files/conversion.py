@@ -18,6 +18,7 @@ _FIELD_NAMES = {
     "iptc": "IPTC",
     "comment": "the comment",
     "dpi": "the resolution",
+    "aspect": "the pixels' aspect ratio",
     "png_chunks": "PNG's own text and colour chunks",
     "jpeg_segments": "JPEG's application segments",
 }

@@ -74,6 +74,18 @@ def encode(picture: Picture, extension: str, *, strip_metadata: bool = False) ->
     return stream.getvalue(), notes
 
 
+def unchanged(picture: Picture, original: bytes, *, strip_metadata: bool) -> bytes:
+    """A JPEG or WebP file for a picture that was decoded from `original`, with no second loss."""
+    if not strip_metadata:
+        return original
+    if picture.format == formats.JPEG:
+        from pksvd_cli.files.codecs.jpeg_stream import with_picture_of
+
+        return with_picture_of(original, encode(picture, "jpg", strip_metadata=True)[0])
+    lossless = [replace(each, metadata=replace(each.metadata, quality=None)) for each in picture.series]
+    return encode(replace(picture, series=lossless), "webp", strip_metadata=True)[0]
+
+
 def _write_to(stream: BinaryIO, picture: Picture, format: Format, strip_metadata: bool) -> list[str]:
     picture.clip()
     results = [fitted(series, format, strip_metadata=strip_metadata) for series in picture.series]

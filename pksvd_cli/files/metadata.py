@@ -18,7 +18,8 @@ class Metadata:
     iptc: the bare IIM records.
     png_chunks, jpeg_segments, tiff: the rest, which only the same format can take back.
     quality: the least JPEG or WebP quality to write at, or None if the source was lossless.
-    cropped: embedded thumbnails and sizes no longer describe the pixels.
+    cropped: the stored column and row at which a crop starts. Thumbnails and sizes then no longer describe the pixels.
+    aspect: JFIF's densities across and down, where they have no unit and differ.
     """
 
     icc: bytes | None = None
@@ -27,11 +28,12 @@ class Metadata:
     iptc: bytes | None = None
     comment: bytes | None = None
     dpi: tuple[float, float] | None = None
+    aspect: tuple[int, int] | None = None
     png_chunks: tuple[tuple[bytes, bytes], ...] = ()
     jpeg_segments: tuple[tuple[int, bytes], ...] = ()
     tiff: "TiffStorage | None" = None
     quality: int | None = None
-    cropped: bool = False
+    cropped: tuple[int, int] | None = None
 
     def without_descriptions(self) -> "Metadata":
         """Only what the picture needs to look and measure the same. The caller reduces `exif`."""

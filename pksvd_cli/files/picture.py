@@ -105,7 +105,7 @@ class Series:
             x = layout.width - x - width
         region = {"Y": slice(y, y + height), "X": slice(x, x + width)}
         pixels = self.pixels[tuple(region.get(axis, slice(None)) for axis in layout.axes)].copy()
-        return replace(self.with_pixels(pixels), metadata=replace(self.metadata, cropped=True))
+        return replace(self.with_pixels(pixels), metadata=replace(self.metadata, cropped=(x, y)))
 
 
 @dataclass(eq=False)

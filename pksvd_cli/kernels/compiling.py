@@ -10,6 +10,7 @@ from typing import Any
 import numba
 from numba import types
 from numba.core import event
+from numba.core.registry import cpu_target
 
 # No flag that assumes finite values: infinities mark atoms that must never be chosen.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc"}}
@@ -27,9 +28,31 @@ def integers(dimensions: int) -> types.Array:
 
 
 @cache
-def _sources_digest() -> str:
+def _digest() -> str:
+    """Of all that the machine code depends on: every kernel's source, the compiler, and the kind of processor."""
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    return hashlib.sha256(sources).hexdigest()[:12]
+    target = numba.__version__, cpu_target.target_context.codegen().magic_tuple()
+    return hashlib.sha256(sources + repr(target).encode()).hexdigest()[:12]
+
+
+def _compiled(function: Callable[..., Any], argument_types: tuple[types.Type, ...]) -> Any:
+    # Numba names its cache after the function. It would miss a change in a file that this one imports, and two kinds
+    # of processor that race to fill one cache could load each other's code.
+    function.__qualname__ = f"{function.__name__}_{_digest()}"
+    cached, plain = (numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function) for _ in range(2))
+    # No trouble with the cache is fatal. A fault in the kernel itself is raised by the last attempt.
+    with suppress(Exception):
+        cached.enable_caching()
+        try:
+            cached.compile(argument_types)
+        except Exception:
+            if not cached.signatures:
+                cached.recompile()  # This empties the damaged cache.
+                cached.compile(argument_types)
+    dispatcher = cached if cached.signatures else plain
+    dispatcher.compile(argument_types)
+    dispatcher.disable_compile()
+    return dispatcher
 
 
 def helper(function: Callable[..., Any]) -> Any:
@@ -45,16 +68,7 @@ def kernel(*argument_types: types.Type) -> Callable[[Callable[..., Any]], Callab
     """
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        @cache
-        def compiled() -> Any:
-            # Numba names its cache after the function, and would not notice a change in a file that this one imports.
-            function.__qualname__ = f"{function.__name__}_{_sources_digest()}"
-            dispatcher = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
-            with suppress(RuntimeError):  # Nowhere to write a cache: compile on each run.
-                dispatcher.enable_caching()
-            dispatcher.compile(argument_types)
-            dispatcher.disable_compile()
-            return dispatcher
+        compiled = cache(lambda: _compiled(function, argument_types))
 
         @wraps(function)
         def call(*arguments: Any) -> Any:

@@ -39,7 +39,7 @@ class _Found(NamedTuple):
 def estimate_noise(image: Any, *, channel_axis: int | None = None) -> NoiseModel:
     """Measure the noise of an image or a stack, laid out as for `denoise`."""
     with Workers() as workers:
-        return measure_noise(Volume.from_array(image, channel_axis).distinct_channels(), workers)
+        return measure_noise(Volume.from_array(image, channel_axis).distinct_channels().near_zero()[0], workers)
 
 
 def measure_noise(volume: Volume, workers: Workers | None = None) -> NoiseModel:

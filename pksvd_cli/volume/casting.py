@@ -68,3 +68,11 @@ def check_fits(volume: Volume, dtype: np.dtype) -> None:
     coarse = volume.values.dtype.kind == "f" and high - low < _FEWEST_STEPS
     if coarse or not np.iinfo(dtype).min <= low <= high <= np.iinfo(dtype).max:
         raise InputError(f"{dtype} cannot hold values from {low:.4g} to {high:.4g} without loss: use float32")
+
+
+def plus_base(values: np.ndarray, base: int, dtype: np.dtype) -> np.ndarray:
+    """Undo `Volume.near_zero`. A result just past the type's limits stays within them."""
+    limits = np.iinfo(dtype)
+    low, high = (limit - base if abs(limit - base) < 2**40 else None for limit in (limits.min, limits.max))
+    near = np.abs(values) < 2**41
+    return np.where(near, np.clip(values, low, high), values).astype(dtype) + dtype.type(base)

@@ -123,6 +123,19 @@ class Volume:
             ends += [float(known.min()), float(known.max())] if known.size else []
         return min(ends, default=0.0), max(ends, default=0.0)
 
+    def near_zero(self) -> tuple[Self, int]:
+        """The volume less a base, and that base. It is 0 unless the values are integers too large for float64."""
+        if self.values.dtype.kind == "f" or self.values.itemsize < 8:
+            return self, 0
+        sample = self.values[..., :: 1 + self.height // 64, :: 1 + self.width // 64, :]
+        base = np.sort(sample, axis=None)[sample.size // 2]
+        if abs(int(base)) < 2**40:
+            return self, 0
+        # What wraps around is far from everything else, and so comes back as it was.
+        marked = None if self.no_data is None else self.gaps()
+        values = (self.values - base).astype(np.int64)
+        return replace(self, values=values, missing=self.missing if marked is None else marked, no_data=None), int(base)
+
     def distinct_channels(self) -> Self:
         """Grey that is stored as colour, as one channel. Copies hold nothing more, and share their noise."""
         arrays = [each for each in (self.values, self.missing, self.kept) if each is not None and each.shape[-1] > 1]

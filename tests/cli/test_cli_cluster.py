@@ -1,13 +1,21 @@
 """`--scheduler`, on a real scheduler and two worker processes on loopback."""
 
 import json
+import logging
+import os
 import socket
 import subprocess
+import time
 from pathlib import Path
 
+import dask
+import distributed
 import pytest
 
-distributed = pytest.importorskip("distributed")
+from pksvd_cli.batch.cluster import run_on_cluster
+from pksvd_cli.batch.jobs import Outcome
+from pksvd_cli.batch.sources import Source
+from pksvd_cli.reports.records import Record
 
 FAST = "--sigma 20 --preset fast"
 
@@ -42,6 +50,42 @@ def test_a_cluster_gives_the_same_bytes_though_a_worker_is_killed(pksvd, start, 
     assert len(errors) == 1 and "in/zz.png" in errors[0]
     assert files("there") == files("here")
     assert address not in Path("r.html").read_text(encoding="utf-8")
+
+
+class Fatal:
+    """A job that ends the worker that runs it."""
+
+    source, targets = Source(Path("fatal")), ()
+
+    def run(self, threads, progress):
+        time.sleep(0.5)
+        os._exit(9)
+
+
+class Harmless(Fatal):
+    def run(self, threads, progress):
+        return Outcome(Record(f"{threads} thread(s)"))
+
+
+@pytest.mark.slow
+def test_only_the_job_that_kills_workers_is_blamed_and_workers_share_the_cores():
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        distributed.LocalCluster(n_workers=2, **local) as own,
+    ):
+        try:
+            outcomes = dict(
+                run_on_cluster(
+                    dict(enumerate([Fatal(), Fatal(), *[Harmless()] * 4])), own.scheduler_address, None, print
+                )
+            )
+            assert [outcomes[number].exit_code for number in range(6)] == [1, 1, 0, 0, 0, 0]
+            own.wait_for_workers(2)
+            (shared,) = dict(run_on_cluster({0: Harmless()}, own.scheduler_address, None, print)).values()
+        finally:
+            logging.disable(logging.NOTSET)
+    assert int(shared.record.input.split()[0]) <= max(1, os.cpu_count() // 2)
 
 
 def test_a_scheduler_that_does_not_answer(start, image, files):

@@ -1,6 +1,7 @@
 """Denoising with a known σ."""
 
 import multiprocessing
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -125,6 +126,24 @@ def test_the_container_does_not_matter(dtype, scale, offset, sigma):
     assert result.dtype == np.dtype(dtype)
     assert np.abs((result.astype(float) - offset) / scale - expected).max() < 0.05 + (dtype[-2] in "ui") / scale
     assert np.abs(denoise(SMALL, sigma) - expected).max() < 1
+
+
+@pytest.mark.parametrize("sigma", [25, None])
+@pytest.mark.parametrize("base", [np.int64(2**60), np.int64(-(2**63)), np.uint64(2**64 - 256)])
+def test_integers_too_large_for_float64_keep_every_digit(base, sigma):
+    result = denoise(SMALL.astype(base.dtype) + base, sigma)
+    assert result.dtype == base.dtype
+    assert np.abs((result - base).astype(float) - denoise(SMALL, sigma, dtype="float64")).max() < 1.1
+
+
+def test_memory_grows_no_faster_than_the_channels():
+    noisy = np.random.default_rng(0).standard_normal((32, 32, 800), np.float32) + SMALL[:32, :32, None] / 10
+    denoise(noisy[..., :4], 1, channel_axis=-1, preset="fast")
+    tracemalloc.start()
+    denoise(noisy, 1, channel_axis=-1, preset="fast", threads=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 40 * noisy.nbytes
 
 
 def test_floats_are_not_clipped_and_integers_do_not_wrap():

@@ -1,8 +1,11 @@
 import os
+import resource
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 import pksvd_cli
 
@@ -23,3 +26,30 @@ def test_a_change_in_an_imported_file_renews_the_cache(tmp_path):
     vectors = package / "kernels/simd.py"
     vectors.write_text(vectors.read_text().replace('"fmul", "mul"', '"fadd", "add"'))
     assert product() == 5
+
+
+def run_with_cache(folder, prepare=None, **variables):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder)} | variables
+    assert float(subprocess.check_output([sys.executable, "-c", PRODUCT], env=environment, preexec_fn=prepare)) == 6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_a_damaged_cache_mends_itself(tmp_path, suffix):
+    run_with_cache(tmp_path)
+    (path,) = tmp_path.rglob(f"*.{suffix}")
+    path.write_bytes(b"")
+    run_with_cache(tmp_path)
+    assert path.stat().st_size > 100
+
+
+@pytest.mark.slow
+def test_a_full_quota_only_costs_time(tmp_path):
+    run_with_cache(tmp_path, lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10)))
+
+
+@pytest.mark.slow
+def test_each_kind_of_processor_has_files_of_its_own(tmp_path):
+    run_with_cache(tmp_path)
+    run_with_cache(tmp_path, NUMBA_CPU_NAME="generic")
+    assert len(list(tmp_path.rglob("*.nbi"))) == 2

@@ -8,11 +8,17 @@ from pksvd_cli.files.codecs import Opened, pillow
 from pksvd_cli.files.metadata import Metadata
 from pksvd_cli.files.picture import Series
 
+# How the application extensions start that Pillow does not read.
+_EXTENSIONS = {"ICC profile": b"\x21\xff\x0bICCRGBG1", "XMP": b"\x21\xff\x0bXMP Data"}
+
 
 def open_image(stream: BinaryIO) -> Opened:
+    content = stream.read()
+    stream.seek(0)
     image = GifImageFile(stream)
     pillow.refuse_animation(image)
-    return pillow.opened_with_palette(image, Metadata(comment=image.info.get("comment")))
+    notes = [f"its {name} is left out" for name, start in _EXTENSIONS.items() if start in content]
+    return pillow.opened_with_palette(image, Metadata(comment=image.info.get("comment")))._replace(notes=notes)
 
 
 def write_image(series: list[Series], stream: BinaryIO) -> None:

@@ -1,21 +1,26 @@
-"""JPEG, through Pillow: it gets CMYK right, and refuses a truncated file."""
+"""JPEG, through Pillow: it gets CMYK right."""
 
 import os
 import re
 import struct
 from dataclasses import replace
+from math import inf
+from numbers import Real
 from typing import BinaryIO
 
 from PIL.JpegImagePlugin import JpegImageFile
 
 from pksvd_cli.errors import InputError
 from pksvd_cli.files.codecs import Opened, pillow
+from pksvd_cli.files.codecs.jpeg_stream import check_whole
 from pksvd_cli.files.metadata import Metadata
 from pksvd_cli.files.picture import Series
 
 _LEAST_QUALITY = 95
 _SEGMENT_BYTES = 65533
-_X_RESOLUTION = 282
+_RESOLUTIONS, _RESOLUTION_UNIT = (282, 283), 296
+# Where JFIF's two densities lie in a file that starts with that segment.
+_DENSITIES = 14
 _PHOTOSHOP, _PHOTOSHOP_PREFIX, _IPTC_RESOURCE = 13, b"Photoshop 3.0\0", 0x0404
 _XMP_PREFIX = b"http://ns.adobe.com/xap/1.0/\0"
 
@@ -41,11 +46,11 @@ def open_image(stream: BinaryIO) -> Opened:
     if any(_is_credential(*segment) for segment in segments):
         notes.append("its content credentials (C2PA) are left out, since they sign the original pixels")
     metadata = pillow.common_metadata(image.info)
-    # Pillow reports 72 dpi for EXIF that states none.
-    states_dpi = image.info.get("jfif_unit") in (1, 2) or _X_RESOLUTION in pillow.exif_fields(metadata.exif)
+    unit, density = image.info.get("jfif_unit"), image.info.get("jfif_density", (1, 1))
     metadata = replace(
         metadata,
-        dpi=metadata.dpi if states_dpi else None,
+        dpi=metadata.dpi if unit in (1, 2) else _exif_dpi(metadata.exif),
+        aspect=density if unit == 0 and density[0] != density[1] else None,
         xmp=metadata.xmp and _XMP_POINTERS.sub(b"", metadata.xmp),
         iptc=image.info.get("photoshop", {}).get(_IPTC_RESOURCE),
         comment=b"\n".join(content for name, content in image.applist if name == "COM") or None,
@@ -56,7 +61,22 @@ def open_image(stream: BinaryIO) -> Opened:
             if not content.startswith(_REWRITTEN + _EXTRA_PICTURES) and not _is_credential(number, content)
         ),
     )
-    return pillow.opened(image, metadata)._replace(notes=notes)
+    opened = pillow.opened(image, metadata)
+
+    def load() -> list[Series]:
+        stream.seek(0)
+        check_whole(stream.read())
+        return opened.load()
+
+    return Opened(opened.layouts, load, notes)
+
+
+def _exif_dpi(exif: bytes | None) -> tuple[float, float] | None:
+    """Pillow takes the horizontal figure for both, any unit for inches, and no figure for 72."""
+    fields = pillow.exif_fields(exif)
+    inches = {2: 1.0, 3: 2.54}.get(fields.get(_RESOLUTION_UNIT, 2), 0)
+    across, down = (inches * float(dots) if isinstance(dots := fields.get(code), Real) else 0 for code in _RESOLUTIONS)
+    return (across, down) if 0 < across < inf and 0 < down < inf else None
 
 
 def write_image(series: list[Series], stream: BinaryIO) -> None:
@@ -70,12 +90,14 @@ def write_image(series: list[Series], stream: BinaryIO) -> None:
         dpi=metadata.dpi if metadata.dpi and max(metadata.dpi) < 65535 else None,
         icc_profile=metadata.icc,
         comment=metadata.comment and _fitting(metadata.comment),
-        exif=metadata.exif and _fitting(pillow.EXIF_PREFIX + metadata.exif),
         extra=b"".join(
             struct.pack(">BBH", 0xFF, 0xE0 + number, len(content) + 2) + content
             for number, content in _segments(metadata)
         ),
     )
+    if metadata.aspect and not metadata.dpi and series[0].layout.colour != "cmyk":
+        stream.seek(_DENSITIES)
+        stream.write(struct.pack(">HH", *metadata.aspect))
 
 
 def _is_photoshop(segment: tuple[int, bytes]) -> bool:
@@ -83,7 +105,10 @@ def _is_photoshop(segment: tuple[int, bytes]) -> bool:
 
 
 def _segments(metadata: Metadata) -> list[tuple[int, bytes]]:
-    segments = [(1, _fitting(_XMP_PREFIX + metadata.xmp))] if metadata.xmp else []
+    # Long EXIF goes on in further segments, as some phones write it.
+    exif, room = metadata.exif or b"", _SEGMENT_BYTES - len(pillow.EXIF_PREFIX)
+    segments = [(1, pillow.EXIF_PREFIX + exif[start : start + room]) for start in range(0, len(exif), room)]
+    segments += [(1, _fitting(_XMP_PREFIX + metadata.xmp))] if metadata.xmp else []
     # Photoshop's segment holds a thumbnail and paths of the whole picture beside the IPTC records.
     segments += [kept for kept in metadata.jpeg_segments if not (metadata.cropped and _is_photoshop(kept))]
     if metadata.iptc and not any(map(_is_photoshop, segments)):

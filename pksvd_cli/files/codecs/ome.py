@@ -26,8 +26,8 @@ _STRUCTURE = {
 }
 
 
-def for_this_file(xml: bytes) -> bytes | None:
-    """The description of only those planes that are in this file, or None if it describes none.
+def for_this_file(xml: bytes, pages: int) -> bytes | None:
+    """The description of only those planes that are in this file's `pages`, or None if it describes none.
 
     Readers follow the file names in it, and would show the noisy originals in place of the result.
     """
@@ -46,8 +46,11 @@ def for_this_file(xml: bytes) -> bytes | None:
                     pixels.remove(block)
             if not own:
                 root.remove(image)
-            elif len(own) < len(blocks):
-                _keep_planes(pixels, own)
+                continue
+            if len(own) < len(blocks):
+                _keep_planes(pixels, own, pages)
+            if (declared := prod(_sizes(pixels, "ZCT"))) > pages:
+                raise EOFError(f"planes are missing: it holds {pages:,} of the {declared:,} that it declares")
     return None if root.find("{*}Image") is None else _serialised(root)
 
 
@@ -84,18 +87,20 @@ def without_descriptions(xml: bytes) -> bytes:
     return _serialised(root)
 
 
-def _keep_planes(pixels: Element, blocks: list[Element]) -> None:
+def _keep_planes(pixels: Element, blocks: list[Element], pages: int) -> None:
     """Renumber the channels, depths and times so that the planes of `blocks` are the whole image."""
     # A block of several planes runs along the axes in their stored order.
     order = pixels.attrib["DimensionOrder"][:1:-1]
-    channels = pixels.findall("{*}Channel")
-    samples = int(channels[0].get("SamplesPerPixel", 1)) if channels else 1
-    sizes = [int(pixels.attrib[f"Size{axis}"]) // (samples if axis == "C" else 1) for axis in order]
+    channels, samples, sizes = pixels.findall("{*}Channel"), _samples(pixels), _sizes(pixels, order)
+    # A block that names neither a page nor a count stands for all of the file's pages.
+    counts = [int(block.get("PlaneCount", 1 if "IFD" in block.attrib else pages)) for block in blocks]
+    if sum(counts) > pages:
+        raise EOFError("some of its planes are missing")
     starts = [[int(block.get(f"First{axis}", 0)) for axis in order] for block in blocks]
     places = {
         np.unravel_index(np.ravel_multi_index(start, sizes) + step, sizes)
-        for block, start in zip(blocks, starts, strict=True)
-        for step in range(int(block.get("PlaneCount", 1)))
+        for count, start in zip(counts, starts, strict=True)
+        for step in range(count)
     }
     present = [sorted({int(place[axis]) for place in places}) for axis in range(3)]
     if prod(map(len, present)) != len(places):
@@ -111,6 +116,16 @@ def _keep_planes(pixels: Element, blocks: list[Element]) -> None:
     for index, channel in enumerate(channels):
         if index not in present[order.index("C")]:
             pixels.remove(channel)
+
+
+def _samples(pixels: Element) -> int:
+    channel = pixels.find("{*}Channel")
+    return 1 if channel is None else int(channel.get("SamplesPerPixel", 1))
+
+
+def _sizes(pixels: Element, axes: str) -> list[int]:
+    """In pages, of which one may hold several channels."""
+    return [int(pixels.attrib[f"Size{axis}"]) // (_samples(pixels) if axis == "C" else 1) for axis in axes]
 
 
 def _all_pixels(root: Element) -> list[Element]:

@@ -1,8 +1,5 @@
-"""TIFF, through tifffile: finding every series of a file, and the damage that tifffile only logs."""
+"""TIFF, through tifffile: finding every series of a file."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import groupby
 from typing import Any, BinaryIO
 
@@ -12,6 +9,7 @@ from tifffile import TiffFile, TiffPage, TiffPageSeries
 from pksvd_cli.errors import InputError
 from pksvd_cli.files.codecs import Opened, ome
 from pksvd_cli.files.codecs import tiff_tags as tags
+from pksvd_cli.files.codecs.tiff_damage import check_imagej, check_pages
 from pksvd_cli.files.codecs.tiff_series import LAYERS, VENDOR_POINTERS, SeriesReader
 from pksvd_cli.files.codecs.tiff_writing import write_image
 from pksvd_cli.files.formats import RAW_ADVICE
@@ -28,15 +26,13 @@ _PLAIN_READING: dict[str, Any] = {"is_mmstack": False, "is_ndtiff": False, "is_s
 
 def open_image(stream: BinaryIO) -> Opened:
     notes: list[str] = []
-    with _watching_for_damage(notes):
+    with tags.quietly():
         file, xml = _open(stream, notes)
         pages = [page for top in file.pages for page in _with_subpages(top.aspage())]
         if any(p.photometric in _RAW_PHOTOMETRICS or any(code in p.tags for code in _RAW_TAGS) for p in pages):
             raise InputError(RAW_ADVICE)
-        for page in pages:
-            ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
-            if max(ends, default=0) > file.filehandle.size:
-                raise EOFError("it is cut short")
+        notes += check_pages(file, pages)
+        check_imagej(file, pages)
         all_series = _all_series(file, pages, notes)
         depths = ome.significant_bits(xml) if xml else []
         if xml and len(depths) != sum(series.kind == "ome" for series in all_series):
@@ -48,29 +44,16 @@ def open_image(stream: BinaryIO) -> Opened:
         ]
     if LAYERS in pages[0].tags:
         notes.append("its Photoshop layers are left out: the result is the flattened picture")
-    if any(code in pages[0].tags for code in VENDOR_POINTERS):
+    if any(code in pages[0].tags for code in VENDOR_POINTERS) or _has_block_after_header(stream):
         notes.append("the instrument's private block of settings is left out: convert to OME-TIFF first to keep it")
 
     def load() -> list[Series]:
-        with _watching_for_damage(notes):
-            return [reader.load() for reader in readers]
+        with tags.quietly():
+            loaded = [reader.load() for reader in readers]
+        notes.extend(tags.DAMAGED for reader in readers if reader.has_dangling_pointer)
+        return loaded
 
     return Opened([reader.layout for reader in readers], load, notes)
-
-
-@contextmanager
-def _watching_for_damage(notes: list[str]) -> Iterator[None]:
-    """tifffile returns fewer pages, or zeros for them, and carries on."""
-    with tags.complaints() as records:
-        yield
-    for record in records:
-        message = record.getMessage()
-        # Other tags can be spared, but a description may be all that tells a stack's axes.
-        if "TiffTag" in message and f"TiffTag {tags.DESCRIPTION} " not in message:
-            if record.levelno >= logging.ERROR:
-                notes.append("a damaged metadata tag is left out")
-        elif record.levelno >= logging.ERROR or "missing" in message.lower():
-            raise ValueError(message.partition("> ")[2] or message)
 
 
 def _open(stream: BinaryIO, notes: list[str]) -> tuple[TiffFile, bytes | None]:
@@ -79,12 +62,19 @@ def _open(stream: BinaryIO, notes: list[str]) -> tuple[TiffFile, bytes | None]:
         raise ValueError("it has no pages")
     if not file.is_ome:
         return file, None
-    xml = ome.for_this_file(file.pages.first.description.encode())
+    xml = ome.for_this_file(file.pages.first.description.encode(), len(file.pages))
     stream.seek(0)
     if xml is None:
         notes.append("its OME description is in another file, so the result is a plain TIFF")
         return TiffFile(stream, is_ome=False, **_PLAIN_READING), None
     return TiffFile(stream, omexml=xml.decode(), is_shaped=False, **_PLAIN_READING), xml
+
+
+def _has_block_after_header(stream: BinaryIO) -> bool:
+    """Micro-Manager and ScanImage put their settings there, where no tag points."""
+    stream.seek(8)
+    start = stream.read(12)
+    return start[:4] == (54773648).to_bytes(4, "little") or start[8:] == (117637889).to_bytes(4, "little")
 
 
 def _with_subpages(page: TiffPage) -> list[TiffPage]:

@@ -82,6 +82,10 @@ class SeriesReader:
             )
         return series
 
+    @property
+    def has_dangling_pointer(self) -> bool:
+        return any(not tag.value for tag in tags.only(tags.read_directory(self._page), (tags.EXIF, tags.GPS)).values())
+
     def _no_data(self) -> float | None:
         declared = self._page.tags.valueof(tags.NO_DATA)
         if not declared or self.layout.shape != self._stored.shape:  # A palette has become colours.

@@ -1,7 +1,6 @@
 """TIFF directories as plain data. An EXIF block is one too, so this also moves EXIF in and out of TIFF."""
 
 import io
-import logging
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -50,27 +49,20 @@ class Tag(NamedTuple):
 
 Directory = dict[int, Tag]
 
-_complaints: ContextVar[list[logging.LogRecord] | None] = ContextVar("complaints", default=None)
+DAMAGED = "a damaged metadata tag is left out"
 
-
-def _intercept(record: logging.LogRecord) -> bool:
-    if (records := _complaints.get()) is not None:
-        records.append(record)
-    return records is None
-
-
-tifffile.logger().addFilter(_intercept)
+_quiet: ContextVar[bool] = ContextVar("quiet", default=False)
+tifffile.logger().addFilter(lambda record: not _quiet.get())
 
 
 @contextmanager
-def complaints() -> Iterator[list[logging.LogRecord]]:
-    """Collect what tifffile logs on this thread, which is all that it does about many kinds of damage."""
-    records: list[logging.LogRecord] = []
-    token = _complaints.set(records)
+def quietly() -> Iterator[None]:
+    """Drop what tifffile logs on this thread. We find damage ourselves, and say so once."""
+    token = _quiet.set(True)
     try:
-        yield records
+        yield
     finally:
-        _complaints.reset(token)
+        _quiet.reset(token)
 
 
 def read_directory(page: tifffile.TiffPage, pointers: tuple[int, ...] = (EXIF, GPS)) -> Directory:
@@ -96,11 +88,10 @@ def read_directory(page: tifffile.TiffPage, pointers: tuple[int, ...] = (EXIF, G
 
 def _read_nested(file: tifffile.TiffFile, code: int) -> Directory:
     try:
-        with complaints():  # It is no page, so tifffile misses the pixels.
+        with quietly():  # It is no page, so tifffile misses the pixels.
             page = tifffile.TiffPage(file, index=0)
     except tifffile.TiffFileError:
-        # Careless editors leave such pointers dangling. It counts as any other damaged tag does.
-        tifffile.logger().error("TiffTag %d points to no directory", code)
+        # Careless editors leave such pointers dangling.
         return {}
     return read_directory(page, (INTEROPERABILITY,) if code == EXIF else ())
 
@@ -140,7 +131,7 @@ def for_crop(directory: Directory) -> Directory:
 
 def exif_directory(block: bytes) -> Directory:
     """The fields of an EXIF block, without its thumbnail."""
-    with complaints(), tifffile.TiffFile(io.BytesIO(block)) as file:
+    with quietly(), tifffile.TiffFile(io.BytesIO(block)) as file:
         return only(read_directory(file.pages.first), EXIF_MAIN) if file.pages else {}
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from math import prod
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 import tifffile
@@ -14,6 +14,7 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from pksvd_cli.files.codecs import ome
 from pksvd_cli.files.codecs import tiff_tags as tags
+from pksvd_cli.files.codecs.tiff_places import moved
 from pksvd_cli.files.codecs.tiff_series import toggle_lab_signs
 from pksvd_cli.files.codecs.tiff_storage import TiffStorage
 from pksvd_cli.files.codecs.tiff_tags import Directory, Tag
@@ -33,9 +34,26 @@ def write_image(series: list[Series], stream: BinaryIO) -> None:
             for each, storage in zip(series, storages, strict=True)
         ]
         storages[0] = storages[0].with_description(ome.for_pages(storages[0].description, images))
+    too_large = sum(each.pixels.nbytes for each in series) > _CLASSIC_BYTES
+    if too_large and len(series) == 1 and storages[0].kind == "imagej" and not storages[0].packed_bits:
+        _write_large_imagej(series[0], storages[0], stream)
+    else:
+        _write_pages(series, storages, stream, bigtiff=storages[0].bigtiff or too_large)
+
+
+def _write_large_imagej(series: Series, storage: TiffStorage, stream: BinaryIO) -> None:
+    """ImageJ cannot open BigTIFF. Its own large stacks have one page, after whose pixels the other planes follow."""
+    first, *others = (series.pixels[index] for index in _page_indices(series, storage))
+    page = series.with_pixels(first, axes=series.layout.axes[-first.ndim :])
+    _write_pages([page], [replace(storage, compressed=False, tile=None)], stream, bigtiff=False)
+    stream.seek(0, io.SEEK_END)
+    for plane in others:
+        stream.write(np.ascontiguousarray(plane, plane.dtype.newbyteorder(cast(Any, storage.byteorder))).data)
+
+
+def _write_pages(series: list[Series], storages: list[TiffStorage], stream: BinaryIO, *, bigtiff: bool) -> None:
     has_nested = any(tags.nested_directories(page) for storage in storages for page in storage.pages)
     target = io.BytesIO() if has_nested else stream
-    bigtiff = storages[0].bigtiff or sum(each.pixels.nbytes for each in series) > _CLASSIC_BYTES
     # The byte order stays, because private blocks such as ImageJ's depend on it.
     byteorder: Any = storages[0].byteorder
     with tifffile.TiffWriter(target, bigtiff=bigtiff, byteorder=byteorder, ome=False) as writer:
@@ -58,7 +76,7 @@ def _write_series(writer: tifffile.TiffWriter, series: Series, storage: TiffStor
     for number, index in enumerate(_page_indices(series, storage)):
         directory = storage.pages[number] if number < len(storage.pages) else shared
         if series.metadata.cropped:
-            directory = tags.for_crop(directory)
+            directory = moved(tags.for_crop(directory), *series.metadata.cropped)
         page = series.pixels[index]
         if storage.photometric == PHOTOMETRIC.CIELAB:
             page = page.copy()
@@ -83,6 +101,7 @@ def _encoding(series: Series, storage: TiffStorage) -> dict[str, Any]:
     is_integer = series.layout.dtype.kind != "f"
     bits = storage.packed_bits if is_integer else None
     # Deflate stands in for every compression, since it is lossless. tifffile cannot compress odd depths.
+    # There is no predictor, which ImageJ before 1.53v would ignore, showing garbage with no error.
     compressed = storage.compressed and bits in (None, 1)
     table = series.lookup_table
     return {
@@ -95,7 +114,6 @@ def _encoding(series: Series, storage: TiffStorage) -> dict[str, Any]:
         "bitspersample": bits,
         "compression": "adobe_deflate" if compressed else None,
         "compressionargs": {"level": 3} if compressed else None,
-        "predictor": compressed and is_integer and not bits and series.layout.dtype.itemsize <= 4,
         "iccprofile": series.metadata.icc,
         "software": False,
         "metadata": None,
