@@ -19,6 +19,7 @@ from common import print_header, print_row, run, side_by_side
 from skimage import data as pictures
 
 from pksvd_cli.learning import trainer
+from pksvd_cli.networks import network
 from pksvd_cli.noise.synthetic import add_noise
 from pksvd_cli.sparse import pursuit
 from pksvd_cli.stages import groups
@@ -38,6 +39,10 @@ KERNELS = {
         len(rows) * len(columns) * (side * window) ** 2
     ),
     (groups.groups, "filter_groups"): group_work,
+    # Winograd's 36 products for each square of 16 pixels. The direct sum would take 144.
+    (network, "convolve_squares"): lambda images, weights, biases, floor, added, first, last, *rest: (
+        (last - first) * weights.size
+    ),
 }
 seconds, work = Counter(), Counter()
 

@@ -3,6 +3,8 @@
 import json
 import subprocess
 import sys
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -38,9 +40,28 @@ def opencv_nlm(noisy, sigma):
     return cv2.fastNlMeansDenoising(noisy.round().clip(0, 255).astype(np.uint8), h=0.96 * sigma)
 
 
+@cache
+def _dncnn_layers(channels):
+    from torch import nn
+
+    widths = pairwise([channels, *[64] * 16, channels])
+    return nn.Sequential(*[layer for pair in widths for layer in (nn.Conv2d(*pair, 3, padding=1), nn.ReLU(True))][:-1])
+
+
+def dncnn(noisy, sigma):
+    """With random weights, so only its time means anything. Channels last is PyTorch's fastest layout on a CPU."""
+    import torch
+
+    image = torch.from_numpy(np.atleast_3d(noisy))[None].permute(0, 3, 1, 2)
+    with torch.inference_mode():
+        layers = _dncnn_layers(image.shape[1]).to(memory_format=torch.channels_last)
+        return (image - layers(image)).permute(0, 2, 3, 1).numpy().reshape(noisy.shape)
+
+
 DENOISERS = {
     **{preset: ours(preset) for preset in ("fast", "balanced", "best", "paper")},
     "bm3d": bm3d_authors,
+    "DnCNN": dncnn,
     "scikit-image NL-means": skimage_nlm,
     "OpenCV NL-means": opencv_nlm,
 }

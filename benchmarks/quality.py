@@ -39,14 +39,18 @@ def cell(rows):
     return "{:.2f} / {:.4f}".format(*np.mean(rows, axis=0))
 
 
-def compare(data, name, every, cache):
+def compare(name, options):
+    data, every, cache = options.data, options.every, options.cache
     (sigmas, presets), clean = RUNS[name], read_set(data / name)
     compared = range(0, len(clean), every if len(clean) > 12 else 1)
     table = {}
-    for sigma in sigmas:
+    for sigma in (sigmas := [sigma for sigma in sigmas if sigma in (options.sigmas or sigmas)]):
         noisy = noisy_set(clean, sigma)
-        peer = [peer_scores(clean[i], noisy[i], sigma, cache and cache / f"{name}-{sigma}-{i}.json") for i in compared]
-        table.setdefault(f"`bm3d`, {len(compared)} images", []).append(cell(peer))
+        if not options.no_peer:
+            peer = [
+                peer_scores(clean[i], noisy[i], sigma, cache and cache / f"{name}-{sigma}-{i}.json") for i in compared
+            ]
+            table.setdefault(f"`bm3d`, {len(compared)} images", []).append(cell(peer))
         for preset in presets:
             ours = np.array([scores(x, run(y, sigma, preset=preset)) for x, y in zip(clean, noisy, strict=True)])
             for images in dict.fromkeys([compared, range(len(clean))]):
@@ -61,8 +65,10 @@ if __name__ == "__main__":
     arguments.add_argument("--sets", nargs="+", choices=RUNS, default=list(RUNS))
     arguments.add_argument("--every", type=int, default=1, help="run bm3d on every n-th image of the large sets")
     arguments.add_argument("--cache", type=Path, help="a folder for bm3d's scores")
+    arguments.add_argument("--sigmas", nargs="+", type=int, help="only these")
+    arguments.add_argument("--no-peer", action="store_true", help="leave out bm3d")
     options = arguments.parse_args()
     if options.cache:
         options.cache.mkdir(exist_ok=True)
     for name in options.sets:
-        compare(options.data, name, options.every, options.cache)
+        compare(name, options)

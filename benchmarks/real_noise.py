@@ -16,22 +16,62 @@ from pksvd_cli.volume.volume import Volume
 
 
 def real_pairs(data):
-    cameras, microscopes = sorted(data.glob("cc15/*_real.png")), sorted(data.glob("microscopy/noisy/*"))
+    def pairs_of(pattern):
+        return [(path, path.with_name(path.name.replace("_real", "_mean"))) for path in sorted(data.glob(pattern))]
+
+    microscopes = sorted(data.glob("microscopy/noisy/*"))
     sets = {
-        "cc15": [(path, path.with_name(path.name.replace("_real", "_mean"))) for path in cameras],
+        "cc15": pairs_of("cc15/*_real.png"),
+        "SIDD": pairs_of("cameras/report/sidd*_real.*"),
+        "PolyU": pairs_of("cameras/report/polyu*_real.*"),
         **{
             kind: [(path, data / "microscopy/clean" / path.name) for path in microscopes if kind in path.name]
             for kind in ("confocal", "widefield")
         },
     }
-    print_header("Real noise, dB", "Noisy", "Denoised")
+    print_header("Real noise, dB", "Pairs", "Noisy", "Denoised", "Least gain", "Gaining under 0.2")
     for name, pairs in sets.items():
         rows = []
         for noisy_path, clean_path in pairs:
             noisy, clean = iio.imread(noisy_path), iio.imread(clean_path)
             rows.append((psnr(clean, noisy), psnr(clean, run(noisy))))
-            print_row(noisy_path.stem, *rows[-1])
-        print_row(f"**{name}**", *np.mean(rows, axis=0))
+        gains = np.diff(rows)
+        print_row(name, len(rows), *np.mean(rows, axis=0), gains.min(), np.count_nonzero(gains < 0.2))
+
+
+def low_light(data):
+    """The bright frame is on another scale, so each image is matched to it by a straight line."""
+
+    def score(image, bright):
+        return -10 * np.log10(np.var(bright) * (1 - np.corrcoef(image.ravel(), bright.ravel())[0, 1] ** 2))
+
+    print_header("Low light", "Change of the mean", "dB above the best Gaussian blur")
+    for path in sorted(data.glob("low_light/*_bright.*")):
+        bright, noisy = (iio.imread(path.with_name(path.name.replace("bright", each))) for each in ("bright", "real"))
+        bright, noisy, result = (np.atleast_3d(each).mean(axis=2) for each in (bright, noisy, run(noisy)))
+        blur = max(score(ndimage.gaussian_filter(noisy, width), bright) for width in np.geomspace(0.5, 8, 17))
+        print_row(
+            path.stem.removesuffix("_bright"), f"{result.mean() / noisy.mean() - 1:+.2%}", score(result, bright) - blur
+        )
+
+
+def stars(data):
+    """Stars on a sky of 400 photons. The ratio is a matched filter's, and the aperture holds 96 % of the light."""
+    ratios, rng, (rows, columns) = (3, 5, 6, 7, 8, 10, 15, 30), np.random.default_rng(0), np.indices((32, 32))
+    print_header("Flux kept, by signal-to-noise ratio", *ratios)
+    for full_width in (2, 3, 5):
+        centres = rng.uniform(12, 20, (2, 3 * len(ratios), 24, 1, 1))
+        distances = np.hypot(rows - centres[0], columns - centres[1]) / (full_width / 2.355)
+        light = np.exp(-(distances**2) / 2)
+        light *= 20 * np.repeat(ratios, 3).reshape(-1, 1, 1, 1) / np.sqrt(np.sum(light**2, axis=(2, 3), keepdims=True))
+        noisy = rng.poisson(400 + np.block([list(row) for row in light])).astype(np.float32)
+        before, after = (
+            ((each - 400).reshape(-1, 32, 24, 32).swapaxes(1, 2) * (distances < 2.5))
+            .reshape(len(ratios), -1)
+            .sum(axis=1)
+            for each in (noisy, run(noisy))
+        )
+        print_row(f"{full_width} pixels wide at half height", *(f"{share:.0%}" for share in after / before))
 
 
 def white_noise(data):
@@ -98,7 +138,10 @@ def estimated_psnr(data):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (real_pairs, white_noise, clean_pictures, photon_counts, estimated_psnr)}
+    parts = {
+        part.__name__: part
+        for part in (real_pairs, low_light, stars, white_noise, clean_pictures, photon_counts, estimated_psnr)
+    }
     arguments = parser(__doc__)
     arguments.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     options = arguments.parse_args()

@@ -47,15 +47,18 @@ Image.fromarray(result.round().clip(0, 255).astype(np.uint8)).save(sys.argv[2])"
 
 def denoisers(options):
     grey = read_set(options.data / "set12")[BOATS]
-    for clean, names in ((grey, DENOISERS), (pictures.astronaut(), ("fast", "balanced", "best", "bm3d"))):
+    for clean, names in ((grey, DENOISERS), (pictures.astronaut(), ("fast", "balanced", "best", "bm3d", "DnCNN"))):
         noisy, colour = add_noise(clean.astype(np.float32), SIGMA), clean.ndim == 3
         calls = {name: partial(DENOISERS[name], noisy, SIGMA) for name in names}
         side_by_side({name: call for name, call in calls.items() if name != "bm3d"}, 1)
         seconds, results = side_by_side(calls, 3)
-        print_header(f"512×512 {'colour' if colour else 'grey'}, all cores", "dB", "Seconds", "× bm3d", "Peak MiB")
+        print_header(
+            f"512×512 {'colour' if colour else 'grey'}, all cores", "dB", "Seconds", "× bm3d", "× DnCNN", "Peak MiB"
+        )
         for name in names:
-            ratio, memory = seconds["bm3d"] / seconds[name], peak_memory(name, colour)
-            print_row(name, psnr(clean, results[name]), f"{seconds[name]:.3f}", f"{ratio:.1f}", round(memory))
+            ratios = (f"{seconds[peer] / seconds[name]:.1f}" for peer in ("bm3d", "DnCNN"))
+            score = "" if name == "DnCNN" else psnr(clean, results[name])
+            print_row(name, score, f"{seconds[name]:.3f}", *ratios, round(peak_memory(name, colour)))
 
 
 def one_core(options):
@@ -216,14 +219,15 @@ def threads(options):
 
 
 def blind(options):
-    print_header("balanced, 512×512", "Estimate ÷ blind run", "Blind ÷ with σ")
-    for path in ("cc15/d800_iso3200_1_real.png", "microscopy/noisy/confocal_fish_3.png"):
-        noisy = iio.imread(options.data / path)
+    print_header("balanced", "Estimate ÷ blind run", "Blind ÷ with σ")
+    paths = "cc15/d800_iso3200_1_real.png", "microscopy/noisy/confocal_fish_3.png"
+    images = {Path(path).stem: iio.imread(options.data / path) for path in paths}
+    for name, noisy in (images | {"BSD68, white noise": add_noise(read_set(options.data / "bsd68")[0], 15)}).items():
         estimate = partial(estimate_noise, noisy, channel_axis=-1 if noisy.ndim == 3 else None)
         seconds, _ = side_by_side(
             {"estimate": estimate, "blind": partial(run, noisy), "σ": partial(run, noisy, 15)}, 11
         )
-        print_row(Path(path).stem, seconds["estimate"] / seconds["blind"], seconds["blind"] / seconds["σ"])
+        print_row(name, seconds["estimate"] / seconds["blind"], seconds["blind"] / seconds["σ"])
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def _dithered(rng, photo):
 def drawing(rng, photos, side, colour, *, part=False):
     """On the scale 0–255. A `part` of a picture may also be blank, or a legend's ramp."""
     kind = one_of(
-        rng, {"page": 4, "classes": 1 if part else 3, "dither": 0.5 if part else 3, "blank": 4 * part, "ramp": 2 * part}
+        rng, {"page": 4, "classes": 1 if part else 3, "dither": 0.5 if part else 5, "blank": 4 * part, "ramp": 2 * part}
     )
     if kind == "dither":
         return _dithered(rng, (photos.colour if colour else photos.grey)(rng, side)).astype(np.float32)

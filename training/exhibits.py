@@ -68,7 +68,7 @@ class Exhibits:
             scenes.page: 3,
             scenes.pattern: 3,
         }
-        kind = one_of(rng, kinds | {drawings.halftone: 3, drawings.mosaic: 3, "steep": 4, "flat": 4})
+        kind = one_of(rng, kinds | {drawings.halftone: 3, drawings.mosaic: 5, "steep": 4, "flat": 4})
         if kind == "steep":
             return 10 ** (rng.uniform(1, 5) * (photos.grey(rng, SIDE) - 1)), 0.1
         if kind == "flat":
@@ -105,7 +105,7 @@ class Exhibits:
             return self._compressed(rng, shot), None
         step = {"bytes": min(1, 2 * sigma), "steps": sigma * log_uniform(rng, 0.1, 3)}.get(kind, 0)
         low = {"bytes": 0, "floor": np.quantile(pixels, rng.uniform(0.01, 0.4))}.get(kind, -np.inf)
-        high = 255 if kind == "bytes" and sigma < 110 else np.inf
+        high = 255 if kind == "bytes" and sigma < 110 and np.mean(pixels > 255) < 0.2 + shot.constant else np.inf
 
         def store(values):
             return None if values is None else ((values / step).round() * step if step else values).clip(low, high)
@@ -164,7 +164,7 @@ class Exhibits:
         return shot, None, (0, kind == "alike")
 
     def make(self, rng):
-        kinds = {"measured": 54, "clean": 7, "drawn": 4, "grey camera": 1.5, "camera": 16, "clean colour": 7}
+        kinds = {"measured": 54, "clean": 7, "drawn": 5, "grey camera": 1.5, "camera": 16, "clean colour": 7}
         kind = one_of(rng, kinds | {"drawn colour": 1.5, "alike": 3.5, "compressed": 2, "separate": 3.5})
         shot, neighbour, colours = self._shot(rng, kind)
         cells, whole = np.full((SIDE // CELL, SIDE // CELL, 6), np.nan), np.full(answers.IN_SUMMARY, np.nan)
@@ -197,7 +197,7 @@ class Exhibits:
         whole[answers.SPECTRA], cells[..., answers.LOG_TAIL] = np.concatenate(spectra), 0
         if np.ndim(shot.skew) == 2:
             second, third = in_cells(variance).mean(axis=-1), in_cells(shot.skew * variance**1.5).mean(axis=-1)
-            cells[..., answers.LOG_TAIL] = np.log1p(3 / 8 * third**2 / second**3).clip(max=6)
+            cells[..., answers.LOG_TAIL] = np.log1p(3 / 8 * np.square(third / second.astype(float) ** 1.5)).clip(max=6)
 
     def _with_blemishes(self, rng, shot, kind):
         """Hot pixels, faint bands and drawn parts, none of which is noise. Also returns where it is drawn."""
@@ -207,7 +207,7 @@ class Exhibits:
             sigma = np.sqrt(shot.variance.mean())
             if rng.random() < 0.12:
                 hot, height = (
-                    rng.random(pixels.shape) < log_uniform(rng, 1e-4, 0.04),
+                    rng.random(pixels.shape) < log_uniform(rng, 1e-4, 0.025),
                     sigma * log_uniform(rng, 15, 1000),
                 )
                 extremes = rng.choice([pixels.min(), pixels.max()], pixels.shape)

@@ -51,7 +51,7 @@ def _smearing(rng, side, scanned):
             "lines": 10 if scanned else 3,
             "turned": 2,
             "enlarged": 2,
-            "repeated": 1.2,
+            "repeated": 2,
             "sharpened": 1,
             "tomography": 1.5,
         },
@@ -105,7 +105,7 @@ class Instrument:
         self._gain = 255 * faintest / log_uniform(rng, 0.4, 40 if rng.random() < 0.6 else 3000)
         self._ground = faintest * log_uniform(rng, 0.002, 0.5) * (rng.random() < 0.85)
         # Photomultipliers and electron multipliers give pulses of varying height.
-        self._pulse_shape = one_of(rng, {np.inf: 3, 1.0: 1, log_uniform(rng, 1, 10): 1})
+        self._pulse_shape = one_of(rng, {np.inf: 3, 1.0: 1.5, log_uniform(rng, 1, 10): 1})
         self._read = self._gain * log_uniform(rng, 0.05, 4) * (rng.random() < 0.7)
         self._looks = log_uniform(rng, 0.7, 20) if self.kind != "proportional" else log_uniform(rng, 15, 1000)
         self._factor = _position_factor(rng, side) if rng.random() < 0.2 and not plain else 1.0

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 from exhibits import Exhibits
-from learner import argument_parser, new_layers, save, train
+from learner import argument_parser, load_shipped, new_layers, origin_of, save, train
 from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
 
 from pksvd_cli.networks.shape import Shape
@@ -96,6 +96,9 @@ def main():
     exhibits = Exhibits(options.data, validation=True)
     held_back = [exhibits.make(np.random.default_rng([1, 2, index])) for index in range(27 * options.validation)]
 
+    if options.warm_start:
+        load_shipped("judge", layers)
+
     def validate():
         return ", ".join(f"{name} {loss:.3f}" for name, loss in losses(layers, held_back).items())
 
@@ -107,9 +110,8 @@ def main():
         rate=0.004,
         checkpoint=options.checkpoints / "judge.pt",
     )
-    script = f"python training/judge.py DATA --steps {options.steps}"
     data = "train400, train_photos, train_colour, cameras/fit, cameras/whole_fit and simulations"
-    save("judge", SHAPE, layers.weights, options.output, {"script": script, "data": data, "seed": options.seed})
+    save("judge", SHAPE, layers.weights, options.output, origin_of("judge", "judge.py DATA", data, options))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from winograd import Convolution
 
-from pksvd_cli.fitted.tables import FOLDER
+from pksvd_cli.fitted.tables import FOLDER, read_table
 
 # These layers face the inputs or the outputs, and are trained by Adam.
 _OUTER = ("first", "last", "summary", "direct")
@@ -95,6 +95,7 @@ def argument_parser(description):
     parser.add_argument("--steps", type=int, required=True)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--checkpoints", type=Path, default=Path("build"), help="a run continues from the one in here")
+    parser.add_argument("--warm-start", action="store_true", help="begin from the shipped weights")
     parser.add_argument("--output", type=Path, default=FOLDER, help="a folder, by default the package's")
     parser.add_argument("--validation", type=int, default=6, help="how much to validate on, as examples of each kind")
     return parser
@@ -111,6 +112,19 @@ def new_layers(shape, inputs, seed):
     if shape.summary:
         shape.summarise(layers, blank, outputs)
     return layers
+
+
+def load_shipped(name, layers):
+    for key, values in np.load(FOLDER / f"{name}.npz").items():
+        layers.weights[key].data.copy_(torch.from_numpy(values))
+
+
+def origin_of(name, command, data, options):
+    """How the weights were made. After a warm start that includes how the earlier ones were."""
+    script = f"python training/{command} --steps {options.steps}" + " --warm-start" * options.warm_start
+    return {"script": script, "data": data, "seed": options.seed} | (
+        {"start": read_table(name)["origin"]} if options.warm_start else {}
+    )
 
 
 def save(name, shape, weights, folder, origin):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import scenes
 import torch
-from learner import argument_parser, new_layers, save, train
+from learner import argument_parser, load_shipped, new_layers, origin_of, save, train
 from scenes import log_uniform, one_of
 from scipy import ndimage, stats
 
@@ -157,6 +157,9 @@ def main():
         before, after = squared_errors(shape, layers, batch)
         return ((after - before) * weights).mean()
 
+    if options.warm_start:
+        load_shipped(name, layers)
+
     def validate():
         gains = {
             name: 10 * torch.div(*squared_errors(shape, layers, batch)).log10().mean()
@@ -165,9 +168,10 @@ def main():
         return ", ".join(f"{name} {gain:+.3f} dB" for name, gain in gains.items())
 
     train(layers, loss_at, validate, steps=options.steps, rate=0.005, checkpoint=options.checkpoints / f"{name}.pt")
-    script = f"python training/polish.py DATA {options.preset} --steps {options.steps}"
     data = "train400, train_photos, train_colour and simulations"
-    save(name, shape, layers.weights, options.output, {"script": script, "data": data, "seed": options.seed})
+    save(
+        name, shape, layers.weights, options.output, origin_of(name, f"polish.py DATA {options.preset}", data, options)
+    )
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ def remarks(results: list[Denoised], *, measured: bool, outliers_removed: bool) 
         fate = "replaced" if outliers_removed else "kept, in case of stars: --remove-outliers replaces them"
         notes.append(f"{counted(outliers, 'isolated pixel')} far from the neighbours {fate}")
     if measured and all(denoised.removed_rms <= _NEXT_TO_NOTHING * _range(denoised) for denoised in results):
-        notes.append("next to no noise was found or removed: if you see some, try --strength 2, or give its --sigma")
+        notes.append("next to no noise was found or removed: if you see some, give its level, as in --sigma 2%")
     return notes
 
 

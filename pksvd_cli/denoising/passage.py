@@ -94,7 +94,7 @@ def leave(
 ) -> tuple[np.ndarray, float]:
     """The `core` of the result (height, width, channels) in `dtype`, and the sum of the squares removed from it."""
     source, estimate = passage.source.read(core), space.unwhitened(plane.estimate.pixels, workers)
-    out, scale = converted(source, dtype), scale_to(dtype, source.values.dtype)
+    out, scale = converted(source, dtype).copy(), scale_to(dtype, source.values.dtype)
     strength = min(options.strength, 1)
 
     def finish(own: int) -> float:

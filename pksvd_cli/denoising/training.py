@@ -71,7 +71,7 @@ def learn_from_images(
         fresh_keys = _smallest_keys(image.volume.pixels, patches, rng)
         fresh_keys = fresh_keys[fresh_keys < (keys.max() if len(keys) == patches else np.inf)]
         if len(fresh_keys):
-            space = fit_space(noise, sample_patches(image.volume, side, len(fresh_keys), rng))
+            space = fit_space(noise, sample_patches(image.volume, side, len(fresh_keys), rng), guarded=not clean)
             fresh = training_signals(space)
             keys = np.r_[keys, rng.permutation(fresh_keys)[: len(fresh)]]
             kept = np.sort(np.argsort(keys)[:patches])

@@ -85,7 +85,7 @@ class Series:
     def as_type(self, dtype: np.dtype) -> Self:
         pixels, tiff = converted(Volume(self.pixels, no_data=self.no_data), dtype), self.metadata.tiff
         if dtype == self.layout.dtype:
-            return replace(self, pixels=pixels)
+            return replace(self, pixels=pixels.copy())
         metadata = replace(self.metadata, tiff=tiff and tiff.for_plain_values())
         plain = replace(self, metadata=metadata, lookup_table=None, bounded_by_alpha=False)
         return replace(plain, pixels=pixels, layout=self.layout.as_type(dtype))

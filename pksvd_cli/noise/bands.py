@@ -10,7 +10,7 @@ from pksvd_cli.volume.volume import Volume
 _PIXELS, _RUNS = 256, 4
 _SHORTEST = 32
 # Banding is believed when it is this many standard errors from none. Up to this many planes decide that.
-_SIGNIFICANCE, _PLANES = 5, 8
+_SIGNIFICANCE, _PLANES = 3, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,16 +64,18 @@ def _banding_against_error(steps: np.ndarray) -> float:
     """
     pairs = [(first, second) for first in range(_RUNS) for second in range(_RUNS) if abs(first - second) > 1]
     signs = np.sign(steps)
-    next_line, *further = (
-        np.mean([signs[:, first, lag:] * signs[:, second, :-lag] for first, second in pairs], axis=0)
-        for lag in range(1, 5)
-    )
-    regular = max(abs(each.mean()) for each in further)
-    if not -next_line.mean() - regular > _SIGNIFICANCE * next_line.std() / np.sqrt(next_line.size) + regular / 2:
+    lines = signs.shape[2]
+    agreements = [
+        np.mean([signs[:, first, lag:] * signs[:, second, : lines - lag] for first, second in pairs], axis=0)
+        for lag in range(5)
+    ]
+    (same, next_line, *further), error = map(np.mean, agreements), agreements[1].std() / np.sqrt(agreements[1].size)
+    regular = max(0, np.abs(further).max() - 2 * error)
+    if min(same / 2, -next_line - 1.5 * regular) <= _SIGNIFICANCE * error:
         return 0.0
-    # Sheppard's formula gives the correlation, which is −variance / (2 variance + the error of a run).
-    correlation = min(np.sin(-next_line.mean() * np.pi / 2), 0.48)
-    return float(_RUNS * correlation / (1 - 2 * correlation))
+    # Sheppard's formula gives the correlation between runs, which is 2 variance / (2 variance + a run's error).
+    correlation = min(np.sin(same * np.pi / 2), 3 * np.sin(-next_line * np.pi / 2), 0.96)
+    return float(_RUNS * correlation / (2 - 2 * correlation))
 
 
 def _offsets(steps: np.ndarray, share: float) -> np.ndarray:

@@ -5,26 +5,29 @@ from dataclasses import replace
 import numpy as np
 
 from pksvd_cli.noise.model import ChannelNoise
+from pksvd_cli.volume.volume import Volume
 
 # Values of the standard normal distribution and their chances, for expected values.
 _NODES = np.linspace(-4.5, 4.5, 61)
 _CHANCES = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
 
 
-def with_clipping(noise: ChannelNoise, values: np.ndarray, extent: tuple[float, float]) -> ChannelNoise:
-    """`noise` with the limits at which the sorted sample `values` piles up. No pixel may pass a limit."""
-    below, above = _pile(values, extent[0], noise.sigma), _pile(values[::-1], extent[1], noise.sigma)
-    return replace(noise, clipped_below=below, clipped_above=above)
+def with_clipping(noise: ChannelNoise, values: np.ndarray, channel: Volume) -> ChannelNoise:
+    """`noise` with the limits at which `values`, a sorted sample of the channel, pile up. No pixel may pass a limit."""
+    limits = [_pile(values, noise.sigma), _pile(values[::-1], noise.sigma)]
+    if limits != [None, None]:
+        limits = [limit if limit == end else None for limit, end in zip(limits, channel.extent(), strict=True)]
+    return replace(noise, clipped_below=limits[0], clipped_above=limits[1])
 
 
-def _pile(values: np.ndarray, limit: float, sigma: float) -> float | None:
-    extreme = np.count_nonzero(values == limit)
+def _pile(values: np.ndarray, sigma: float) -> float | None:
+    extreme = np.count_nonzero(values == values[:1])
     # Photon counts pile up at zero by themselves. Unlike clipped noise, they come in steps that are coarse against σ.
-    if extreme in (0, len(values)) or abs(values[extreme] - limit) > sigma / 2:
+    if extreme == len(values) or abs(values[extreme] - values[0]) > sigma / 2:
         return None
     following = np.count_nonzero(values == values[extreme])
     # A tail thins out towards its end. A clipped one ends with more than it had, beyond chance.
-    return limit if extreme > following + 3 * np.sqrt(extreme + following) else None
+    return float(values[0]) if extreme > following + 3 * np.sqrt(extreme + following) else None
 
 
 def clip_as(values: np.ndarray, noise: ChannelNoise) -> np.ndarray:

@@ -63,7 +63,7 @@ def measure_noise(volume: Volume, workers: Workers | None = None) -> NoiseModel:
     channels = [each.curve if each else ChannelNoise(0.0) for each in found]
     for channel, each in enumerate(found):
         if each and each.plain:
-            channels[channel] = with_clipping(each.curve, samples[channel], volume.channel(channel).extent())
+            channels[channel] = with_clipping(each.curve, samples[channel], volume.channel(channel))
     spectra, logs, drawn = (np.array([each[field] for each in noisy]) for field in (1, 2, 3))
     places = NoiseMap(volume.shape, logs if logs.any() else None, drawn if drawn.any() else None)
     return NoiseModel(

@@ -84,6 +84,7 @@ def gather_evidence(planes: np.ndarray, gaps: np.ndarray | None = None, change: 
             scaled(band_means(np.square(transformed(straddling)), _THIRDS)),
             scaled(_coarse_energies(coefficients)),
             scaled(np.square(_spreads(cells, planes[0]))),
+            scaled(_floors(energies * unit[..., None]) / unit),
             _shapes(cells, planes[0]),
             [
                 (base - np.log(typical)).clip(-15, 15) / 3,
@@ -110,6 +111,23 @@ def _coarse_energies(coefficients: np.ndarray) -> np.ndarray:
     """How far the cell's mean stands out from those one and two cells away."""
     means = coefficients[..., 0]
     return np.array([np.square(means - around(means, distance).mean(axis=0)) for distance in (1, 2)])
+
+
+def _floors(energies: np.ndarray) -> np.ndarray:
+    """The energy at those frequencies that the picture leaves emptiest. White noise cannot be stronger than that.
+
+    The frequencies are chosen by other cells than the one that is measured, so that the choice does not read low.
+    """
+    energies = energies[..., 1:].clip(max=1e8)
+    framed = np.pad(energies, [(1, 1), (1, 1), (0, 0)], "reflect")
+    strips = framed[:-2] + framed[1:-1] + framed[2:]
+    nearby = strips[:, :-2] + strips[:, 1:-1] + strips[:, 2:]
+    choices = np.abs(nearby - energies), np.broadcast_to(energies.clip(max=30).mean(axis=(0, 1)), energies.shape)
+    local, overall = (
+        np.einsum("yxf,yxf->yx", energies, weights) / weights.sum(axis=-1)
+        for weights in (1 / np.square(each + np.float32(1e-4)) for each in choices)
+    )
+    return np.array([local, around(local).mean(axis=0), overall, np.sort(nearby)[..., 4:16].mean(axis=-1) / 9])
 
 
 def _spreads(cells: np.ndarray, plane: np.ndarray) -> np.ndarray:

@@ -20,9 +20,7 @@ _MAP_CELL = 4
 def known_noise(volume: Volume, sigma: float) -> NoiseModel:
     """White noise of this σ, clipped wherever the values show it."""
     samples = enumerate(sorted_values(volume))
-    return NoiseModel(
-        tuple(with_clipping(ChannelNoise(sigma), each, volume.channel(c).extent()) for c, each in samples)
-    )
+    return NoiseModel(tuple(with_clipping(ChannelNoise(sigma), each, volume.channel(c)) for c, each in samples))
 
 
 def detector_noise(volume: Volume, detector: Detector) -> NoiseModel:
@@ -63,7 +61,7 @@ def carried_over(noise: NoiseModel, volume: Volume) -> NoiseModel:
     channels = tuple(
         each
         if (each.clipped_below, each.clipped_above) == (None, None)
-        else with_clipping(each, values, volume.channel(channel).extent())
+        else with_clipping(each, values, volume.channel(channel))
         for channel, (each, values) in enumerate(zip(noise.channels, sorted_values(volume), strict=True))
     )
     return replace(

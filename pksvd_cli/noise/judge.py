@@ -110,6 +110,8 @@ def _answers(
     summary, outputs = network.summarise(framed[None], outputs), outputs[0, : len(base), : base.shape[1]]
     levels = np.moveaxis(outputs[..., : len(planes)], -1, 0) + base
     errors, drawn = np.exp(outputs[..., answers.LOG_ERROR].clip(-4, 2)), outputs[..., answers.DRAWN]
+    # Captions and legends are larger than a cell, so its neighbours have a vote.
+    drawn = np.tanh(drawn / 2) + 1.5 * around(np.tanh(drawn / 2)).mean(axis=0)
     weights = (drawn <= 0) * (in_cells(gaps).mean(axis=-1) < 0.9) / (errors**2 + _SHARED_ERROR**2)
 
     cells, variances = in_cells(planes[0]), np.exp(levels[0])

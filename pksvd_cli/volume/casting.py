@@ -48,10 +48,10 @@ def scale_to(dtype: np.dtype, source: np.dtype) -> int:
 
 
 def converted(volume: Volume, dtype: np.dtype) -> np.ndarray:
-    """A copy of the values in `dtype`. The value that marks no data stays what the file declares it to be."""
+    """The values in `dtype`. The one that marks no data stays what the file declares it to be."""
     source = volume.values.dtype
     if dtype == source:
-        return volume.values.copy()
+        return volume.values
     values = cast_like(volume.values * np.float64(scale_to(dtype, source)), dtype)
     return (
         values
