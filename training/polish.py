@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import drawings
 import numpy as np
 import scenes
 import torch
@@ -28,6 +29,8 @@ SIDE, CROP, BATCH = 360, 96, 10
 COLOUR_EVERY = 4
 # Batches draw on the latest examples. A new one comes in after so many batches of its kind.
 POOL, BATCHES_PER_EXAMPLE = {False: 240, True: 60}, {False: 6, True: 9}
+# Mosaics and halftones join in the last third of a run, from this example on.
+SCREENS_FROM = {"fast": 1340, "balanced": 1860}
 
 
 def photo_with_noise(rng, clean):
@@ -58,12 +61,17 @@ def soft_with_noise(rng, clean):
     return clean + (noise - noise.mean()) / noise.std() * rng.lognormal(0, 0.05), clean
 
 
-def noisy_pair(rng, photos, colour):
+def noisy_pair(rng, photos, colour, screens):
     """A noisy scene and the clean one, in units of the noise's σ."""
     if colour:
         if rng.random() < 0.08:
             return soft_with_noise(rng, scenes.stained(rng, SIDE))
         return photo_with_noise(rng, photos.colour(rng, SIDE))
+    if screens and rng.random() < 0.08:
+        clean = one_of(rng, {drawings.mosaic: 2, drawings.halftone: 1})(rng, photos, SIDE)
+        if rng.random() < 0.5:
+            return counted(rng, log_uniform(rng, 20, 10_000) * clean)
+        return photo_with_noise(rng, clean * log_uniform(rng, 1, 8))
     kinds = {photos.dense: 48, photos.grey: 34, scenes.page: 2, scenes.pattern: 1, scenes.specimen: 10}
     kind = one_of(rng, kinds | {scenes.stars: 3, "soft photo": 2})
     if kind == "soft photo":
@@ -123,7 +131,8 @@ class Batches:
         crops, weights = [], []
         for index in (first + rng.integers(POOL[colour], size=BATCH)).tolist():
             if index not in known:
-                pair = noisy_pair(np.random.default_rng([self._seed, colour, index]), self._photos, colour)
+                own = np.random.default_rng([self._seed, colour, index])
+                pair = noisy_pair(own, self._photos, colour, index >= SCREENS_FROM[self._preset])
                 known[index] = example(*pair, self._preset)
             (values, weight), (top, left) = known[index], rng.integers(-8, SIDE - CROP + 9, size=2).clip(0, SIDE - CROP)
             crops.append(scenes.turned(rng, values[top : top + CROP, left : left + CROP]))

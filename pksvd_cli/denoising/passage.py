@@ -12,7 +12,7 @@ from pksvd_cli.space.stabilise import LIMIT
 from pksvd_cli.space.working import WorkingSpace
 from pksvd_cli.stages.stage import Plane
 from pksvd_cli.threads import Workers
-from pksvd_cli.volume.casting import cast_keeping_means, converted, scale_to, steer_clear
+from pksvd_cli.volume.casting import cast_keeping_means, cast_like, converted, scale_to, steer_clear
 from pksvd_cli.volume.masks import filled, padding, without_outliers
 from pksvd_cli.volume.sampling import at_least
 from pksvd_cli.volume.volume import Volume
@@ -112,7 +112,7 @@ def leave(
             counted = counted | passage.outliers[own][core]
         # The others must not take part in the rounding.
         values[~counted] = 0
-        result = cast_keeping_means(values * scale if scale > 1 else values, dtype)
+        result = (cast_keeping_means if guarded else cast_like)(values * scale if scale > 1 else values, dtype)
         for value in passage.reserved[own]:
             steer_clear(result, out[..., channel], value if value == source.no_data else value * scale)
         np.copyto(out[..., channel], result, where=counted)

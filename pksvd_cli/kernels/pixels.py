@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pksvd_cli.kernels.compiling import INTEGER, REAL, floats, kernel
+from pksvd_cli.kernels.compiling import INTEGER, floats, kernel
 from pksvd_cli.kernels.simd import load, pointer, shift, splat, store
 
 
@@ -56,21 +56,24 @@ def blur_rows(framed: np.ndarray, taps: np.ndarray, line: np.ndarray, out: np.nd
             store(pointer(out), row * pitch + start, sums)
 
 
-@kernel(floats(2), REAL, floats(1))
-def diffuse_rounding(fractions: np.ndarray, share: float, owed: np.ndarray) -> None:
+@kernel(floats(2), floats(1))
+def diffuse_rounding(fractions: np.ndarray, owed: np.ndarray) -> None:
     """Replace each of the `fractions`, from 0 to 1, by 0 or 1, so that their local means stay (Floyd and Steinberg).
 
-    Only this `share` of what is owed sways a pixel, so that few are rounded the far way. `owed` is width + 2 zeros.
+    `owed` has width + 2 values. It brings what the rows above owe, and takes what the last row does.
     """
     height, width = fractions.shape
     for row in range(height):
         values, below = shift(pointer(fractions), row * width), pointer(owed)
-        from_left = from_above_left = np.float32(0)
+        from_left = from_above_left = below[0] = np.float32(0)
         for column in range(width):
             debt = from_left + below[column + 1]
-            sway = min(max(debt * share, np.float32(-0.499)), np.float32(0.499))
-            rounded = np.float32(values[column] + sway > 0.5)
-            debt = min(max(debt + values[column] - rounded, -1 / share), 1 / share)
-            values[column], from_left = rounded, np.float32(7 / 16 * debt)
-            below[column] += 3 / 16 * debt
-            below[column + 1], from_above_left = 5 / 16 * debt + from_above_left, np.float32(debt / 16)
+            # A value that is already whole stays so.
+            rounded = np.float32(values[column] + min(max(debt, np.float32(-0.499)), np.float32(0.499)) > 0.5)
+            debt += values[column] - rounded
+            values[column], from_left = rounded, np.float32(7 / 16) * debt
+            below[column] += np.float32(3 / 16) * debt
+            below[column + 1], from_above_left = np.float32(5 / 16) * debt + from_above_left, np.float32(1 / 16) * debt
+        # Nothing falls off the sides.
+        below[1] += below[0]
+        below[width] += from_left + from_above_left

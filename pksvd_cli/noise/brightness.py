@@ -50,10 +50,14 @@ def fit_curve(means: np.ndarray, log_variances: np.ndarray, weights: np.ndarray)
 def _fit(above: np.ndarray, variances: np.ndarray, errors: np.ndarray, powers: list[int]) -> tuple[np.ndarray, float]:
     """The coefficients of 1, x and x², of which only `powers` are used, and the cost. None may be negative."""
     design, fitted, terms = above[:, None] ** powers, variances, np.zeros(3)
+    least = variances.min() / 4
     for _ in range(6):
         # Noise that also varies with position puts some bins far off, so those count for less.
         weights = 1 / errors / np.sqrt(fitted * variances) / np.sqrt(1 + (np.log(variances / fitted) / errors) ** 2 / 4)
         terms[powers] = np.linalg.lstsq(design * weights[:, None], variances * weights)[0]
+        if terms[0] < least and len(powers) > 1:
+            terms[0] = least
+            terms[powers[1:]] = np.linalg.lstsq(design[:, 1:] * weights[:, None], (variances - least) * weights)[0]
         if (terms[powers] <= 0).any():
             return terms, np.inf
         fitted = design @ terms[powers]

@@ -16,7 +16,7 @@ LOG_SCALE = 3
 _AXIS_BANDS = np.array([0, 1, 2, 3, 3, 4, 4, 5])
 BANDS = (_AXIS_BANDS[DOWN] * 6 + _AXIS_BANDS[ACROSS]) == np.arange(1, 36)[:, None]
 RINGS = np.digitize(FREQUENCY, [0.5, 1.2, 2.1, 3.1, 4.2, 5.3, 6.5, 8]) == np.arange(1, 9)[:, None]
-_THIRDS = np.digitize(FREQUENCY, [0.5, 2.5, 5.3]) == np.arange(1, 4)[:, None]
+THIRDS = np.digitize(FREQUENCY, [0.5, 2.5, 5.3]) == np.arange(1, 4)[:, None]
 _DIRECTIONS = np.array([ACROSS > 2 * DOWN + 1, DOWN > 2 * ACROSS + 1])
 _DETAIL = FREQUENCY[None] > 2.5
 _DCT = patch_dct(CELL)
@@ -81,7 +81,7 @@ def gather_evidence(planes: np.ndarray, gaps: np.ndarray | None = None, change: 
     own = np.concatenate(
         [
             scaled(band_means(energies, BANDS)),
-            scaled(band_means(np.square(transformed(straddling)), _THIRDS)),
+            scaled(band_means(np.square(transformed(straddling)), THIRDS)),
             scaled(_coarse_energies(coefficients)),
             scaled(np.square(_spreads(cells, planes[0]))),
             scaled(_floors(energies * unit[..., None]) / unit),
@@ -99,10 +99,10 @@ def gather_evidence(planes: np.ndarray, gaps: np.ndarray | None = None, change: 
         if other is not None:
             theirs = transformed(in_cells(other))
             squares = np.square(theirs)
-            norms = np.sqrt(band_means(squares, _THIRDS)) * np.sqrt(band_means(energies, _THIRDS)) + _LEAST_ENERGY
+            norms = np.sqrt(band_means(squares, THIRDS)) * np.sqrt(band_means(energies, THIRDS)) + _LEAST_ENERGY
             features[slot : slot + 10] = scaled(band_means(squares, np.r_[RINGS, _DIRECTIONS]))
             features[slot + 10 : slot + 12] = scaled(_coarse_energies(theirs))
-            features[slot + 12 : slot + 15] = 2 * band_means(theirs * coefficients, _THIRDS) / norms
+            features[slot + 12 : slot + 15] = 2 * band_means(theirs * coefficients, THIRDS) / norms
             features[slot + 15] = 1
     return Evidence(np.moveaxis(features, 0, -1), base)
 

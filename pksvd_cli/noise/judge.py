@@ -11,7 +11,7 @@ from pksvd_cli.kernels.buffers import round_up
 from pksvd_cli.networks.network import Network
 from pksvd_cli.noise import answers
 from pksvd_cli.noise.bands import Bands
-from pksvd_cli.noise.evidence import around, gather_evidence, in_cells
+from pksvd_cli.noise.evidence import THIRDS, around, band_means, gather_evidence, in_cells, transformed
 from pksvd_cli.noise.frequencies import CELL, cosine_basis
 from pksvd_cli.threads import Workers
 from pksvd_cli.volume.masks import filled
@@ -22,6 +22,7 @@ from pksvd_cli.volume.volume import Volume
 _TILE, _HALO = 72, 3
 # Values this many times the picture's own spread away mark missing data.
 _FAR = 1e5
+_FEW_LEVELS = 16
 # Neighbouring cells err alike by about this much, so that no cell counts for more.
 _SHARED_ERROR = 0.05
 
@@ -53,6 +54,10 @@ class Verdict:
     def spectra(self) -> np.ndarray:
         """(C, 8, 8): the variance of each DCT coefficient, against the exponential of the level."""
         logs = self.whole[answers.SPECTRA].reshape(2, CELL, CELL)[[0, 1, 1][: len(self.levels)]]
+        # Where repeated pixels or JPEG's blocks line up with the cells, single frequencies of a cell are empty. Those
+        # of the whole image are not.
+        for along in (logs, logs.swapaxes(1, 2)):
+            along[:, 1:-1] = np.maximum(along[:, 1:-1], (along[:, :-2] + along[:, 2:]) / 2)
         return np.exp(logs.astype(np.float64) * (not self.says(answers.WHITE)))
 
 
@@ -112,6 +117,8 @@ def _answers(
     errors, drawn = np.exp(outputs[..., answers.LOG_ERROR].clip(-4, 2)), outputs[..., answers.DRAWN]
     # Captions and legends are larger than a cell, so its neighbours have a vote.
     drawn = np.tanh(drawn / 2) + 1.5 * around(np.tanh(drawn / 2)).mean(axis=0)
+    if _looks_white(planes[0], drawn > 0):
+        drawn = -np.abs(drawn)
     weights = (drawn <= 0) * (in_cells(gaps).mean(axis=-1) < 0.9) / (errors**2 + _SHARED_ERROR**2)
 
     cells, variances = in_cells(planes[0]), np.exp(levels[0])
@@ -125,3 +132,12 @@ def _answers(
     means = (nearby * alike).sum(axis=0) / alike.sum(axis=0)
     tails = outputs[..., answers.LOG_TAIL].clip(0, 6)
     return np.array([*levels, errors, weights, tails, drawn, means, thirds], np.float32), summary
+
+
+def _looks_white(plane: np.ndarray, cells: np.ndarray) -> bool:
+    """Whether most of these `cells` hold white noise of a few levels. That looks like dither, which is never white."""
+    if not cells.any() or len(np.unique(in_cells(plane)[cells])) > _FEW_LEVELS:
+        return False
+    thirds = band_means(np.square(transformed(in_cells(plane))), THIRDS) * cells
+    low, middle, high = (around(each).sum(axis=0)[cells] for each in thirds)
+    return bool(np.mean(np.maximum.reduce([low, middle, high]) < 1.7 * np.minimum.reduce([low, middle, high])) > 0.6)

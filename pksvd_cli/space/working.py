@@ -15,6 +15,9 @@ from pksvd_cli.threads import Workers
 from pksvd_cli.volume.masks import without_outliers
 from pksvd_cli.volume.sampling import Patches
 
+# A measured spectrum is never exact, and taking one frequency's noise too low costs far more than taking it too high.
+_MARGIN = 1.2
+
 
 class Transform(Protocol):
     """An invertible map of planes (C, height, width). It leaves its argument as it is, and may return it."""
@@ -84,6 +87,7 @@ def _deviation(noise: NoiseModel, variance: np.ndarray | None) -> np.ndarray | f
 def fit_space(noise: NoiseModel, sample: Patches, *, boost: float = 1.0, guarded: bool = True) -> WorkingSpace:
     """`boost` takes the noise as that much stronger. `guarded` keeps outliers out of the sample."""
     channels, places = [index for index, each in enumerate(noise.channels) if each.sigma > 0], noise.places
+    boost *= 1 if noise.is_white else _MARGIN
     measured: Any = slice(None)
     if places.drawn is not None and not (drawn := places.at(places.drawn, sample.places).any(axis=0)).all():
         measured = ~drawn

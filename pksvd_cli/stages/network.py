@@ -16,6 +16,8 @@ FEATURES = 4
 _NEAR, _FAR = box_taps(9), box_taps(33)
 # The network takes blocks of up to this side at a time, which bounds its memory, with this much context.
 _BLOCK, _CONTEXT = 720, 24
+# Where the estimate varies by this many σ, the inputs saturate. The network has little to add there, and fades out.
+_SATURATING = 7
 
 
 @dataclass(frozen=True)
@@ -51,15 +53,23 @@ class Polishing:
     def _polish(self, plane: Plane, workers: Workers) -> None:
         estimate = plane.estimate.pixels
         inputs = np.empty((len(estimate), FEATURES, *estimate.shape[1:]), np.float32)
-        workers.run(lambda rows: np.copyto(inputs[:, :, rows], features(plane, rows)), spans(estimate.shape[1], 128))
+        scale, bands = np.empty(estimate.shape, np.float32), spans(estimate.shape[1], 128)
+        workers.run(lambda rows: np.copyto(inputs[:, :, rows], features(plane, rows)), bands)
+        contrast = np.square(inputs[0, 2])
+
+        def weigh(rows: slice) -> None:
+            deviation = 1 if plane.variance is None else np.sqrt(plane.variance[:, rows])
+            trust = 1 / (1 + np.square(blurred(contrast, _NEAR, rows) / _SATURATING**2))
+            scale[:, rows] = deviation * trust / self.turns
+
+        workers.run(weigh, bands)
         blocks = (even_spans(slice(0, size), size, _BLOCK, _CONTEXT) for size in estimate.shape[1:])
         for down, across in product(*blocks):
             core, read = zip(down, across, strict=True)
             change = np.zeros(estimate[:, *read].shape, np.float32)
             for turn in range(self.turns):
                 self._add_answer(_turned(inputs[:, :, *read], turn), _turned(change, turn), workers)
-            deviation = 1 if plane.variance is None else np.sqrt(plane.variance[:, *core])
-            estimate[:, *core] += change[:, *within(core, read)] * (deviation / self.turns)
+            estimate[:, *core] += change[:, *within(core, read)] * scale[:, *core]
 
     def _add_answer(self, inputs: np.ndarray, change: np.ndarray, workers: Workers) -> None:
         """The network takes each square of 2×2 pixels as one, and gives one."""

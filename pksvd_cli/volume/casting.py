@@ -6,7 +6,7 @@ from pksvd_cli.errors import InputError
 from pksvd_cli.kernels.pixels import diffuse_rounding
 from pksvd_cli.volume.volume import Volume
 
-_DIFFUSED_SHARE = 0.25
+_WARM_UP_ROWS = 24
 _FEWEST_STEPS = 100
 
 
@@ -28,7 +28,10 @@ def cast_keeping_means(image: np.ndarray, dtype: np.dtype) -> np.ndarray:
     if dtype.kind in "iu":
         whole = np.floor(image)
         fractions = np.subtract(image, whole, out=np.empty(image.shape, np.float32), casting="same_kind")
-        diffuse_rounding(fractions, _DIFFUSED_SHARE, np.zeros(image.shape[1] + 2, np.float32))
+        # The first row starts out owing as much as any other, or the picture would lose what its last row owes.
+        owed = np.zeros(image.shape[1] + 2, np.float32)
+        diffuse_rounding(fractions[_WARM_UP_ROWS::-1].copy(), owed)
+        diffuse_rounding(fractions, owed)
         image = np.add(whole, fractions, out=whole)
     return cast_like(image, dtype)
 

@@ -6,7 +6,7 @@ from pksvd_cli.volume.smoothing import blurred, box_taps
 
 # Shapes in which noise leaves a single value only if neighbours often tie anyway.
 _FLAT_SHAPES = (4, 4), (1, 16), (16, 1)
-_SURROUNDINGS = box_taps(25)
+_RIM, _SURROUNDINGS = box_taps(7), box_taps(25)
 _NEIGHBOURS = np.array([(y, x) for y in (-1, 0, 1) for x in (-1, 0, 1) if y or x])
 
 
@@ -56,17 +56,18 @@ def padding(planes: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         return None
     from scipy.ndimage import binary_propagation, label
 
-    # A pixel of the surroundings speaks for chance if it ties with a neighbour, or lies alone in the flat area.
+    def like(area: np.ndarray) -> np.ndarray:
+        return np.logical_and.reduce([np.isin(plane, np.unique(plane[area])) for plane in planes])
+
+    # A pixel beside the area speaks for chance if it has the area's value, ties with a neighbour, or lies alone in it.
     ties = np.pad(across, [(0, 0), (0, 1)]) / np.float32(2) + np.pad(down, [(0, 1), (0, 0)]) / np.float32(2)
-    ties = np.maximum(ties, blurred(flat, box_taps(3)) > 0.5) * ~flat
-    others, tied = blurred(~flat, _SURROUNDINGS), blurred(ties, _SURROUNDINGS)
-    areas = label(flat)[0]
-    beside_noise = (np.bincount(areas[flat], 4 * tied[flat] - others[flat]) < 0)[areas]
+    chance = np.maximum(ties, like(flat) | (blurred(flat, box_taps(3)) > 0.7))
+    doubt, areas = (5 * chance - 1) * ~flat, label(flat)[0]
+    beside_noise = (np.bincount(areas[flat], blurred(doubt, _RIM)[flat]) < 0)[areas]
     if beside_noise.any():
         # This reaches the tips that are too thin to hold a flat shape.
-        same = np.logical_and.reduce([np.isin(plane, np.unique(plane[beside_noise])) for plane in planes])
-        beside_noise = binary_propagation(beside_noise, mask=same & (tied < others / 2))
-    return beside_noise | (flat & (others == 0)), beside_noise
+        beside_noise = binary_propagation(beside_noise, mask=like(beside_noise) & (blurred(doubt, _SURROUNDINGS) < 0))
+    return beside_noise | (blurred(~flat, _SURROUNDINGS) == 0), beside_noise
 
 
 def without_outliers(

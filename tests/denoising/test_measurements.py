@@ -232,7 +232,8 @@ def test_faint_stars_keep_their_flux(width, trained):
         for image in (noisy, denoise(noisy, trained=trained))
     )
     assert after[:3].sum() > 0.9 * before[:3].sum()
-    np.testing.assert_allclose(after[3:], before[3:], rtol=0.12)
+    assert (after[3:] > 0.88 * before[3:]).all()
+    np.testing.assert_allclose(after[3:].sum(axis=1), before[3:].sum(axis=1), rtol=0.04)
 
 
 @pytest.mark.parametrize("level", [10.2, 10.5, 10.85])
