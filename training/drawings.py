@@ -56,7 +56,14 @@ def _dithered(rng, photo):
 def drawing(rng, photos, side, colour, *, part=False):
     """On the scale 0–255. A `part` of a picture may also be blank, or a legend's ramp."""
     kind = one_of(
-        rng, {"page": 4, "classes": 1 if part else 3, "dither": 0.5 if part else 5, "blank": 4 * part, "ramp": 2 * part}
+        rng,
+        {
+            "page": 4 if part else 8,
+            "classes": 1 if part else 3,
+            "dither": 0.5 if part else 5,
+            "blank": 4 * part,
+            "ramp": 2 * part,
+        },
     )
     if kind == "dither":
         return _dithered(rng, (photos.colour if colour else photos.grey)(rng, side)).astype(np.float32)
@@ -68,12 +75,12 @@ def drawing(rng, photos, side, colour, *, part=False):
     elif kind == "blank":
         grey = np.full((side, side), rng.choice([0, 0, 255, rng.integers(256)]))
     else:
-        grey = 255 * scenes.page(rng, side) if kind == "page" else _classes(rng, side)
+        grey = 255 * scenes.page(rng, side, crowded=rng.random() < 0.5) if kind == "page" else _classes(rng, side)
     if colour:
         dark, light = rng.integers(256, size=(2, 3)) if rng.random() < 0.7 else (np.zeros(3), np.full(3, 255))
         grey = (dark + (light - dark) * grey[..., None] / 255).round()
-    if kind == "page" and not part and rng.random() < 0.5:
-        return through_jpeg(rng, grey, rng.integers(65, 98))
+    if kind == "page" and not part and rng.random() < 0.7:
+        return through_jpeg(rng, grey, rng.integers(60, 96))
     return grey.astype(np.float32)
 
 

@@ -21,6 +21,7 @@ SIDE = 256
 _CLEAN_VARIANCE = 0.1
 # No frequency counts as weaker than this share of the strongest.
 _RANGE = 1 / 400
+_STEEP = 0.1
 
 
 class Exhibit(NamedTuple):
@@ -68,9 +69,9 @@ class Exhibits:
             scenes.page: 3,
             scenes.pattern: 3,
         }
-        kind = one_of(rng, kinds | {drawings.halftone: 3, drawings.mosaic: 5, "steep": 4, "flat": 4})
+        kind = one_of(rng, kinds | {drawings.halftone: 3, drawings.mosaic: 5, "steep": 6, "flat": 4})
         if kind == "steep":
-            return 10 ** (rng.uniform(1, 5) * (photos.grey(rng, SIDE) - 1)), 0.1
+            return 10 ** (rng.uniform(1, 5) * (rng.choice([photos.grey, photos.dense])(rng, SIDE) - 1)), _STEEP
         if kind == "flat":
             steps = np.kron(rng.random((4, 4)) ** 2, np.ones((SIDE // 2, SIDE // 2)))
             steps = np.roll(steps, rng.integers(SIDE, size=2), (0, 1))[:SIDE, :SIDE]
@@ -82,7 +83,9 @@ class Exhibits:
     def _measured(self, rng):
         """A grey measurement, and sometimes the next plane of its stack."""
         scene, faintest = self._scene(rng)
-        instrument = Instrument(rng, SIDE, faintest=faintest)
+        # Scenes of many decades come mostly from instruments whose noise is a share of the signal.
+        kind = rng.choice(["proportional", "speckle"]) if faintest == _STEEP and rng.random() < 0.5 else None
+        instrument = Instrument(rng, SIDE, kind=kind, faintest=faintest)
         shot, neighbour = instrument.shoot(scene), None
         if rng.random() < 0.05 and shot.noise is None:
             specks = rng.exponential(rng.uniform(1, 3), scene.shape) + 2
@@ -164,7 +167,7 @@ class Exhibits:
         return shot, None, (0, kind == "alike")
 
     def make(self, rng):
-        kinds = {"measured": 54, "clean": 7, "drawn": 5, "grey camera": 1.5, "camera": 16, "clean colour": 7}
+        kinds = {"measured": 54, "clean": 7, "drawn": 7, "grey camera": 1.5, "camera": 16, "clean colour": 7}
         kind = one_of(rng, kinds | {"drawn colour": 1.5, "alike": 3.5, "compressed": 2, "separate": 3.5})
         shot, neighbour, colours = self._shot(rng, kind)
         cells, whole = np.full((SIDE // CELL, SIDE // CELL, 6), np.nan), np.full(answers.IN_SUMMARY, np.nan)

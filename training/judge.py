@@ -72,11 +72,11 @@ def losses(layers, exhibits):
 class Batches:
     """The batch of each step depends on the seed and the step alone, so that a resumed run is the same run."""
 
-    def __init__(self, exhibits, seed):
-        self._exhibits, self._seed, self._made = exhibits, seed, {}
+    def __init__(self, exhibits, seed, first_pool):
+        self._exhibits, self._seed, self._first_pool, self._made = exhibits, seed, first_pool, {}
 
     def at(self, step):
-        rng, count = np.random.default_rng([self._seed, 1, step]), BATCH + NEW_PER_STEP * step
+        rng, count = np.random.default_rng([self._seed, 1, step]), self._first_pool + NEW_PER_STEP * step
         for index in range(count - POOL - NEW_PER_STEP, count - POOL):
             self._made.pop(index, None)
         older = rng.integers(max(0, count - POOL), count, BATCH - NEW_PER_STEP).tolist()
@@ -91,7 +91,9 @@ class Batches:
 
 def main():
     options = argument_parser(__doc__).parse_args()
-    layers, batches = new_layers(SHAPE, FEATURES, options.seed), Batches(Exhibits(options.data), options.seed)
+    layers = new_layers(SHAPE, FEATURES, options.seed)
+    # A trained network would be spoilt by learning a few exhibits by heart.
+    batches = Batches(Exhibits(options.data), options.seed, 2000 if options.warm_start else BATCH)
     start_from_observed_spectra(layers)
     exhibits = Exhibits(options.data, validation=True)
     held_back = [exhibits.make(np.random.default_rng([1, 2, index])) for index in range(27 * options.validation)]
@@ -107,7 +109,7 @@ def main():
         lambda step: sum(losses(layers, list(batches.at(step))).values()),
         validate,
         steps=options.steps,
-        rate=0.004,
+        rate=0.001 if options.warm_start else 0.004,
         checkpoint=options.checkpoints / "judge.pt",
     )
     data = "train400, train_photos, train_colour, cameras/fit, cameras/whole_fit and simulations"

@@ -84,16 +84,21 @@ def _font(size):
     return ImageFont.load_default(size)
 
 
-def page(rng, side):
-    """Text and rules on even paper."""
-    height, paper = int(log_uniform(rng, 8, 32)), rng.choice([0, 255, rng.integers(256)])
+def page(rng, side, *, crowded=False):
+    """Text and rules on even paper. A `crowded` page is full of small print."""
+    height, paper = int(log_uniform(rng, *((7, 14) if crowded else (8, 32)))), rng.choice([0, 255, rng.integers(256)])
     ink = (paper + rng.integers(50, 206)) % 256 if rng.random() < 0.5 else 255 * (paper < 128)
     picture = Image.new("L", (side, side), int(paper))
-    draw, pitch = ImageDraw.Draw(picture), int(height * rng.uniform(1.1, 2))
+    draw, pitch = ImageDraw.Draw(picture), int(height * rng.uniform(*((0.95, 1.3) if crowded else (1.1, 2))))
     draw.fontmode = "1" if rng.random() < 0.2 else "L"
     for top in range(0, side, pitch):
         letters = rng.choice(list("etaoinshrdlucmfwypvbgkxz      ETAMSR0123456789.,"), int(2.4 * side / height))
-        draw.text((1, top), "".join(letters[: rng.integers(3 * len(letters))]), fill=int(ink), font=_font(height))
+        draw.text(
+            (1, top),
+            "".join(letters if crowded else letters[: rng.integers(3 * len(letters))]),
+            fill=int(ink),
+            font=_font(height),
+        )
     for _ in range(rng.integers(6)):
         corners = np.sort(rng.integers(side, size=(2, 2)), axis=0).ravel().tolist()
         rng.choice([draw.line, draw.rectangle, draw.ellipse])(corners, width=int(rng.integers(1, 4)))

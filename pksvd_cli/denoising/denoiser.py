@@ -21,8 +21,8 @@ from pksvd_cli.volume.volume import Volume
 
 # Patches to fit the working space on, when no dictionary has to be learned.
 _SURVEY_PATCHES = 2_000
-# The sample of a many-channel image is thinned to this many values.
-_SAMPLE_VALUES = 2**23
+# The sample of a many-channel image is thinned to this many values, or to twice the image's own.
+_SAMPLE_VALUES = 2**24
 
 
 class Finished(NamedTuple):
@@ -48,7 +48,8 @@ class Denoiser:
     ) -> "Denoiser":
         given, guarded = options.dictionary, not preset.published_only
         side = (given and given.patch_size) or PATCH_SIZE
-        most = max(32, _SAMPLE_VALUES // (volume.channels * side**2))
+        values = max(3 * preset.patches * PATCH_SIZE**2, min(_SAMPLE_VALUES, 2 * volume.values.size))
+        most = max(32, values // (volume.channels * side**2))
         count = min(_SURVEY_PATCHES if given else preset.patches, most)
         patches = sample_patches(volume, side, count, np.random.default_rng(options.seed))
         space = fit_space(noise, patches, boost=max(options.strength, 1), guarded=guarded)

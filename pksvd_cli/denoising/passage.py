@@ -62,6 +62,7 @@ def enter(
     reserved = [[] if source.no_data is None else [source.no_data] for _ in stable]
     if (missing := source.gaps()) is not None:
         gaps |= source.channels_first(missing)[space.channels]
+        original = np.where(gaps, np.nan, original)
     if noise.places.drawn is not None:
         gaps |= noise.places.at(noise.places.drawn, (*index, rows[:, None], columns))
     if guarded and (flat := padding(original)) is not None:

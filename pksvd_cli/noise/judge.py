@@ -1,6 +1,6 @@
 """Asking the trained judge about the noise in every cell of a volume."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from math import ceil
 from typing import Any
@@ -22,7 +22,7 @@ from pksvd_cli.volume.volume import Volume
 _TILE, _HALO = 72, 3
 # Values this many times the picture's own spread away mark missing data.
 _FAR = 1e5
-_FEW_LEVELS = 16
+_FEW_LEVELS, _SWAYING = 16, 0.05
 # Neighbouring cells err alike by about this much, so that no cell counts for more.
 _SHARED_ERROR = 0.05
 
@@ -64,7 +64,10 @@ class Verdict:
 def judge(volume: Volume, origin: float, unit: float, bands: Bands | None, workers: Workers) -> Verdict:
     """`volume` has one channel or three, and planes of at least one cell."""
     network, grid = Network.named("judge"), (*volume.shape[:-2], ceil(volume.height / CELL), ceil(volume.width / CELL))
-    on_cells = np.empty((volume.channels + 6, *grid), np.float32)
+    levels, (errors, weights, tails, means, thirds) = (
+        np.empty((count, *grid), np.float32) for count in (volume.channels, 5)
+    )
+    verdict = Verdict(levels, errors, weights, tails, np.empty(grid, bool), means, thirds, np.empty(0))
 
     def read(index: tuple[int, ...], window: tuple[slice, ...]) -> tuple[np.ndarray, np.ndarray]:
         part = volume.plane(index).read(window)
@@ -83,16 +86,21 @@ def judge(volume: Volume, origin: float, unit: float, bands: Bands | None, worke
         (planes, gaps), change = read(index, window), None
         if len(planes) == 1 and (neighbour := _neighbour(index, volume)) is not None:
             change = planes[0] - read(neighbour, window)[0][0]
-        cells, summary = _answers(network, planes, gaps, change)
+        own = _answers(network, planes, gaps, change)
+        if _SWAYING < own.drawn.mean() < 1 - _SWAYING:
+            # What is drawn sways the judgement of the rest, so that is made again without it.
+            gaps = gaps | own.drawn.repeat(CELL, axis=0).repeat(CELL, axis=1)[: len(gaps), : gaps.shape[1]]
+            planes = np.array([filled(plane, gaps) for plane in planes])
+            change = None if change is None else filled(change, gaps)
+            own = replace(_answers(network, planes, gaps, change), drawn=own.drawn)
         inner = within(core, seen)
-        np.moveaxis(on_cells, 0, -3)[index][:, *core] = cells[:, *inner]
-        return cells[-5][inner].sum() * summary
+        for name in vars(own).keys() - {"whole"}:
+            getattr(verdict, name)[..., *index, *core] = getattr(own, name)[..., *inner]
+        return own.weights[inner].sum() * own.whole
 
     down, across = (even_spans(slice(0, size), size, _TILE, _HALO) for size in grid[-2:])
     sums = sum(workers.map(judge_tile, product(volume.plane_indices(), down, across)))
-    errors, weights, tails, drawn, means, thirds = on_cells[-6:]
-    whole = sums / max(weights.sum(dtype=np.float64), 1e-9)
-    return Verdict(on_cells[:-6], errors, weights, tails, drawn > 0, means, thirds, np.asarray(whole))
+    return replace(verdict, whole=np.asarray(sums) / max(weights.sum(dtype=np.float64), 1e-9))
 
 
 def _neighbour(index: tuple[int, ...], volume: Volume) -> tuple[int, ...] | None:
@@ -104,22 +112,22 @@ def _neighbour(index: tuple[int, ...], volume: Volume) -> tuple[int, ...] | None
     return (*index[:axis], index[axis] - 1 if index[axis] else 1, *index[axis + 1 :])
 
 
-def _answers(
-    network: Network, planes: np.ndarray, gaps: np.ndarray, change: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The arrays of a `Verdict` on one tile, and the network's summary of it."""
+def _answers(network: Network, planes: np.ndarray, gaps: np.ndarray, change: np.ndarray | None) -> Verdict:
+    """On one tile."""
     features, base = gather_evidence(planes, gaps if gaps.any() else None, change)
     frame = [(0, max(32, round_up(size, network.shape.multiple)) - size) for size in base.shape]
     framed = np.ascontiguousarray(np.pad(features, [*frame, (0, 0)], "symmetric"))
     outputs = network.apply(framed[None], Workers(1))
     summary, outputs = network.summarise(framed[None], outputs), outputs[0, : len(base), : base.shape[1]]
     levels = np.moveaxis(outputs[..., : len(planes)], -1, 0) + base
-    errors, drawn = np.exp(outputs[..., answers.LOG_ERROR].clip(-4, 2)), outputs[..., answers.DRAWN]
-    # Captions and legends are larger than a cell, so its neighbours have a vote.
-    drawn = np.tanh(drawn / 2) + 1.5 * around(np.tanh(drawn / 2)).mean(axis=0)
-    if _looks_white(planes[0], drawn > 0):
-        drawn = -np.abs(drawn)
-    weights = (drawn <= 0) * (in_cells(gaps).mean(axis=-1) < 0.9) / (errors**2 + _SHARED_ERROR**2)
+    errors, drawn = np.exp(outputs[..., answers.LOG_ERROR].clip(-4, 2)), outputs[..., answers.DRAWN] > 0
+    # Captions and legends are larger than a cell, so a clear majority of its neighbours overrules it.
+    for _ in range(2):
+        votes = around(drawn).sum(axis=0)
+        drawn = (votes >= 6) | (drawn & (votes > 2))
+    drawn &= not _looks_white(planes[0], drawn)
+    saturated = in_cells(planes[0] == planes[0].max()).mean(axis=-1) >= 0.5
+    weights = (~drawn & ~saturated & (in_cells(gaps).mean(axis=-1) < 0.9)) / (errors**2 + _SHARED_ERROR**2)
 
     cells, variances = in_cells(planes[0]), np.exp(levels[0])
     means = cells.mean(axis=-1)
@@ -131,7 +139,7 @@ def _answers(
     alike = np.square(nearby - means) <= variances / 4
     means = (nearby * alike).sum(axis=0) / alike.sum(axis=0)
     tails = outputs[..., answers.LOG_TAIL].clip(0, 6)
-    return np.array([*levels, errors, weights, tails, drawn, means, thirds], np.float32), summary
+    return Verdict(levels, errors, weights, tails, drawn, means, thirds, summary)
 
 
 def _looks_white(plane: np.ndarray, cells: np.ndarray) -> bool:

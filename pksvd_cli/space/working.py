@@ -8,7 +8,7 @@ import numpy as np
 from pksvd_cli.noise.frequencies import cosine_basis
 from pksvd_cli.noise.model import NoiseModel
 from pksvd_cli.space.colour import Rotation, principal_axes
-from pksvd_cli.space.stabilise import Stabiliser, Stabilising
+from pksvd_cli.space.stabilise import LIMIT, Stabiliser, Stabilising
 from pksvd_cli.space.whiten import Whitening, amplitudes
 from pksvd_cli.sparse.norms import row_norms
 from pksvd_cli.threads import Workers
@@ -97,6 +97,8 @@ def fit_space(noise: NoiseModel, sample: Patches, *, boost: float = 1.0, guarded
     centres = np.sort(patches[:, :, 0], axis=1)[:, patches.shape[1] // 2].tolist()
     stabilising = Stabilising(tuple(map(Stabiliser, [noise.channels[index] for index in channels], centres)))
     patches = stabilising.forward(patches, here)
+    if (within_reach := (np.abs(patches) < LIMIT).all(axis=(0, 2))).any() and not within_reach.all():
+        patches, variance = patches[:, within_reach], None if variance is None else variance[:, within_reach]
     if guarded:
         deviation = np.broadcast_to(_deviation(noise, variance), (*patches.shape[:2], 1)).reshape(-1, 1, 1)
         patches = without_outliers(patches.reshape(-1, side, side), deviation.astype(np.float32), cold=noise.cold)[

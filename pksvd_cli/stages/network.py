@@ -10,7 +10,7 @@ from pksvd_cli.networks.network import Network
 from pksvd_cli.stages.stage import Halo, Plane, Sample, Step, Tile, Unchanged
 from pksvd_cli.threads import Workers, spans
 from pksvd_cli.volume.smoothing import blurred, box_taps
-from pksvd_cli.volume.tiles import even_spans, within
+from pksvd_cli.volume.tiles import GRID, even_spans, within
 
 FEATURES = 4
 _NEAR, _FAR = box_taps(9), box_taps(33)
@@ -39,7 +39,7 @@ class Polishing:
     turns: int
     related: bool
     name = "network"
-    halo = Halo(28)
+    halo = Halo(44)
 
     def apply(self, tile: Tile, workers: Workers) -> Tile:
         for plane in tile.planes:
@@ -63,7 +63,7 @@ class Polishing:
             scale[:, rows] = deviation * trust / self.turns
 
         workers.run(weigh, bands)
-        blocks = (even_spans(slice(0, size), size, _BLOCK, _CONTEXT) for size in estimate.shape[1:])
+        blocks = (even_spans(slice(0, size), size, _BLOCK, _CONTEXT, GRID) for size in estimate.shape[1:])
         for down, across in product(*blocks):
             core, read = zip(down, across, strict=True)
             change = np.zeros(estimate[:, *read].shape, np.float32)

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from pksvd_cli.volume.volume import Region, Volume
 
 TILE_VALUES = 3 * 1400**2
+# Tiles are read from multiples of this, so that a stage that works at coarser scales sees the same grid in each.
+GRID = 8
 
 
 class Halo(NamedTuple):
@@ -46,17 +48,22 @@ class Tiling:
         """Even tiles that cover `region`. Without a halo in depth, each is part of one plane."""
         leading, depth = len(volume.axes), max(1, 4 * halo.planes)
         planes = prod(min(size, depth + 2 * halo.planes) for size in volume.shape[:-2])
-        side = max(4 * halo.pixels, (TILE_VALUES / max(volume.channels * planes, 3)) ** 0.5)
+        side = max(4 * halo.pixels + GRID, (TILE_VALUES / max(volume.channels * planes, 3)) ** 0.5)
         reaches = [halo.planes] * leading + [halo.pixels] * 2
-        axes = list(map(even_spans, region, volume.shape, [depth] * leading + [side] * 2, reaches))
+        axes = list(
+            map(even_spans, region, volume.shape, [depth] * leading + [side] * 2, reaches, [1] * leading + [GRID] * 2)
+        )
         counts = [len(each) for each in axes]
         lag = sum(prod(counts[axis + 1 :]) for axis, reach in enumerate(reaches) if reach and counts[axis] > 1)
         return cls([Cut(*zip(*spans, strict=True)) for spans in product(*axes)], lag)
 
 
-def even_spans(wanted: slice, extent: int, longest: float, reach: int) -> list[tuple[slice, slice]]:
-    """The cores that cover `wanted` along an axis of this extent, each with the span that it reads."""
+def even_spans(wanted: slice, extent: int, longest: float, reach: int, grid: int = 1) -> list[tuple[slice, slice]]:
+    """The cores that cover `wanted` along an axis of this extent, each with the span that it reads.
+
+    That starts at a multiple of `grid`.
+    """
     length = wanted.stop - wanted.start
     count = ceil(length / longest)
     ends = [wanted.start + length * index // count for index in range(count + 1)]
-    return [(slice(a, b), slice(max(0, a - reach), min(extent, b + reach))) for a, b in pairwise(ends)]
+    return [(slice(a, b), slice(max(0, a - reach) // grid * grid, min(extent, b + reach))) for a, b in pairwise(ends)]

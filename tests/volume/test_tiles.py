@@ -18,7 +18,9 @@ def test_cores_cover_the_volume_once_and_are_read_for_no_longer_than_the_lag(sha
         volume.values[cut.core] += 1
         reaches = [halo.planes] * (len(shape) - 2) + [halo.pixels] * 2
         for core, read, reach, size in zip(cut.core, cut.read, reaches, shape, strict=True):
-            assert (read.start, read.stop) == (max(0, core.start - reach), min(size, core.stop + reach))
+            assert 0 <= max(0, core.start - reach) - read.start < tiles.GRID and read.stop == min(
+                size, core.stop + reach
+            )
     assert (volume.values == 1).all()
     for (early, first), (late, second) in combinations(enumerate(tiling.cuts), 2):
         if all(a.start < b.stop and b.start < a.stop for a, b in zip(first.core, second.read, strict=True)):
