@@ -7,14 +7,14 @@ from functools import cache
 import numpy as np
 
 from pksvd_cli.fitted.tables import FOLDER, read_table
-from pksvd_cli.kernels.buffers import aligned_empty, aligned_zeros, padded, round_up
+from pksvd_cli.kernels.buffers import aligned_empty, padded, round_up
 from pksvd_cli.kernels.convolution import BATCH, WEIGHT_TRANSFORM, convolve_squares, scratch_size
 from pksvd_cli.kernels.matrices import multiply
 from pksvd_cli.networks.shape import Shape
 from pksvd_cli.threads import Workers, spans
 
 _NOTHING = np.zeros((0, 0, 0, 0), np.float32)
-# The multiply-adds of one job, by the direct sum. That is a millisecond or two.
+# The multiply-adds of one job, by the direct sum. That is a few milliseconds.
 _JOB_WORK = 2**27
 
 
@@ -70,10 +70,10 @@ class _Layers:
         floor, added = 0.0 if rectify else -np.inf, _NOTHING if onto is None else onto
 
         def convolve(squares: slice) -> None:
-            scratch = aligned_zeros(scratch_size(inputs))
+            scratch = aligned_empty(scratch_size(inputs))
             convolve_squares(images, weights, biases, floor, added, squares.start, squares.stop, scratch, out)
 
-        batches = 1 + 2 * _JOB_WORK // (BATCH * 16 * 9 * inputs * outputs)
+        batches = 1 + 4 * _JOB_WORK // (BATCH * 16 * 9 * inputs * outputs)
         self.workers.run(convolve, spans(height * width // 16, batches * BATCH))
         return out
 
@@ -124,4 +124,4 @@ class _Layers:
         return out[: len(rows)].reshape(*pixels.shape[:-1], -1)
 
     def _bands(self, name: str, coarse: np.ndarray) -> list[slice]:
-        return spans(coarse.shape[1], 1 + _JOB_WORK // (6 * coarse.shape[2] * self.weights[name].size))
+        return spans(coarse.shape[1], 1 + _JOB_WORK // (3 * coarse.shape[2] * self.weights[name].size))

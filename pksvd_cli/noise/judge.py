@@ -124,7 +124,7 @@ def _answers(network: Network, planes: np.ndarray, gaps: np.ndarray, change: np.
     # Captions and legends are larger than a cell, so a clear majority of its neighbours overrules it.
     for _ in range(2):
         votes = around(drawn).sum(axis=0)
-        drawn = (votes >= 6) | (drawn & (votes > 2))
+        drawn = (votes >= 6) | (drawn & (votes > 2)) | (around(drawn, 2).sum(axis=0) >= 8)
     drawn &= not _looks_white(planes[0], drawn)
     saturated = in_cells(planes[0] == planes[0].max()).mean(axis=-1) >= 0.5
     weights = (~drawn & ~saturated & (in_cells(gaps).mean(axis=-1) < 0.9)) / (errors**2 + _SHARED_ERROR**2)

@@ -84,6 +84,16 @@ def _deviation(noise: NoiseModel, variance: np.ndarray | None) -> np.ndarray | f
     return 1.0 if variance is None else np.sqrt(variance.max(axis=0) if noise.shared else variance)
 
 
+def _without_outliers(patches: np.ndarray, deviation: np.ndarray | float, cold: bool) -> np.ndarray:
+    side = round(patches.shape[2] ** 0.5)
+    squares = patches.reshape(-1, side, side)
+    deviation = np.broadcast_to(np.float32(deviation), (*patches.shape[:2], 1)).reshape(-1, 1, 1)
+    # Outliers too rare to show in an eighth of the sample cannot sway the dictionary.
+    if cold or without_outliers(squares[::8], deviation[::8])[1].any():
+        return without_outliers(squares, deviation, cold=cold)[0].reshape(patches.shape)
+    return patches
+
+
 def fit_space(noise: NoiseModel, sample: Patches, *, boost: float = 1.0, guarded: bool = True) -> WorkingSpace:
     """`boost` takes the noise as that much stronger. `guarded` keeps outliers out of the sample."""
     channels, places = [index for index, each in enumerate(noise.channels) if each.sigma > 0], noise.places
@@ -100,10 +110,7 @@ def fit_space(noise: NoiseModel, sample: Patches, *, boost: float = 1.0, guarded
     if (within_reach := (np.abs(patches) < LIMIT).all(axis=(0, 2))).any() and not within_reach.all():
         patches, variance = patches[:, within_reach], None if variance is None else variance[:, within_reach]
     if guarded:
-        deviation = np.broadcast_to(_deviation(noise, variance), (*patches.shape[:2], 1)).reshape(-1, 1, 1)
-        patches = without_outliers(patches.reshape(-1, side, side), deviation.astype(np.float32), cold=noise.cold)[
-            0
-        ].reshape(patches.shape)
+        patches = _without_outliers(patches, _deviation(noise, variance), noise.cold)
     patches -= patches.mean(axis=2, keepdims=True)
 
     later: list[Transform] = []

@@ -16,6 +16,7 @@ _BROAD, _NARROW = gaussian_taps(4.5), gaussian_taps(1.8)
 _SIGNIFICANT, _DETECTED = 4, 5
 _SOURCE_WIDTHS = 2.2, 1.3, 0.8
 _RING = np.exp(2j * np.pi * np.arange(12) / 12)
+_BESIDE = np.array([[-1, 0, 0, 1], [0, -1, 1, 0]])
 _BAND_ROWS, _CONTEXT = 256, 20
 
 
@@ -35,7 +36,7 @@ class Check:
             noisy, estimate = plane.noisy.pixels[channel, read], plane.estimate.pixels[channel, read]
             deviation = np.float32(1) if plane.variance is None else np.sqrt(plane.variance[channel, read])
             removed = only_noise((noisy - estimate) / deviation)
-            restore_sources(noisy, removed, np.broadcast_to(deviation, noisy.shape))
+            restore_sources(noisy, removed, deviation)
             return (noisy - deviation * removed)[within((core,), (read,))]
 
         jobs = list(product(tile.planes, range(channels), even_spans(slice(0, height), height, _BAND_ROWS, _CONTEXT)))
@@ -56,22 +57,22 @@ def only_noise(removed: np.ndarray) -> np.ndarray:
     return (removed / np.maximum(blurred(np.square(removed), _NARROW) / most, 1))[1:-1, 1:-1]
 
 
-def restore_sources(noisy: np.ndarray, removed: np.ndarray, deviation: np.ndarray) -> None:
+def restore_sources(noisy: np.ndarray, removed: np.ndarray, deviation: np.ndarray | np.float32) -> None:
     """Give each compact bright source, such as a star, the flux that it has in the data. This changes `removed`.
 
     A denoiser shrinks a faint source, which lowers the mean error but spoils photometry.
     """
     for width in _SOURCE_WIDTHS:
         taps, reach = gaussian_taps(width), round(3.2 * width)
-        smooth = blurred(noisy, taps)
-        middle = smooth[reach:-reach, reach:-reach]
-        peaks = np.ones(middle.shape, bool)
-        for y, x in ((-1, 0), (0, -1), (0, 1), (1, 0)):
-            peaks &= middle > smooth[reach + y :, reach + x :][: len(middle), : middle.shape[1]]
-        rows, columns = (each[:, None] + reach for each in np.unravel_index(np.flatnonzero(peaks), peaks.shape))
+        smooth, estimate = blurred(noisy, taps), noisy - deviation * removed
+        level = smooth - _DETECTED * np.square(taps).sum() * deviation
+        # Two points of the ring around a source rule out nearly every pixel.
+        middle = level[reach:-reach, reach:-reach]
+        above = (middle > estimate[: -2 * reach, reach:-reach]) & (middle > estimate[2 * reach :, reach:-reach])
+        rows, columns = (each[:, None] + reach for each in np.divmod(np.flatnonzero(above), middle.shape[1] or 1))
         ring = rows + np.rint(reach * _RING.real).astype(int), columns + np.rint(reach * _RING.imag).astype(int)
-        ground = (noisy[ring] - deviation[ring] * removed[ring]).max(axis=1, keepdims=True)
-        found = smooth[rows, columns] - ground > _DETECTED * np.square(taps).sum() * deviation[rows, columns]
+        found = level[rows, columns] > estimate[ring].max(axis=1, keepdims=True)
+        found &= smooth[rows, columns] > smooth[rows + _BESIDE[0], columns + _BESIDE[1]].max(axis=1, keepdims=True)
 
         down, across = np.indices((2 * reach + 1,) * 2).reshape(2, -1) - reach
         window, radii = (rows[found, None] + down, columns[found, None] + across), np.hypot(down, across) / width
