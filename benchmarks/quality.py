@@ -51,7 +51,7 @@ def compare(name, options):
                 peer_scores(clean[i], noisy[i], sigma, cache and cache / f"{name}-{sigma}-{i}.json") for i in compared
             ]
             table.setdefault(f"`bm3d`, {len(compared)} images", []).append(cell(peer))
-        for preset in presets:
+        for preset in (preset for preset in presets if preset in (options.presets or presets)):
             ours = np.array([scores(x, run(y, sigma, preset=preset)) for x, y in zip(clean, noisy, strict=True)])
             for images in dict.fromkeys([compared, range(len(clean))]):
                 table.setdefault(f"`{preset}`, {len(images)} images", []).append(cell(ours[list(images)]))
@@ -67,6 +67,7 @@ if __name__ == "__main__":
     arguments.add_argument("--cache", type=Path, help="a folder for bm3d's scores")
     arguments.add_argument("--sigmas", nargs="+", type=int, help="only these")
     arguments.add_argument("--no-peer", action="store_true", help="leave out bm3d")
+    arguments.add_argument("--presets", nargs="+", help="only these")
     options = arguments.parse_args()
     if options.cache:
         options.cache.mkdir(exist_ok=True)

@@ -82,6 +82,14 @@ class Exhibits:
 
     def _measured(self, rng):
         """A grey measurement, and sometimes the next plane of its stack."""
+        if rng.random() < 0.25:
+            # Fine texture under light, white noise is common, and is the easiest to take for correlated noise.
+            scene = self._textured(rng, colour=False)
+            return Instrument(rng, SIDE, kind="gaussian", plain=True, faintest=0.5).shoot(scene), None
+        if rng.random() < 0.13:
+            # Soft specimens under heavy, correlated noise are the opposite mistake.
+            scene = 0.3 + scenes.specimen(rng, SIDE) if rng.random() < 0.5 else self._photos.grey(rng, SIDE, 3)
+            return Instrument(rng, SIDE, smeared=True, faintest=1.5).shoot(scene), None
         scene, faintest = self._scene(rng)
         # Scenes of many decades come mostly from instruments whose noise is a share of the signal.
         kind = rng.choice(["proportional", "speckle"]) if faintest == _STEEP and rng.random() < 0.5 else None
@@ -124,13 +132,26 @@ class Exhibits:
         left = drawings.through_jpeg(rng, flat + noise, quality) - flat
         return replace(shot, pixels=drawings.through_jpeg(rng, shot.pixels, quality), noise=left)
 
+    def _textured(self, rng, colour):
+        """The busiest of a few photos. Some in colour are grey ones that have been tinted, as sand and fur are."""
+        if colour and rng.random() < 0.5:
+            tint = self._photos.colour(rng, SIDE, rng.uniform(1, 4))
+            return (self._textured(rng, False)[..., None] * (1 + tint - tint.mean(axis=2, keepdims=True))).clip(0, 1)
+        photos = [
+            self._photos.colour(rng, SIDE, 0.4) if colour else self._photos.dense(rng, SIDE)
+            for _ in range(2 if colour else 5)
+        ]
+        return max(photos, key=lambda photo: np.quantile(np.abs(np.diff(photo[::4], axis=1)), 0.4))
+
     def _clean_grey(self, rng):
         """Mostly photos, since a measurement always has noise."""
         kind = one_of(rng, {self._photos.dense: 6, self._photos.grey: 3, None: 1})
         return kind(rng, SIDE) if kind else self._scene(rng)[0]
 
     def _clean(self, rng, colour):
-        if colour:
+        if rng.random() < 0.45:
+            pixels = 255 * self._textured(rng, colour)
+        elif colour:
             pixels = 255 * self._photos.colour(rng, SIDE, one_of(rng, {1.0: 1, log_uniform(rng, 0.3, 1): 2}))
         else:
             pixels = 255 * (self._clean_grey(rng))
@@ -167,7 +188,7 @@ class Exhibits:
         return shot, None, (0, kind == "alike")
 
     def make(self, rng):
-        kinds = {"measured": 54, "clean": 7, "drawn": 7, "grey camera": 1.5, "camera": 16, "clean colour": 7}
+        kinds = {"measured": 54, "clean": 11, "drawn": 7, "grey camera": 1.5, "camera": 16, "clean colour": 11}
         kind = one_of(rng, kinds | {"drawn colour": 1.5, "alike": 3.5, "compressed": 2, "separate": 3.5})
         shot, neighbour, colours = self._shot(rng, kind)
         cells, whole = np.full((SIDE // CELL, SIDE // CELL, 6), np.nan), np.full(answers.IN_SUMMARY, np.nan)

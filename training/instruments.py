@@ -96,7 +96,7 @@ class Instrument:
     `faintest` scales the range of noise levels, for scenes whose detail is far below 1.
     """
 
-    def __init__(self, rng, side, *, kind=None, plain=False, faintest=1.0):
+    def __init__(self, rng, side, *, kind=None, plain=False, smeared=False, faintest=1.0):
         self._rng = rng
         self.kind = kind or one_of(
             rng, {"gaussian": 42, "photons": 44, "speckle": 7, "proportional": 5, "decibels": 2, "magnitude": 3}
@@ -110,7 +110,9 @@ class Instrument:
         self._looks = log_uniform(rng, 0.7, 20) if self.kind != "proportional" else log_uniform(rng, 15, 1000)
         self._factor = _position_factor(rng, side) if rng.random() < 0.2 and not plain else 1.0
         self._smear, self._smears_scene = (
-            _smearing(rng, side, self.kind == "photons") if rng.random() < 0.33 and not plain else (None, False)
+            _smearing(rng, side, self.kind == "photons")
+            if smeared or (rng.random() < 0.33 and not plain)
+            else (None, False)
         )
         self._later_share = rng.uniform(0, 1) * (rng.random() < 0.45)
         self._gamma = rng.uniform(0.3, 0.8) if rng.random() < 0.07 and not plain else 1

@@ -12,8 +12,9 @@ from pksvd_cli.space.stabilise import LIMIT
 from pksvd_cli.space.working import WorkingSpace
 from pksvd_cli.stages.stage import Plane
 from pksvd_cli.threads import Workers
-from pksvd_cli.volume.casting import cast_keeping_means, cast_like, converted, scale_to, steer_clear
+from pksvd_cli.volume.casting import cast_like, converted, scale_to, steer_clear
 from pksvd_cli.volume.masks import filled, padding, without_outliers
+from pksvd_cli.volume.rounding import cast_keeping_means
 from pksvd_cli.volume.sampling import at_least
 from pksvd_cli.volume.volume import Volume
 

@@ -51,7 +51,14 @@ class Tiling:
         side = max(4 * halo.pixels + GRID, (TILE_VALUES / max(volume.channels * planes, 3)) ** 0.5)
         reaches = [halo.planes] * leading + [halo.pixels] * 2
         axes = list(
-            map(even_spans, region, volume.shape, [depth] * leading + [side] * 2, reaches, [1] * leading + [GRID] * 2)
+            map(
+                even_spans,
+                region,
+                volume.shape,
+                [depth] * leading + [side] * 2,
+                reaches,
+                [1] * leading + [GRID if halo.pixels else 1] * 2,
+            )
         )
         counts = [len(each) for each in axes]
         lag = sum(prod(counts[axis + 1 :]) for axis, reach in enumerate(reaches) if reach and counts[axis] > 1)

@@ -112,7 +112,7 @@ def test_a_thousand_rows_sort_and_filter(visit):
     def names():
         return page.eval_on_selector_all("tbody tr:not([hidden])", "rows => rows.map(r => r.cells[1].dataset.key)")
 
-    by_psnr = [record.input for record in sorted(records[:998], key=lambda record: record.psnr_after)]
+    by_psnr = [record.input for record in sorted(records[:998], key=lambda record: record.scores.psnr_after)]
     page.click("text=PSNR after")
     assert names() == [*by_psnr, "same", HOSTILE_NAME]
     page.click("text=PSNR after")
