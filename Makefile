@@ -31,7 +31,8 @@ lint: .venv/.dev
 # DATA is the folder of test sets (docs/figures.md). The AVX2 peer needs Python 3.12 or later.
 PEER_PYTHON ?= $(PYTHON)
 bench: .venv/.bench .venv-avx2/.ready
-	$(BIN)/python benchmarks/speed.py "$(DATA)" --avx2-python .venv-avx2/bin/python --plot docs/quality_time.png
+	mkdir -p build
+	$(BIN)/python benchmarks/speed.py "$(DATA)" --avx2-python .venv-avx2/bin/python --plot build/quality_time.png
 
 clean:
 	rm -rf .venv .venv-* demo_output build *.egg-info
