@@ -17,6 +17,8 @@ from pksvd_cli.volume.sampling import Patches
 
 # A measured spectrum is never exact, and taking one frequency's noise too low costs far more than taking it too high.
 _MARGIN = 1.2
+# No picture has patches whose values span this many times as much as most do.
+_MARKER = 1000
 
 
 class Transform(Protocol):
@@ -107,8 +109,11 @@ def fit_space(noise: NoiseModel, sample: Patches, *, boost: float = 1.0, guarded
     centres = np.sort(patches[:, :, 0], axis=1)[:, patches.shape[1] // 2].tolist()
     stabilising = Stabilising(tuple(map(Stabiliser, [noise.channels[index] for index in channels], centres)))
     patches = stabilising.forward(patches, here)
-    if (within_reach := (np.abs(patches) < LIMIT).all(axis=(0, 2))).any() and not within_reach.all():
-        patches, variance = patches[:, within_reach], None if variance is None else variance[:, within_reach]
+    # Patches that hold a marker for no data, or its edge, say nothing of the picture.
+    spans = np.ptp(patches, axis=2).max(axis=0) * guarded
+    usable = (np.abs(patches) < LIMIT).all(axis=(0, 2)) & (spans <= _MARKER * max(np.quantile(spans, 0.75), 1))
+    if usable.any() and not usable.all():
+        patches, variance = patches[:, usable], None if variance is None else variance[:, usable]
     if guarded:
         patches = _without_outliers(patches, _deviation(noise, variance), noise.cold)
     patches -= patches.mean(axis=2, keepdims=True)
