@@ -9,7 +9,7 @@ from pksvd_cli.kernels.buffers import Canvas
 from pksvd_cli.noise.clipping import unclipped
 from pksvd_cli.space.brightness import conserved
 from pksvd_cli.space.stabilise import LIMIT
-from pksvd_cli.space.working import WorkingSpace
+from pksvd_cli.space.working import WorkingSpace, stable_deviation
 from pksvd_cli.stages.stage import Plane
 from pksvd_cli.threads import Workers
 from pksvd_cli.volume.casting import cast_like, converted, scale_to, steer_clear
@@ -74,7 +74,7 @@ def enter(
 
     variance, outliers = noise.places.variance_in(index, rows, columns), np.zeros(stable.shape, bool)
     if guarded:
-        stable, outliers = without_outliers(stable, space.deviation(variance), cold=noise.cold)
+        stable, outliers = without_outliers(stable, stable_deviation(noise, variance), cold=noise.cold)
     counted = ~(gaps | outliers)
     if source.kept is not None:
         counted &= ~source.channels_first(source.kept)[space.channels]

@@ -64,7 +64,8 @@ def measure_noise(volume: Volume, workers: Workers | None = None) -> NoiseModel:
     for channel, each in enumerate(found):
         if each and each.plain:
             channels[channel] = with_clipping(each.curve, samples[channel], volume.channel(channel))
-    spectra, logs, drawn = (np.array([each[field] for each in noisy]) for field in (1, 2, 3))
+    spectra = np.array([each.spectrum for each in noisy])
+    logs, drawn = np.array([each.logs for each in noisy]), np.array([each.drawn for each in noisy])
     places = NoiseMap(volume.shape, logs if logs.any() else None, drawn if drawn.any() else None)
     return NoiseModel(
         tuple(channels), spectra if np.ptp(spectra) else None, shared, places, bands, any(each.cold for each in noisy)

@@ -71,10 +71,6 @@ class WorkingSpace:
             planes = transform.inverse(planes, workers)
         return planes
 
-    def deviation(self, variance: np.ndarray | None) -> np.ndarray | float:
-        """Of the stabilised channels, from the model's map."""
-        return _deviation(self.noise, variance)
-
     def whitened_variance(self, variance: np.ndarray | None) -> np.ndarray | None:
         """The model's map, for the channels of this space."""
         if variance is None or self.noise.shared:
@@ -82,7 +78,8 @@ class WorkingSpace:
         return np.einsum("oc,cyx->oyx", np.square(self.basis), variance)
 
 
-def _deviation(noise: NoiseModel, variance: np.ndarray | None) -> np.ndarray | float:
+def stable_deviation(noise: NoiseModel, variance: np.ndarray | None) -> np.ndarray | float:
+    """Of the stabilised channels, from the model's map."""
     return 1.0 if variance is None else np.sqrt(variance.max(axis=0) if noise.shared else variance)
 
 
@@ -115,7 +112,7 @@ def fit_space(noise: NoiseModel, sample: Patches, *, boost: float = 1.0, guarded
     if usable.any() and not usable.all():
         patches, variance = patches[:, usable], None if variance is None else variance[:, usable]
     if guarded:
-        patches = _without_outliers(patches, _deviation(noise, variance), noise.cold)
+        patches = _without_outliers(patches, stable_deviation(noise, variance), noise.cold)
     patches -= patches.mean(axis=2, keepdims=True)
 
     later: list[Transform] = []
