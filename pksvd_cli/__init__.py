@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pksvd_cli.denoising.pipeline import denoise as denoise
+    from pksvd_cli.denoising.calls import denoise as denoise
+    from pksvd_cli.denoising.calls import inpaint as inpaint
     from pksvd_cli.errors import PksvdError as PksvdError
     from pksvd_cli.files.dictionaries import load_dictionary as load_dictionary
     from pksvd_cli.files.dictionaries import save_dictionary as save_dictionary
@@ -19,8 +20,9 @@ _HOMES = {
     "Detector": "noise.model",
     "Dictionary": "sparse.dictionary",
     "PksvdError": "errors",
-    "denoise": "denoising.pipeline",
+    "denoise": "denoising.calls",
     "estimate_noise": "noise.estimate",
+    "inpaint": "denoising.calls",
     "learn_dictionary": "learning.learn",
     "load_dictionary": "files.dictionaries",
     "save_dictionary": "files.dictionaries",

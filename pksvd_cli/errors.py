@@ -2,6 +2,7 @@
 
 from math import isfinite
 from numbers import Integral
+from typing import Any
 
 
 class PksvdError(Exception):
@@ -20,11 +21,22 @@ class UsageError(PksvdError, ValueError):
     exit_code = 2
 
 
-def check_number(name: str, value: float | None) -> None:
-    if value is not None and not (isfinite(value) and value >= 0):
-        raise UsageError(f"{name} must be a finite number, 0 or more, not {value}")
+def is_finite_number(value: Any) -> bool:
+    try:
+        return getattr(value, "ndim", 0) == 0 and isfinite(value)
+    except (TypeError, OverflowError):
+        return False
 
 
-def check_count(name: str, value: int | None, least: int) -> None:
-    if value is not None and not (isinstance(value, Integral) and value >= least):
-        raise UsageError(f"{name} must be a whole number, {least} or more, not {value}")
+def _shown(value: object) -> str:
+    return repr(value) if isinstance(value, str) else str(value)
+
+
+def check_number(name: str, value: Any) -> None:
+    if value is not None and not (is_finite_number(value) and value >= 0):
+        raise UsageError(f"{name} must be a finite number, 0 or more, not {_shown(value)}")
+
+
+def check_count(name: str, value: Any, least: int) -> None:
+    if value is not None and not (isinstance(value, Integral) and int(value) >= least):
+        raise UsageError(f"{name} must be a whole number, {least} or more, not {_shown(value)}")

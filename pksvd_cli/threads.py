@@ -4,7 +4,7 @@ Numba's own thread pools abort when called from threads or after `fork`, so each
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self, TypeVar
 
@@ -30,7 +30,7 @@ class Workers:
 
     def __init__(self, threads: int | None = None, on_result: Callable[[], None] = lambda: None) -> None:
         check_count("threads", threads, 1)
-        self.threads = threads or available_cores()
+        self.threads = int(threads or available_cores())
         self._on_result = on_result
         self._pool = ThreadPoolExecutor(self.threads)
 
@@ -57,6 +57,12 @@ class Workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+    def share(self, function: Callable[[Job, "Workers"], Result], jobs: Sequence[Job]) -> list[Result]:
+        """For jobs that can use workers themselves. Many get a thread each, and a few get all threads in turn."""
+        if len(jobs) < 2 * self.threads:
+            return [function(job, self) for job in jobs]
+        return list(self.map(lambda job: function(job, Workers(1)), jobs))
 
     def run(self, function: Callable[[Job], object], jobs: Iterable[Job]) -> None:
         deque(self.map(function, jobs), maxlen=0)

@@ -57,6 +57,24 @@ def nearest_patches(guide, y, x, settings):
     return ranked, [distance(corner) for corner in ranked]
 
 
+def along_a_route(guide, reference, shape, last, route, factors, heights):
+    """The distance of each corner in windows 16 wide, and the least lead of a window's best match over its second."""
+
+    def patch(corner):
+        return guide[tuple(slice(at, at + size) for at, size in zip(corner, shape, strict=True))].astype(float)
+
+    distances, best, margin = {}, [], np.inf
+    for (plane, earlier, *step), factor, height in zip(route.tolist(), factors, heights, strict=True):
+        middle, size = np.clip(np.add(best[earlier][1:], step), 0, last) if best else reference[1:], np.r_[height, 16]
+        top, left = np.clip(middle - size // 2, 0, last + 1 - size).tolist()
+        corners = [(plane, top + y, left + x) for y, x in np.ndindex(height, 16)]
+        distances |= {each: factor * (1 + np.sum((patch(each) - patch(reference)) ** 2)) for each in corners}
+        first, second = sorted(corners, key=distances.get)[:2]
+        best.append(first)
+        margin = min(margin, distances[second] / distances[first])
+    return distances, margin
+
+
 def refine(noisy, estimate, settings, rows, columns, groups):
     """One pass over (C, H, W) images. `groups` gives the corners that were matched to each reference."""
     side, size = settings.side, settings.group

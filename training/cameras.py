@@ -9,6 +9,8 @@ from PIL import Image
 from scenes import LUMA, log_uniform, one_of
 from scipy import ndimage
 
+from pksvd_cli.noise.mosaic import PATTERNS, Mosaic
+
 # Linear demosaicing of Malvar, He and Cutler (2004), in eighths.
 _GREEN = np.array([[0, 0, -1, 0, 0], [0, 0, 2, 0, 0], [-1, 2, 4, 2, -1], [0, 0, 2, 0, 0], [0, 0, -1, 0, 0]])
 _BESIDE = np.array([[0, 0, 1, 0, 0], [0, -2, 0, -2, 0], [-2, 8, 10, 8, -2], [0, -2, 0, -2, 0], [0, 0, 1, 0, 0]]) / 2
@@ -27,17 +29,30 @@ def _demosaic(raw, sites):
     return np.stack([np.choose(sites, plane) for plane in planes], axis=-1)
 
 
-def _exposed(rng, photo):
-    """Shot and read noise on a Bayer sensor, then demosaicing, white balance, colour and tone. And the same without."""
-    side, saturation = len(photo), rng.uniform(1.1, 1.9)
+def sensor_light(rng, photo):
+    """What a sensor's three colours see of a photo, with the white balance and the matrix that undo that."""
+    saturation = rng.uniform(1.1, 1.9)
     balance = np.array([rng.uniform(1.3, 2.4), 1, rng.uniform(1.3, 2.6)], np.float32)
     colour = (saturation * np.eye(3) + (1 - saturation) * np.array([0.25, 0.55, 0.2])).T.astype(np.float32)
-    photons, read_noise, toe = log_uniform(rng, 25, 5000), log_uniform(rng, 0.3, 3), rng.uniform(0, 0.5)
+    return (photo.clip(0) ** 2.2 @ np.linalg.inv(colour)).clip(0) / balance, balance, colour
+
+
+def _exposed(rng, photo, *, phone):
+    """Shot and read noise on a Bayer sensor, then demosaicing, white balance, colour and tone. And the same without."""
+    side, (sensor, balance, colour) = len(photo), sensor_light(rng, photo)
+    photons, read_noise, toe = (
+        log_uniform(rng, 25, 1500 if phone else 5000),
+        log_uniform(rng, 0.3, 3),
+        rng.uniform(0, 0.5),
+    )
     sites = np.add.outer(np.arange(side) % 2 * 2, np.arange(side) % 2)
     channel = np.array([0, 1, 1, 2])[sites]
-    sensor = (photo.clip(0) ** 2.2 * log_uniform(rng, 0.15, 1.2) @ np.linalg.inv(colour)).clip(0) / balance
+    sensor = sensor * log_uniform(rng, 0.02 if phone else 0.1, 1.2)
     counts = np.take_along_axis(sensor, channel[..., None], axis=-1)[..., 0] * photons
     read = counts + np.sqrt(counts + read_noise**2) * rng.standard_normal(counts.shape, np.float32)
+    if rng.random() < (0.8 if phone else 0.4):
+        # Many developers cut the noise off at the black level.
+        read = read.clip(0)
 
     def developed(raw):
         linear = (_demosaic(raw / photons * balance[channel], sites) @ colour).clip(0, 1)
@@ -50,7 +65,7 @@ def _exposed(rng, photo):
 def _processed(rng, noise, clean):
     """A camera's own noise reduction smooths colour most, and spares detail. Then it sharpens."""
     brightness = (noise @ LUMA)[..., None]
-    colours = _blur(noise - brightness, log_uniform(rng, 0.5, 4)) * rng.uniform(0.6, 1.5)
+    colours = _blur(noise - brightness, log_uniform(rng, 0.5, 7)) * rng.uniform(0.6, 1.5)
     brightness = _blur(brightness, rng.uniform(0.3, 1))
     seen = (clean @ LUMA)[..., None] + brightness
     detail = _blur(np.square(seen - _blur(seen, 2)), 1.5) / (rng.uniform(1.5, 4) * np.var(brightness) + 1e-6)
@@ -61,16 +76,38 @@ def _processed(rng, noise, clean):
     )
 
 
+def subject(rng, photos, side):
+    """Cameras also sit on microscopes and telescopes."""
+    kind = one_of(rng, {"photo": 88, "print": 4, "specimen": 4, "sky": 4})
+    if kind == "photo":
+        return photos.colour(rng, side, log_uniform(rng, 0.7, 3))
+    if kind == "specimen":
+        return scenes.stained(rng, side).clip(0, 1)
+    grey = _blur(scenes.page(rng, side), rng.uniform(0.5, 1.3)) if kind == "print" else 8 * scenes.stars(rng, side)
+    ground, figure = rng.random(3) * (0.3 if kind == "sky" else 1), rng.uniform(0.6, 1, 3)
+    return (ground + grey[..., None] * (figure - ground)).clip(0, 1).astype(np.float32)
+
+
+def under_filters(rng, photos, side):
+    """The light on each site of a sensor, from 0 to 1, and its mosaic."""
+    name = one_of(rng, {"Bayer": 14, "X-Trans": 5, "quad Bayer": 1})
+    mosaic = Mosaic(name, np.roll(scenes.turned(rng, PATTERNS[name]), rng.integers(6, size=2), (0, 1)))
+    kind = one_of(rng, {photos.colour: 5, photos.coloured: 1.2, subject: 4})
+    light, _, _ = sensor_light(rng, kind(rng, photos, side) if kind is subject else kind(rng, side))
+    return np.take_along_axis(light, mosaic.colours((0, 0), (side, side))[..., None], -1)[..., 0], mosaic
+
+
 def simulated_pair(rng, photos, side):
-    photo = photos.colour(rng, side, log_uniform(rng, 0.7, 3))
-    if rng.random() < 0.12:
+    photo = subject(rng, photos, side)
+    if rng.random() < 0.1:
         grain = _blur(rng.standard_normal(photo.shape, np.float32), rng.uniform(0.4, 1.3))
         grain += rng.uniform(0, 4) * grain.mean(axis=2, keepdims=True)
         clean = 255 * photo
         noise = grain / grain.std() * log_uniform(rng, 3, 20) * (0.3 + 2 * np.sqrt((photo * (1 - photo)).clip(0)))
     else:
-        noisy, clean = _exposed(rng, photo)
-        noise = noisy - clean if rng.random() < 0.25 else _processed(rng, noisy - clean, clean)
+        phone = rng.random() < 0.4
+        noisy, clean = _exposed(rng, photo, phone=phone)
+        noise = noisy - clean if rng.random() < (0.7 if phone else 0.12) else _processed(rng, noisy - clean, clean)
     if rng.random() < 0.12:
         box = (0, 0, *[side / rng.uniform(1.1, 2)] * 2)
         noise, clean = (
@@ -116,8 +153,10 @@ def camera_pair(rng, photos, real, side):
     noisy, clean = simulated_pair(rng, photos, side) if kind == "simulated" else real.pair(rng, side)
     if kind == "moved":
         scene = 255 * photos.colour(rng, side, log_uniform(rng, 0.8, 3))
-        noisy, clean = scene + (noisy - clean) * log_uniform(rng, 0.5, 2), scene
-    if rng.random() < (0.75 if kind == "simulated" else 0.2):
+        # The two frames of a pair differ a little in exposure, which is no noise.
+        noise = noisy - clean - ndimage.uniform_filter(noisy - clean, 65, axes=(0, 1))
+        noisy, clean = scene + noise * log_uniform(rng, 0.5, 2), scene
+    if rng.random() < (0.6 if kind == "simulated" else 0.2):
         noisy = through_jpeg(rng, noisy, rng.integers(85, 100))
         if rng.random() < 0.35:
             noisy = through_jpeg(rng, noisy, rng.integers(60, 92))

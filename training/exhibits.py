@@ -6,14 +6,16 @@ from typing import NamedTuple
 import drawings
 import numpy as np
 import scenes
-from cameras import RealPairs, camera_pair
-from instruments import Instrument, Shot
+from cameras import RealPairs, camera_pair, under_filters
+from instruments import Instrument, Shot, position_factor
 from scenes import log_uniform, one_of
 from scipy import ndimage
+from textures import texture
 
 from pksvd_cli.noise import answers
 from pksvd_cli.noise.evidence import band_means, gather_evidence, in_cells, transformed
 from pksvd_cli.noise.frequencies import CELL, cosine_basis
+from pksvd_cli.noise.judge import TINT_WIDTH
 from pksvd_cli.volume.masks import filled
 
 SIDE = 256
@@ -69,9 +71,11 @@ class Exhibits:
             scenes.page: 3,
             scenes.pattern: 3,
         }
-        kind = one_of(rng, kinds | {drawings.halftone: 3, drawings.mosaic: 5, "steep": 6, "flat": 4})
+        kind = one_of(rng, kinds | {drawings.halftone: 3, drawings.mosaic: 1.5, "linear": 9, "steep": 6, "flat": 4})
         if kind == "steep":
             return 10 ** (rng.uniform(1, 5) * (rng.choice([photos.grey, photos.dense])(rng, SIDE) - 1)), _STEEP
+        if kind == "linear":
+            return rng.choice([photos.grey, photos.dense])(rng, SIDE) ** 2.2, 0.3
         if kind == "flat":
             steps = np.kron(rng.random((4, 4)) ** 2, np.ones((SIDE // 2, SIDE // 2)))
             steps = np.roll(steps, rng.integers(SIDE, size=2), (0, 1))[:SIDE, :SIDE]
@@ -85,7 +89,8 @@ class Exhibits:
         if rng.random() < 0.25:
             # Fine texture under light, white noise is common, and is the easiest to take for correlated noise.
             scene = self._textured(rng, colour=False)
-            return Instrument(rng, SIDE, kind="gaussian", plain=True, faintest=0.5).shoot(scene), None
+            faintest = log_uniform(rng, 0.25, 0.7)
+            return Instrument(rng, SIDE, kind="gaussian", plain=True, faintest=faintest).shoot(scene), None
         if rng.random() < 0.13:
             # Soft specimens under heavy, correlated noise are the opposite mistake.
             scene = 0.3 + scenes.specimen(rng, SIDE) if rng.random() < 0.5 else self._photos.grey(rng, SIDE, 3)
@@ -134,6 +139,8 @@ class Exhibits:
 
     def _textured(self, rng, colour):
         """The busiest of a few photos. Some in colour are grey ones that have been tinted, as sand and fur are."""
+        if not colour and rng.random() < 0.5:
+            return texture(rng, self._photos, SIDE)
         if colour and rng.random() < 0.5:
             tint = self._photos.colour(rng, SIDE, rng.uniform(1, 4))
             return (self._textured(rng, False)[..., None] * (1 + tint - tint.mean(axis=2, keepdims=True))).clip(0, 1)
@@ -149,8 +156,10 @@ class Exhibits:
         return kind(rng, SIDE) if kind else self._scene(rng)[0]
 
     def _clean(self, rng, colour):
-        if rng.random() < 0.45:
+        if rng.random() < 0.55:
             pixels = 255 * self._textured(rng, colour)
+        elif colour and rng.random() < 0.25:
+            pixels = 255 * self._photos.coloured(rng, SIDE)
         elif colour:
             pixels = 255 * self._photos.colour(rng, SIDE, one_of(rng, {1.0: 1, log_uniform(rng, 0.3, 1): 2}))
         else:
@@ -170,10 +179,27 @@ class Exhibits:
         pixels = pixels.round().clip(0, 255) if rng.random() < 0.5 else pixels
         return Shot(pixels, None, variance + 1 / 12, constant=alike, even=alike)
 
+    def _raw(self, rng):
+        """A camera's raw data. Some has been brightened towards the corners, and some is cut off at black or white."""
+        light, mosaic = under_filters(rng, self._photos, SIDE)
+        photons = light * log_uniform(rng, 20, 15_000)
+        variance = photons + log_uniform(rng, 1, 6) ** 2
+        noise = rng.poisson(photons) - photons + np.sqrt(variance - photons) * rng.standard_normal(photons.shape)
+        even = rng.random() < 0.85
+        factor = 1 if even else position_factor(rng, SIDE) ** 0.5
+        pixels, gain = (photons + noise * factor), log_uniform(rng, 0.7, 30)
+        pixels = (pixels * gain).round().clip(0 if rng.random() < 0.2 else None) / gain
+        pixels = pixels.clip(max=np.quantile(pixels, rng.uniform(0.93, 1))) if rng.random() < 0.15 else pixels
+        pixels = pixels - mosaic.tints(pixels, (0, 0), TINT_WIDTH)
+        constant = bool(np.log(variance[::3, ::3]).std() < 0.04)
+        return Shot(pixels, None, variance * factor**2, photons / variance**1.5, constant, even)
+
     def _shot(self, rng, kind):
         """The image, the next plane if it has one, and whether its colours are SHARED and ALIKE."""
         if kind == "measured":
             return *self._stored(rng, *self._measured(rng)), (np.nan, np.nan)
+        if kind == "raw":
+            return self._raw(rng), None, (np.nan, np.nan)
         if kind in ("clean", "clean colour", "drawn", "drawn colour"):
             return self._clean(rng, "colour" in kind), None, (1, 0) if "colour" in kind else (np.nan, np.nan)
         if kind in ("camera", "grey camera"):
@@ -188,8 +214,8 @@ class Exhibits:
         return shot, None, (0, kind == "alike")
 
     def make(self, rng):
-        kinds = {"measured": 54, "clean": 11, "drawn": 7, "grey camera": 1.5, "camera": 16, "clean colour": 11}
-        kind = one_of(rng, kinds | {"drawn colour": 1.5, "alike": 3.5, "compressed": 2, "separate": 3.5})
+        kinds = {"measured": 52, "clean": 13, "drawn": 6, "grey camera": 1.5, "camera": 18, "clean colour": 11}
+        kind = one_of(rng, kinds | {"raw": 11, "drawn colour": 1.5, "alike": 3.5, "compressed": 2, "separate": 3.5})
         shot, neighbour, colours = self._shot(rng, kind)
         cells, whole = np.full((SIDE // CELL, SIDE // CELL, 6), np.nan), np.full(answers.IN_SUMMARY, np.nan)
         whole[answers.KINDS] = shot.noise is None, shot.constant, shot.even, *colours, shot.cold

@@ -29,7 +29,7 @@ class Shot:
     cold: bool = False
 
 
-def _position_factor(rng, side):
+def position_factor(rng, side):
     """How the noise's deviation varies over the frame."""
     rows, columns = np.indices((side, side), np.float32) / side - rng.uniform(0.2, 0.8, (2, 1, 1)).astype(np.float32)
     shapes = {
@@ -108,7 +108,7 @@ class Instrument:
         self._pulse_shape = one_of(rng, {np.inf: 3, 1.0: 1.5, log_uniform(rng, 1, 10): 1})
         self._read = self._gain * log_uniform(rng, 0.05, 4) * (rng.random() < 0.7)
         self._looks = log_uniform(rng, 0.7, 20) if self.kind != "proportional" else log_uniform(rng, 15, 1000)
-        self._factor = _position_factor(rng, side) if rng.random() < 0.2 and not plain else 1.0
+        self._factor = position_factor(rng, side) if rng.random() < 0.2 and not plain else 1.0
         self._smear, self._smears_scene = (
             _smearing(rng, side, self.kind == "photons")
             if smeared or (rng.random() < 0.33 and not plain)

@@ -99,7 +99,7 @@ def main():
     held_back = [exhibits.make(np.random.default_rng([1, 2, index])) for index in range(27 * options.validation)]
 
     if options.warm_start:
-        load_shipped("judge", layers)
+        load_shipped(options.warm_start, layers)
 
     def validate():
         return ", ".join(f"{name} {loss:.3f}" for name, loss in losses(layers, held_back).items())
@@ -109,11 +109,11 @@ def main():
         lambda step: sum(losses(layers, list(batches.at(step))).values()),
         validate,
         steps=options.steps,
-        rate=0.001 if options.warm_start else 0.004,
+        rate=0.0025 if options.warm_start else 0.004,
         checkpoint=options.checkpoints / "judge.pt",
     )
     data = "train400, train_photos, train_colour, cameras/fit, cameras/whole_fit and simulations"
-    save("judge", SHAPE, layers.weights, options.output, origin_of("judge", "judge.py DATA", data, options))
+    save("judge", SHAPE, layers.weights, options.output, origin_of("judge.py DATA", data, options))
 
 
 if __name__ == "__main__":

@@ -6,14 +6,12 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
-import numpy as np
 import torch
 from winograd import Convolution
 
 from pksvd_cli.fitted.tables import FOLDER, read_table
+from pksvd_cli.networks.weights import is_inner, read_weights, write_weights
 
-# These layers face the inputs or the outputs, and are trained by Adam.
-_OUTER = ("first", "last", "summary", "direct")
 _WARM_UP_STEPS = 100
 # The rate holds for this share of the steps, and then falls to zero in a straight line.
 _HELD_SHARE = 0.3
@@ -95,7 +93,7 @@ def argument_parser(description):
     parser.add_argument("--steps", type=int, required=True)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--checkpoints", type=Path, default=Path("build"), help="a run continues from the one in here")
-    parser.add_argument("--warm-start", action="store_true", help="begin from the shipped weights")
+    parser.add_argument("--warm-start", metavar="NAME", help="begin from these shipped weights")
     parser.add_argument("--output", type=Path, default=FOLDER, help="a folder, by default the package's")
     parser.add_argument("--validation", type=int, default=6, help="how much to validate on, as examples of each kind")
     return parser
@@ -115,28 +113,30 @@ def new_layers(shape, inputs, seed):
 
 
 def load_shipped(name, layers):
-    for key, values in np.load(FOLDER / f"{name}.npz").items():
-        layers.weights[key].data.copy_(torch.from_numpy(values))
+    for key, values in read_weights(FOLDER / f"{name}.npz").items():
+        own = layers.weights[key].data
+        own.copy_(torch.from_numpy(values[tuple(map(slice, own.shape))]))
 
 
-def origin_of(name, command, data, options):
+def origin_of(command, data, options):
     """How the weights were made. After a warm start that includes how the earlier ones were."""
-    script = f"python training/{command} --steps {options.steps}" + " --warm-start" * options.warm_start
-    return {"script": script, "data": data, "seed": options.seed} | (
-        {"start": read_table(name)["origin"]} if options.warm_start else {}
-    )
+    origin = {"script": f"python training/{command} --steps {options.steps}", "data": data, "seed": options.seed}
+    if options.warm_start:
+        origin["script"] += f" --warm-start {options.warm_start}"
+        origin["start"] = read_table(options.warm_start)["origin"]
+    return origin
 
 
 def save(name, shape, weights, folder, origin):
-    """As half-precision arrays, beside a table of their shape and origin."""
-    np.savez(folder / f"{name}.npz", **{key: each.detach().numpy().astype(np.float16) for key, each in weights.items()})
+    """Beside a table of their shape and origin."""
+    write_weights(folder / f"{name}.npz", {key: each.detach().numpy() for key, each in weights.items()})
     (folder / f"{name}.json").write_text(json.dumps({"origin": origin, "shape": asdict(shape)}) + "\n")
 
 
 def train(layers, loss_at, validate, *, steps, rate, checkpoint: Path, every=250):
     """Minimise `loss_at(step)`, continuing from `checkpoint` if it exists."""
     checkpoint.parent.mkdir(parents=True, exist_ok=True)
-    inner = {name: each for name, each in layers.weights.items() if each.ndim == 3 and name not in _OUTER}
+    inner = {name: each for name, each in layers.weights.items() if is_inner(name, each)}
     others = [each for name, each in layers.weights.items() if name not in inner]
     optimisers = Muon(inner.values(), rate, 0.02), torch.optim.Adam(others, rate / 5, betas=(0.9, 0.99))
     done, losses, since = 0, [], time.perf_counter()

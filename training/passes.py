@@ -3,6 +3,7 @@
 The loss is the mean log squared error over crops at several σ. It is a least-squares problem, so each round is
 one damped Gauss-Newton step, with central differences for the Jacobian. Grey crops fit the main constants, colour
 crops the two that only further channels use, and real and simulated camera noise the rows for cameras.
+`--noise stack` fits `passes_stack_PRESET.json` on simulated clips, volumes and time series.
 """
 
 import argparse
@@ -17,18 +18,20 @@ import numpy as np
 from cameras import RealPairs, camera_pair
 from scenes import Photos
 from scipy import ndimage
+from sequences import noisy_stack, staged
 
 from pksvd_cli.denoising.denoiser import Denoiser
 from pksvd_cli.denoising.options import DenoiseOptions
-from pksvd_cli.denoising.presets import PRESETS
+from pksvd_cli.denoising.presets import PRESETS, Preset
 from pksvd_cli.fitted.tables import FOLDER
 from pksvd_cli.kernels.buffers import Canvas
 from pksvd_cli.machine import available_cores
 from pksvd_cli.noise.estimate import measure_noise
 from pksvd_cli.noise.model import ChannelNoise, NoiseModel
 from pksvd_cli.noise.synthetic import add_noise
-from pksvd_cli.stages.groups import refine
 from pksvd_cli.stages.passes import PassTable, heaviness
+from pksvd_cli.stages.refine import refine
+from pksvd_cli.stages.routes import ALONE
 from pksvd_cli.stages.stage import Tile
 from pksvd_cli.threads import Workers
 from pksvd_cli.volume.volume import Volume
@@ -51,7 +54,7 @@ SHARED = {
     "locality": (0.07, 0.08, 1),
 }
 COLOUR = {"log_chroma": (0.15, -3, 3), "borrow": (0.01, 0.004, 0.4)}
-FITTED = {"grey": PER_PASS, "colour": COLOUR, "camera": PER_PASS | COLOUR}
+FITTED = {"grey": PER_PASS, "colour": COLOUR, "camera": PER_PASS | COLOUR, "stack": PER_PASS}
 SIGMAS = (15, 25, 50, 5, 25, 12, 80)
 # Measured noise is never exact, so the constants must tolerate a σ that is a little off.
 MISJUDGED = (1, 1, 1.08, 1, 0.94)
@@ -59,29 +62,31 @@ POOL = ThreadPoolExecutor(available_cores())
 
 
 class Case:
-    """A crop of a noisy image in its working space, with the dictionary's estimate of it."""
+    """Noisy planes in their working space, with the dictionary's estimate of them, and the clean ones."""
 
-    def __init__(self, preset, noisy, clean, sigma=None, crop=None):
+    def __init__(self, space, tile, clean):
+        self.space, self.planes, self.links, self.clean = space, tile.planes, tile.links or ALONE, clean
+
+    @classmethod
+    def of_picture(cls, preset, noisy, clean, sigma=None, crop=None):
         noisy, clean, here = Volume(np.atleast_3d(noisy)), Volume(np.atleast_3d(clean)), Workers(1)
         noise = NoiseModel((ChannelNoise(sigma),) * noisy.channels) if sigma else measure_noise(noisy)
-        first_stage = replace(preset, stages=preset.stages[:1], published_only=True)
+        first_stage = Preset(preset.patches, preset.stages[:1], published_only=True)
         denoiser = Denoiser.fit(noisy, noise, first_stage, DenoiseOptions(sigma), here)
         plane, truth = (denoiser.enter(each, (), crop or each.whole, here).plane for each in (noisy, clean))
-        (self.plane,), self.clean = denoiser.steps[0].apply(Tile((plane,)), here).planes, truth.noisy.pixels
-        self.space = denoiser.space
+        return cls(denoiser.space, denoiser.steps[0].apply(Tile((plane,)), here), truth.noisy.pixels[None])
 
     def estimates(self, passes, known=()):
-        """The estimate before and after each pass, continuing from those already `known`."""
-        estimates = list(known) or [self.plane.estimate]
+        """The planes before and after each pass, continuing from those already `known`."""
+        estimates = list(known) or [self.planes]
         for settings in passes[len(estimates) - 1 :]:
-            estimates.append(Canvas.of(estimates[-1].pixels))
-            arguments = settings, self.space.guide_weights, Workers(1), (0, 0), self.plane.variance
-            refine(self.plane.noisy, estimates[-1], *arguments)
+            estimates.append([replace(plane, estimate=Canvas.of(plane.estimate.pixels)) for plane in estimates[-1]])
+            refine(estimates[-1], settings, self.space.guide_weights, Workers(1), links=self.links)
         return estimates
 
     def error(self, passes, known=()):
-        error = self.estimates(passes, known)[-1].pixels - self.clean
-        return self.space.unwhitened(error, Workers(1)).ravel()
+        pairs = zip(self.estimates(passes, known)[-1], self.clean, strict=True)
+        return np.ravel([self.space.unwhitened(plane.estimate.pixels - clean, Workers(1)) for plane, clean in pairs])
 
 
 def read_set(folder):
@@ -90,12 +95,21 @@ def read_set(folder):
 
 def white_case(preset, clean, index):
     sigma = SIGMAS[index % len(SIGMAS)]
-    return Case(preset, add_noise(clean, sigma, index), clean, sigma * MISJUDGED[index % len(MISJUDGED)])
+    return Case.of_picture(preset, add_noise(clean, sigma, index), clean, sigma * MISJUDGED[index % len(MISJUDGED)])
 
 
 def camera_case(preset, photos, real, seed):
     pair = camera_pair(np.random.default_rng(seed), photos, real, 256)
-    return Case(preset, *pair, crop=np.s_[64:192, 64:192])
+    return Case.of_picture(preset, *pair, crop=np.s_[64:192, 64:192])
+
+
+def stack_case(preset, photos, seed):
+    """The dictionary is learned from a wider stack than is kept, as it would be in use."""
+    rng = np.random.default_rng(seed)
+    while True:
+        found = staged(*noisy_stack(rng, photos, 9, 112), preset, steps=2, window=np.s_[24:88, 24:88])
+        if found and len(found[1].links.runs) == 1:
+            return Case(*found)
 
 
 def crops(data, count, colour):
@@ -172,8 +186,14 @@ def tune(cases, table, kind, rounds):
     return table
 
 
+def table_name(preset, kind):
+    return f"passes_stack_{preset}" if kind == "stack" else f"passes_{preset}"
+
+
 def fitted_table(data, name, kind, count, rounds):
-    preset, table = PRESETS[name], PassTable.named(f"passes_{name}")
+    preset, table = PRESETS[name], PassTable.named(table_name(name, kind))
+    if kind == "stack":
+        return tune(list(POOL.map(partial(stack_case, preset, Photos(data)), range(count))), table, kind, rounds)
     if kind != "camera":
         cases = POOL.map(partial(white_case, preset), crops(data, count, kind == "colour"), range(count))
         return tune(list(cases), table, kind, rounds)
@@ -196,8 +216,10 @@ def main():
     command = f"python training/passes.py DATA {options.preset} --noise {options.noise}"
     command += f" --crops {options.crops} --rounds {options.rounds}"
     content = {"origin": {"script": command, "data": "train400, train_colour, train_photos and cameras/fit", "seed": 0}}
-    content |= {kind: [row._asdict() for row in rows] for kind, rows in vars(table).items()}
-    (options.output / f"passes_{options.preset}.json").write_text(json.dumps(content, indent=1) + "\n")
+    content |= {kind: [row._asdict() for row in rows] for kind, rows in vars(table).items() if rows}
+    (options.output / f"{table_name(options.preset, options.noise)}.json").write_text(
+        json.dumps(content, indent=1) + "\n"
+    )
 
 
 if __name__ == "__main__":

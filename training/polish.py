@@ -1,36 +1,55 @@
-"""Train the last stage of a preset, and write `fitted/polish_PRESET.npz`. `best` uses that of `balanced`."""
+"""Train a last stage for white noise, and write `fitted/polish_NAME.npz`."""
 
-from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import drawings
 import numpy as np
 import scenes
+import sequences
 import torch
+from cameras import under_filters
+from crops import Pool, squared_errors
 from learner import argument_parser, load_shipped, new_layers, origin_of, save, train
-from scenes import log_uniform, one_of
-from scipy import ndimage, stats
+from scenes import counted, log_uniform, one_of
+from scipy import ndimage
 
 from pksvd_cli.denoising.denoiser import Denoiser
 from pksvd_cli.denoising.options import DenoiseOptions
-from pksvd_cli.denoising.presets import PRESETS
+from pksvd_cli.denoising.presets import PRESETS, Preset
 from pksvd_cli.networks.shape import Shape
 from pksvd_cli.noise.model import ChannelNoise, NoiseModel
+from pksvd_cli.stages.mosaic import FEATURES as MOSAIC_FEATURES
+from pksvd_cli.stages.mosaic import MosaicView
 from pksvd_cli.stages.network import FEATURES, features
+from pksvd_cli.stages.stack_network import StackView
 from pksvd_cli.stages.stage import Tile
 from pksvd_cli.threads import Workers
 from pksvd_cli.volume.volume import Volume
 
-SHAPES = {
-    "fast": Shape((32, 64, 64), (0, 1, 1), (1, 1, 0), 16),
-    "balanced": Shape((48, 96, 128), (1, 1, 2), (1, 2, 0), 16),
+
+class Recipe(NamedTuple):
+    """The network follows the stages of `preset`. `kinds` says what each batch holds, and repeats."""
+
+    shape: Shape
+    preset: str
+    kinds: tuple[str, ...]
+
+
+LARGE = Shape((48, 96, 128), (1, 1, 2), (1, 2, 0), 16)
+RECIPES = {
+    "fast": Recipe(Shape((32, 64, 64), (0, 1, 1), (1, 1, 0), 16), "fast", ("colour", "grey", "grey", "grey")),
+    "grey": Recipe(LARGE, "balanced", ("grey",)),
+    "colour": Recipe(LARGE, "balanced", ("colour",)),
+    "mosaic": Recipe(LARGE, "balanced", ("mosaic",)),
+    "stack": Recipe(LARGE, "balanced", ("stack",)),
 }
-SIDE, CROP, BATCH = 360, 96, 10
-# Every fourth batch is in colour.
-COLOUR_EVERY = 4
+SIDE = 360
 # Batches draw on the latest examples. A new one comes in after so many batches of its kind.
-POOL, BATCHES_PER_EXAMPLE = {False: 240, True: 60}, {False: 6, True: 9}
-# Mosaics and halftones join in the last third of a run, from this example on.
-SCREENS_FROM = {"fast": 1340, "balanced": 1860}
+POOL, BATCHES_PER_EXAMPLE = (
+    {"grey": 240, "colour": 160, "mosaic": 240, "stack": 200},
+    {"grey": 6, "colour": 8, "mosaic": 6, "stack": 5},
+)
 
 
 def photo_with_noise(rng, clean):
@@ -39,14 +58,6 @@ def photo_with_noise(rng, clean):
         clean = clean + rng.uniform(0, 3) * (clean - ndimage.gaussian_filter(clean, rng.uniform(0.5, 2), axes=(0, 1)))
     clean = clean * 255 / (log_uniform(rng, 11, 58) if rng.random() < 0.82 else log_uniform(rng, 1, 110))
     return clean + rng.standard_normal(clean.shape, np.float32), clean
-
-
-def counted(rng, photons):
-    """Photon counts after Anscombe's transform, and what that gives on average."""
-    rates = np.r_[0, np.geomspace(1e-3, 50, 200)]
-    counts = np.arange(150)
-    bias = stats.poisson.pmf(counts, rates[:, None]) @ (2 * np.sqrt(counts + 3 / 8)) - 2 * np.sqrt(rates + 3 / 8)
-    return 2 * np.sqrt(rng.poisson(photons) + 3 / 8), 2 * np.sqrt(photons + 3 / 8) + np.interp(photons, rates, bias)
 
 
 def soft_with_noise(rng, clean):
@@ -61,13 +72,19 @@ def soft_with_noise(rng, clean):
     return clean + (noise - noise.mean()) / noise.std() * rng.lognormal(0, 0.05), clean
 
 
-def noisy_pair(rng, photos, colour, screens):
+def colour_photo(rng, photos, side):
+    """Most colour photos have been through JPEG, which halves the resolution of their colours."""
+    photo = one_of(rng, {photos.colour: 7, photos.coloured: 3})(rng, side)
+    return drawings.through_jpeg(rng, 255 * photo, rng.integers(85, 99)) / 255 if rng.random() < 0.55 else photo
+
+
+def noisy_pair(rng, photos, colour):
     """A noisy scene and the clean one, in units of the noise's σ."""
     if colour:
-        if rng.random() < 0.08:
+        if rng.random() < 0.06:
             return soft_with_noise(rng, scenes.stained(rng, SIDE))
-        return photo_with_noise(rng, photos.colour(rng, SIDE))
-    if screens and rng.random() < 0.08:
+        return photo_with_noise(rng, colour_photo(rng, photos, SIDE))
+    if rng.random() < 0.03:
         clean = one_of(rng, {drawings.mosaic: 2, drawings.halftone: 1})(rng, photos, SIDE)
         if rng.random() < 0.5:
             return counted(rng, log_uniform(rng, 20, 10_000) * clean)
@@ -82,92 +99,105 @@ def noisy_pair(rng, photos, colour, screens):
     return (soft_with_noise if kind is scenes.specimen else photo_with_noise)(rng, kind(rng, SIDE))
 
 
-def staged(noisy, clean, preset):
-    """The plane in the working space after the stages that come before the network, and the clean one there."""
+def mosaic_pair(rng, photos, side=SIDE):
+    """Stabilised photon counts under colour filters, the clean ones, and the pattern."""
+    light, mosaic = under_filters(rng, photos, side)
+    photons, read_variance = light * log_uniform(rng, 40, 8000), log_uniform(rng, 1, 5) ** 2
+    # Read noise is close enough to the shot noise of an even glow.
+    return *counted(rng, photons + read_variance), mosaic
+
+
+def example(noisy, clean, mosaic=None, *, preset):
+    """(H, W, C, F + 1): the network's inputs and what it should add. Also the weight of its squared errors."""
     noisy, clean, here = *(Volume(np.atleast_3d(each).astype(np.float32)) for each in (noisy, clean)), Workers(1)
-    noise, earlier = NoiseModel((ChannelNoise(1.0),) * noisy.channels), PRESETS[preset].stages[:2]
-    denoiser = Denoiser.fit(
-        noisy, noise, replace(PRESETS[preset], stages=earlier, published_only=True), DenoiseOptions(), here
-    )
+    noise, chosen = NoiseModel((ChannelNoise(1.0),) * noisy.channels), PRESETS[preset]
+    earlier = Preset(chosen.patches, chosen.stages[:2], published_only=True)
+    denoiser = Denoiser.fit(noisy, noise, earlier, DenoiseOptions(), here)
     plane, truth = (denoiser.enter(each, (), each.whole, here).plane for each in (noisy, clean))
     tile = Tile((plane,))
     for step in denoiser.steps:
         tile = step.apply(tile, here)
-    return tile.planes[0], truth.noisy.pixels
+    (plane,), every_row = tile.planes, slice(None)
+    inputs = MosaicView(mosaic, plane, (0, 0), here).features(every_row) if mosaic else features(plane, every_row)
+    return packed(inputs, truth.noisy.pixels - plane.estimate.pixels)
 
 
-def example(noisy, clean, preset):
-    """(H, W, C, 5): the network's four inputs and what it should add. Also the weight of its squared errors."""
-    plane, truth = staged(noisy, clean, preset)
-    wanted = truth - plane.estimate.pixels
-    values = np.concatenate([features(plane, slice(None)), wanted[:, None]], axis=1)
+def packed(inputs, wanted):
+    values = np.moveaxis(np.concatenate([inputs, wanted[..., None, :, :]], axis=-3), (-4, -3), (-2, -1))
     # With this weight the loss follows the mean of the images' PSNRs.
-    return np.ascontiguousarray(values.transpose(2, 3, 0, 1), np.float16), 1 / (float(np.mean(wanted**2)) + 0.015)
+    return np.ascontiguousarray(values, np.float16), 1 / (float(np.mean(wanted**2)) + 0.015)
 
 
-def squared_errors(shape, layers, batch):
-    """Of each example in `batch` (N, H, W, C, 5), before and after the network."""
-    count, height, width, channels, _ = batch.shape
-    folded = (
-        torch.from_numpy(batch).view(count, height // 2, 2, width // 2, 2, channels, 5).permute(0, 1, 3, 5, 6, 2, 4)
-    )
-    inputs, wanted = (part.float().flatten(3).contiguous() for part in (folded[:, :, :, :, :4], folded[:, :, :, :, 4]))
-    errors = shape.apply(layers, inputs)[..., : 4 * channels] - wanted
-    return wanted.square().mean(dim=(1, 2, 3)), errors.square().mean(dim=(1, 2, 3))
+def stack_example(rng, photos, planes=None):
+    """The same for each linked plane of a stack. The network serves `fast` too, and so sees some of its work."""
+    found, preset = None, PRESETS[one_of(rng, {"balanced": 4, "fast": 1})]
+    while found is None or max(map(len, found[1].links.runs)) < 2:
+        count = planes or int(rng.choice([2, 3, 4, 4, 6, 9, 12, 14, 14]))
+        found = sequences.staged(*sequences.noisy_stack(rng, photos, count, 128), preset, steps=3)
+    _, tile, truths = found
+    places = [(place, run) for run in tile.links.runs if len(run) > 1 for place in run]
+    inputs = [StackView(tile.planes, tile.links, *each, slice(0, 1)).features(slice(None)) for each in places]
+    return packed(np.array(inputs), np.array([truths[at] - tile.planes[at].estimate.pixels for at, _ in places]))
 
 
-class Batches:
-    """The batch of each step depends on the seed and the step alone, so that a resumed run is the same run."""
-
-    def __init__(self, photos, preset, seed):
-        self._photos, self._preset, self._seed = photos, preset, seed
-        self._examples = {False: {}, True: {}}
-
-    def at(self, step):
-        colour, rng = step % COLOUR_EVERY == 0, np.random.default_rng([self._seed, 2, step])
-        earlier = step // COLOUR_EVERY if colour else step - step // COLOUR_EVERY
-        first, known = earlier // BATCHES_PER_EXAMPLE[colour], self._examples[colour]
-        known.pop(first - 1, None)
-        crops, weights = [], []
-        for index in (first + rng.integers(POOL[colour], size=BATCH)).tolist():
-            if index not in known:
-                own = np.random.default_rng([self._seed, colour, index])
-                pair = noisy_pair(own, self._photos, colour, index >= SCREENS_FROM[self._preset])
-                known[index] = example(*pair, self._preset)
-            (values, weight), (top, left) = known[index], rng.integers(-8, SIDE - CROP + 9, size=2).clip(0, SIDE - CROP)
-            crops.append(scenes.turned(rng, values[top : top + CROP, left : left + CROP]))
-            weights.append(weight)
-        return np.array(crops, order="C"), torch.tensor(weights)
-
-
-def validation_sets(photos, preset, count):
+def validation_sets(photos, recipe, count):
     rng = np.random.default_rng(0)
 
-    def with_white(clean):
-        return example(clean + rng.standard_normal(clean.shape), clean, preset)[0]
+    def with_white(kind):
+        clean = kind(rng, side=352) * 255 / 25
+        return clean + rng.standard_normal(clean.shape), clean
 
-    kinds = {"dense": photos.dense, "grey": photos.grey, "colour": photos.colour}
-    sets = {name: [with_white(kind(rng, 352) * 255 / 25) for _ in range(count)] for name, kind in kinds.items()}
-    sets["soft"] = [example(*soft_with_noise(rng, scenes.specimen(rng, 352)), preset)[0] for _ in range(count)]
-    return {name: np.stack(examples) for name, examples in sets.items()}
+    if "stack" in recipe.kinds:
+        return {"stack": np.concatenate([stack_example(rng, photos, 9)[0][::4] for _ in range(2 * count)])}
+    makers = {
+        "grey": {"dense": partial(with_white, photos.dense), "grey": partial(with_white, photos.grey)},
+        "colour": {
+            "colour": partial(with_white, photos.colour),
+            "web": partial(with_white, partial(colour_photo, photos=photos)),
+        },
+        "mosaic": {"mosaic": partial(mosaic_pair, rng, photos, 352), "more": partial(mosaic_pair, rng, photos, 352)},
+    }
+    makers["grey"]["soft"] = lambda: soft_with_noise(rng, scenes.specimen(rng, 352))
+    return {
+        name: np.stack([example(*make(), preset=recipe.preset)[0] for _ in range(count)])
+        for kind in dict.fromkeys(recipe.kinds)
+        for name, make in makers[kind].items()
+    }
 
 
 def main():
     parser = argument_parser(__doc__)
-    parser.add_argument("preset", choices=SHAPES)
+    parser.add_argument("name", choices=RECIPES)
     options = parser.parse_args()
-    name, shape = f"polish_{options.preset}", SHAPES[options.preset]
-    layers = new_layers(shape, 3 * 4 * FEATURES, options.seed)
-    batches = Batches(scenes.Photos(options.data), options.preset, options.seed)
-    held_back = validation_sets(scenes.Photos(options.data, validation=True), options.preset, options.validation)
+    name, recipe = f"polish_{options.name}", RECIPES[options.name]
+    shape, photos = recipe.shape, scenes.Photos(options.data)
+    layers = new_layers(shape, 4 * (MOSAIC_FEATURES if "mosaic" in recipe.kinds else 3 * FEATURES), options.seed)
+    held_back = validation_sets(scenes.Photos(options.data, validation=True), recipe, options.validation)
+
+    def random_example(kind, rng):
+        if kind == "stack":
+            return stack_example(rng, photos)
+        pair = mosaic_pair(rng, photos) if kind == "mosaic" else noisy_pair(rng, photos, kind == "colour")
+        return example(*pair, preset=recipe.preset)
+
+    pools = {
+        kind: Pool(partial(random_example, kind), [options.seed, number], size)
+        for number, (kind, size) in enumerate(POOL.items())
+    }
 
     def loss_at(step):
-        batch, weights = batches.at(step)
+        kind = recipe.kinds[step % len(recipe.kinds)]
+        earlier = step * recipe.kinds.count(kind) // len(recipe.kinds)
+        rng = np.random.default_rng([options.seed, 2, step])
+        batch, weights = pools[kind].batch(rng, earlier // BATCHES_PER_EXAMPLE[kind])
         before, after = squared_errors(shape, layers, batch)
         return ((after - before) * weights).mean()
 
     if options.warm_start:
-        load_shipped(name, layers)
+        load_shipped(options.warm_start, layers)
+    if options.warm_start == "polish_grey" and options.name in ("mosaic", "stack"):
+        # These inputs were other channels there.
+        layers.weights["first"].data[:, 4 * FEATURES :] = 0
 
     def validate():
         gains = {
@@ -176,11 +206,10 @@ def main():
         }
         return ", ".join(f"{name} {gain:+.3f} dB" for name, gain in gains.items())
 
-    train(layers, loss_at, validate, steps=options.steps, rate=0.005, checkpoint=options.checkpoints / f"{name}.pt")
+    rate = 0.003 if options.warm_start else 0.005
+    train(layers, loss_at, validate, steps=options.steps, rate=rate, checkpoint=options.checkpoints / f"{name}.pt")
     data = "train400, train_photos, train_colour and simulations"
-    save(
-        name, shape, layers.weights, options.output, origin_of(name, f"polish.py DATA {options.preset}", data, options)
-    )
+    save(name, shape, layers.weights, options.output, origin_of(f"polish.py DATA {options.name}", data, options))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
-from scipy import ndimage
+from scipy import ndimage, stats
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 # Every so many files of a set are kept back, to validate on.
@@ -74,6 +74,18 @@ class Photos:
         crop = photo.resize((side, side), Image.Resampling.LANCZOS, (left, top, left + span, top + span))
         channels = rng.permutation(3) if rng.random() < 0.15 else slice(None)
         return turned(rng, np.asarray(crop))[..., channels] / np.float32(255)
+
+    def coloured(self, rng, side):
+        """Dense grey crops, given colours that change where their brightness does."""
+        grey = self.dense(rng, side)
+        guide = ndimage.gaussian_filter(grey, log_uniform(rng, 0.6, 2))
+
+        def tint():
+            waves = np.sin(rng.uniform(2, 9) * guide + 2 * smooth_field(rng, side, log_uniform(rng, 15, 60)))
+            return log_uniform(rng, 0.02, 0.25) * (waves + smooth_field(rng, side, 40)) * (0.1 + guide * (1 - guide))
+
+        red, blue = 1.5 * tint(), 2 * tint()
+        return (grey[..., None] + np.dstack([red, -(LUMA[0] * red + LUMA[2] * blue) / LUMA[1], blue])).clip(0, 1)
 
     def grey(self, rng, side, zoom=None):
         return self.colour(rng, side, zoom) @ LUMA
@@ -179,3 +191,11 @@ def stained(rng, side):
     """Three stains of one specimen."""
     parts = np.stack([specimen(rng, side) for _ in range(3)], axis=-1)
     return parts @ (np.eye(3) * rng.random(3) + rng.random((3, 3)) * rng.random()).astype(np.float32) / 2
+
+
+def counted(rng, photons):
+    """Photon counts after Anscombe's transform, and what that gives on average."""
+    rates = np.r_[0, np.geomspace(1e-3, 50, 200)]
+    counts = np.arange(150)
+    bias = stats.poisson.pmf(counts, rates[:, None]) @ (2 * np.sqrt(counts + 3 / 8)) - 2 * np.sqrt(rates + 3 / 8)
+    return 2 * np.sqrt(rng.poisson(photons) + 3 / 8), 2 * np.sqrt(photons + 3 / 8) + np.interp(photons, rates, bias)

@@ -3,20 +3,22 @@
 import logging
 import os
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from functools import partial
+from typing import Any
 
 from distributed import Client, Future, KilledWorker, as_completed, get_client, get_worker
 from distributed.comm import get_address_host
 
 from pksvd_cli.batch.denoise_job import DenoiseJob
 from pksvd_cli.batch.jobs import Outcome, Outcomes, attempt, failure
+from pksvd_cli.batch.stream_job import StreamJob
 from pksvd_cli.errors import PksvdError
 from pksvd_cli.files.atomic import remove_leftovers
 from pksvd_cli.files.failures import one_line
 from pksvd_cli.machine import available_cores
-from pksvd_cli.threads import no_progress
+from pksvd_cli.threads import no_progress, spans
 
 # Enough to feed thousands of cores, without handing the scheduler a whole archive at once.
 _JOBS_IN_FLIGHT = 5_000
@@ -34,7 +36,8 @@ def run_on_cluster(
     except (OSError, ValueError, RuntimeError) as error:
         raise PksvdError(f"cannot reach the Dask scheduler at {address}: {one_line(error)}") from error
 
-    waiting = deque(jobs)
+    shared = {number: job for number, job in jobs.items() if isinstance(job, StreamJob) and job.can_be_shared}
+    waiting = deque(number for number in jobs if number not in shared)
     # Dask blames every job that a worker held when it died. Each of those gets another try, with no other beside it.
     suspects: list[int] = []
     numbers: dict[Future, int] = {}
@@ -55,6 +58,8 @@ def run_on_cluster(
         if not client.nthreads():
             note("the scheduler has no workers yet: waiting for some")
         top_up()
+        for number, job in shared.items():
+            yield number, job.run_with(partial(_run_pieces, client, threads))
         for future in finished:
             number = numbers.pop(future)
             if future.status == "error" and isinstance(future.exception(), KilledWorker):
@@ -70,7 +75,22 @@ def run_on_cluster(
         yield number, failure(jobs[number].source, PksvdError(_LOST))
 
 
-def _result(future: Future) -> Outcome:
+def _run_pieces(client: Client, threads: int | None, pieces: Sequence[Callable[[int], Any]]) -> Iterator[Any]:
+    """The blocks of one array. If one fails, the others are called off."""
+    for some in spans(len(pieces), _JOBS_IN_FLIGHT):
+        futures = [client.submit(_run_piece, piece, threads, pure=False) for piece in pieces[some]]
+        try:
+            yield from map(_result, as_completed(futures, loop=client.loop))
+        finally:
+            if client.status == "running":
+                client.cancel(futures)
+
+
+def _run_piece(piece: Callable[[int], Any], threads: int | None) -> Any:
+    return piece(threads or _share_of_cores())
+
+
+def _result(future: Future) -> Any:
     try:
         return future.result()
     except KilledWorker:

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,26 +13,29 @@ import numpy as np
 from pksvd_cli.batch import facts
 from pksvd_cli.batch.amounts import Amount
 from pksvd_cli.batch.jobs import Outcome, Reader, attempt, blamed_on_options
-from pksvd_cli.batch.result_type import needs_fractions, remarks, with_type
+from pksvd_cli.batch.masking import with_holes
+from pksvd_cli.batch.result_type import is_idle, needs_fractions, with_type
 from pksvd_cli.batch.scoring import Reference
 from pksvd_cli.batch.sources import STREAM, Source
 from pksvd_cli.batch.writing import writing
 from pksvd_cli.denoising.options import DenoiseOptions
-from pksvd_cli.denoising.pipeline import Denoised, denoise_volume, noise_model
+from pksvd_cli.denoising.pipeline import Denoised, denoise_volume, noise_model, region_of
 from pksvd_cli.denoising.risk import ErrorEstimate, estimate_error
 from pksvd_cli.files import images
 from pksvd_cli.files.atomic import OutputError, write_bytes
-from pksvd_cli.files.formats import GIF, JPEG, NPY, TIFF, WEBP, format_for_extension
+from pksvd_cli.files.formats import AVIF, FITS, GIF, JPEG, MRC, WEBP, format_for_extension
 from pksvd_cli.files.picture import Part, Picture
 from pksvd_cli.files.residual import residual
 from pksvd_cli.noise.model import NoiseModel
-from pksvd_cli.reports.pictures import report_pictures, shown_plane
+from pksvd_cli.reports.excerpts import Room
+from pksvd_cli.reports.pictures import Before
 from pksvd_cli.reports.records import Record, Treatment
+from pksvd_cli.reports.text import counted
 from pksvd_cli.sparse.dictionary import Dictionary
 from pksvd_cli.threads import Progress, Workers
 from pksvd_cli.volume.casting import scale_to
 
-_LOSSY_FORMATS = (JPEG, WEBP, GIF)
+_LOSSY_FORMATS = (JPEG, WEBP, AVIF, GIF)
 # Saving at quality 95 moves pixels by more than this.
 _RECOMPRESSION_RMS = 0.5
 
@@ -50,6 +53,9 @@ class DenoiseSettings:
     estimate_psnr: bool = False
     return_dictionary: bool = False
     dtype: str | None = None
+    match_intensity: bool = False
+    fills: bool = False
+    mask: Source | None = None
 
     @property
     def result_type(self) -> np.dtype | None:
@@ -62,7 +68,7 @@ class DenoiseJob:
     """output: None sends the result to stdout, as `extension`.
 
     kept: the targets that exist and stay as they are.
-    view_size: the longest side of the pictures for an HTML report; 0 for a thumbnail only, None for nothing.
+    room: what an HTML report can show of it, if there is to be one.
     """
 
     source: Source
@@ -73,7 +79,7 @@ class DenoiseJob:
     residual: Path | None = None
     reference: Source | None = None
     kept: frozenset[Path] = frozenset()
-    view_size: int | None = None
+    room: Room | None = None
     notes: tuple[str, ...] = ()
 
     @property
@@ -81,12 +87,29 @@ class DenoiseJob:
         return [path for path in (self.output, self.residual) if path]
 
     def run(self, threads: int, progress: Progress) -> Outcome:
+        return self._timed(lambda: attempt(self.source, lambda: self._work(threads, progress)))
+
+    def _remarks(self, results: list[Denoised], outliers: int, filled: int) -> list[str]:
+        settings, notes = self.settings, []
+        if settings.fills and not filled:
+            notes.append("nothing was filled, since no pixel is NaN or marked as no data: pass --mask or --no-data")
+        elif filled:
+            notes.append(f"{counted(filled, 'pixel' if settings.fills else 'broken pixel')} filled")
+        if outliers and not settings.options.remove_outliers:
+            fate = "kept, in case of stars: --remove-outliers replaces them"
+            notes.append(f"{counted(outliers, 'isolated pixel')} far from the neighbours {fate}")
+        if settings.sigma is None and min(settings.options.strengths) > 0 and all(map(is_idle, results)):
+            notes.append("next to no noise was found or removed: if you see some, give its level, as in --sigma 2%")
+        return notes
+
+    @staticmethod
+    def _timed(work: Callable[[], Outcome]) -> Outcome:
         start = time.perf_counter()
-        outcome = attempt(self.source, lambda: self._work(threads, progress))
+        outcome = work()
         return replace(outcome, record=replace(outcome.record, seconds=time.perf_counter() - start))
 
     def _work(self, threads: int, progress: Progress) -> Outcome:
-        settings, timings = self.settings, _Timings()
+        settings, timings = self.settings, Timings()
         with timings.of("reading"):
             picture = settings.reader.read(self.source)
         notes, full_range = [*self.notes, *picture.notes], settings.reader.full_range(picture)
@@ -97,11 +120,14 @@ class DenoiseJob:
         with timings.of("reading"):
             reference = self._read_reference(picture)
         noisy = result.copy() if self.residual else None
-        noisy_plane = shown_plane(result).copy() if self.view_size else None
+        shown = self.room and Before(result, self.room, settings.crop and settings.crop[:2])
         if reference:
             notes += reference.notes
             with timings.of("scoring"):
                 before = reference.score(result)
+            notes += ["the reference has the input's own pixels, so the scores only say how much changed"] * (
+                before.mse == 0
+            )
 
         progress("noise", 0)
         with timings.of("noise"):
@@ -109,11 +135,10 @@ class DenoiseJob:
         result, type_notes = self._in_result_type(result, tasks)
         parts = [task.part for task in tasks]
         results, estimates = self._denoise(tasks, result, timings, progress)
-        notes += type_notes + remarks(
-            results,
-            measured=settings.sigma is None and settings.options.strength > 0,
-            outliers_removed=settings.options.remove_outliers,
-        )
+        outliers, filled = (sum(getattr(denoised, name) for denoised in results) for name in ("outliers", "filled"))
+        notes += type_notes + self._remarks(results, outliers, filled)
+        if format_for_extension(self.extension) in (FITS, MRC):
+            result = result.with_history(facts.history(settings.options, results, fills=settings.fills))
         result.clip()
         dictionary = next((denoised.dictionary for denoised in results if denoised.dictionary), None)
         if settings.return_dictionary and len(results) > 1:
@@ -127,16 +152,13 @@ class DenoiseJob:
             notes.append("its picture was copied, since compressing it again would lose more than was removed")
 
         scores, pictures = facts.estimated_scores(parts, estimates, full_range), None
+        written = self._as_written(result, content) if reference or shown else result
         if reference:
             with timings.of("scoring"):
-                scores = facts.measured_scores(
-                    reference, before, reference.score(self._as_written(result, content), _scale(picture, result))
-                )
-        if self.view_size is not None:
+                scores = facts.measured_scores(reference, before, reference.score(written, _scale(picture, result)))
+        if shown:
             with timings.of("report pictures"):
-                pictures = report_pictures(
-                    noisy_plane and _like(noisy_plane, result), result, dictionary, self.view_size
-                )
+                pictures = shown.beside(written, facts.named_noises(parts, results), dictionary)
         record = Record(
             str(self.source.path),
             output=str(self.output or STREAM),
@@ -154,12 +176,24 @@ class DenoiseJob:
             return None
         reader = self.settings.reader
         clean = reader.read_named(self.reference, "reference ")
-        return Reference(clean, picture, str(self.reference.path), reader.data_range, self.settings.crop)
+        return Reference(
+            clean,
+            picture,
+            str(self.reference.path),
+            reader.data_range,
+            self.settings.crop,
+            matched=self.settings.match_intensity,
+        )
 
     def _tasks(self, picture: Picture, threads: int, progress: Progress) -> list["_Task"]:
         settings, tasks = self.settings, []
+        ranged = settings.reader.ranged_parts(picture)
+        parts, full_ranges = [part for part, _ in ranged], [full_range for _, full_range in ranged]
+        if settings.fills:
+            mask = settings.reader.for_mask().read_named(settings.mask, "mask ") if settings.mask else None
+            parts = with_holes(parts, mask)
         with Workers(threads, lambda: progress("noise", 0)) as workers:
-            for part, full_range in settings.reader.ranged_parts(picture):
+            for part, full_range in zip(parts, full_ranges, strict=True):
                 sigma = settings.sigma.in_pixel_values(part, full_range) if settings.sigma else None
                 options = replace(settings.options, sigma=sigma, threads=threads)
                 tasks.append(_Task(part, options, noise_model(part.volume, options, workers)))
@@ -169,14 +203,18 @@ class DenoiseJob:
         if (dtype := self.settings.result_type) is not None:
             with blamed_on_options():
                 return with_type(result, dtype)
-        free = self.settings.dtype is None and format_for_extension(self.extension) in (TIFF, NPY)
-        if free and any(task.options.strength and needs_fractions(task.part, task.noise) for task in tasks):
+        free = self.settings.dtype is None and format_for_extension(self.extension).measures
+        if (
+            free
+            and not result.series[0].layout.raw
+            and any(any(task.options.strengths) and needs_fractions(task.part, task.noise) for task in tasks)
+        ):
             note = "the result is float32, since whole numbers cannot hold so faint a picture: --dtype same rounds it"
             return result.as_type(np.dtype(np.float32)), [note]
         return result, []
 
     def _denoise(
-        self, tasks: list["_Task"], result: Picture, timings: "_Timings", progress: Progress
+        self, tasks: list["_Task"], result: Picture, timings: "Timings", progress: Progress
     ) -> tuple[list[Denoised], list[ErrorEstimate]]:
         """Denoise each part into `result`, which is the same picture but for a crop or another type."""
         settings = self.settings
@@ -189,9 +227,14 @@ class DenoiseJob:
 
         for (part, options, noise), target in zip(tasks, result.parts(upright=True), strict=True):
             # The estimate needs the noisy pixels.
-            volume = part.volume.map(np.copy, part.volume.axes) if wants_estimate and options.sigma else part.volume
+            volume = part.volume.map(np.copy, part.volume.axes) if wants_estimate and noise.sigma else part.volume
             denoised = denoise_volume(
-                volume, options, crop=settings.crop, noise=noise, out=target.volume, progress=part_progress
+                volume,
+                options,
+                region=region_of(volume, settings.crop),
+                noise=noise,
+                out=target.volume,
+                progress=part_progress,
             )
             timings.update(denoised.timings)
             if wants_estimate and settings.crop:
@@ -210,6 +253,7 @@ class DenoiseJob:
             preset=options.preset,
             method=options.dictionary.method if options.dictionary else options.method,
             atoms=dictionary.size if dictionary else None,
+            noise_source="given" if sigma or options.detector else "measured",
             sigma_setting=str(sigma) if sigma else None,
             removed_rms=facts.overall_rms(parts, [denoised.removed_rms for denoised in results]),
         )
@@ -221,7 +265,8 @@ class DenoiseJob:
             is_lossy
             and format_for_extension(self.extension) == result.format
             and not settings.crop
-            and all(denoised.removed_rms < _RECOMPRESSION_RMS for denoised in results)
+            and not (settings.strip_metadata and result.format == AVIF)
+            and all(denoised.removed_rms < _RECOMPRESSION_RMS and not denoised.filled for denoised in results)
         ):
             return images.unchanged(
                 result, settings.reader.content(self.source), strip_metadata=settings.strip_metadata
@@ -265,10 +310,19 @@ class DenoiseJob:
             raise
 
     def _as_written(self, result: Picture, content: bytes | None) -> Picture:
-        if format_for_extension(self.extension) not in _LOSSY_FORMATS:
+        layout = result.series[0].layout
+        is_converted = layout.raw or layout.inverted or layout.premultiplied or layout.maximum or layout.indexed
+        if format_for_extension(self.extension) not in _LOSSY_FORMATS or is_converted or self.output in self.kept:
             return result
-        written = Source(self.output or Path(STREAM), content=content)
-        return replace(self.settings.reader, axes=None).read(written)
+        written, out = Source(self.output or Path(STREAM), content=content), result.copy()
+        # The format may hold grey as colour, or lose the orientation tag.
+        for own, read in zip(
+            out.parts(upright=True),
+            replace(self.settings.reader, axes=None).read(written).parts(upright=True),
+            strict=True,
+        ):
+            own.values[...] = read.values[..., : own.volume.channels]
+        return out
 
 
 class _Task(NamedTuple):
@@ -286,7 +340,7 @@ def _scale(noisy: Picture, result: Picture) -> int:
     return scale_to(result.series[0].layout.dtype, noisy.series[0].layout.dtype)
 
 
-class _Timings(Counter[str]):
+class Timings(Counter[str]):
     """The seconds spent on each kind of work."""
 
     @contextmanager

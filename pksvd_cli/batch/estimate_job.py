@@ -24,7 +24,7 @@ class EstimateJob:
         return attempt(self.source, lambda: self._measure(threads))
 
     def _measure(self, threads: int) -> Outcome:
-        picture = self.reader.read(self.source)
+        picture = self.reader.read_what_fits(self.source)
         parts = list(picture.parts(upright=True))
         with Workers(threads) as workers:
             models = [noise_model(part.volume, DenoiseOptions(detector=self.detector), workers) for part in parts]

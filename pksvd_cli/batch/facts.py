@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 
 from pksvd_cli.batch.scoring import Reference, Score, mean_over_parts
+from pksvd_cli.denoising.options import DenoiseOptions
+from pksvd_cli.denoising.pipeline import Denoised
 from pksvd_cli.denoising.risk import ErrorEstimate
 from pksvd_cli.files.picture import Part, Picture
 from pksvd_cli.metrics import psnr_from_mse
@@ -13,6 +15,17 @@ from pksvd_cli.reports.records import ImageFacts, Scores, Treatment
 
 def overall_rms(parts: Sequence[Part], values: Sequence[float]) -> float:
     return math.sqrt(mean_over_parts(parts, [float(value) ** 2 for value in values]))
+
+
+def history(options: DenoiseOptions, results: Sequence[Denoised], *, fills: bool) -> str:
+    """One line of ASCII that fits a FITS card."""
+    from importlib.metadata import version
+
+    sigma = max(denoised.noise.sigma for denoised in results)
+    choices = [options.preset, f"sigma {sigma:.3g}", *["untrained"] * (not options.trained)]
+    choices += [f"strength {options.strength:.3g}"] * (options.strength != 1)
+    choices += ["outliers filled"] * options.remove_outliers
+    return f"{'Inpainted' if fills else 'Denoised'} by pksvd {version('pksvd')}: {', '.join(choices)}"[:72]
 
 
 def image_facts(picture: Picture, data_range: float) -> ImageFacts:
@@ -29,6 +42,10 @@ def noise_facts(parts: Sequence[Part], models: Sequence[NoiseModel]) -> Treatmen
             f"{part.name}: {line}" if part.name else line for part, model in pairs for line in model.describe()
         ],
     )
+
+
+def named_noises(parts: Sequence[Part], results: Sequence[Denoised]) -> list[tuple[str, NoiseModel]]:
+    return [(part.name, denoised.noise) for part, denoised in zip(parts, results, strict=True)]
 
 
 def measured_scores(reference: Reference, before: Score, after: Score) -> Scores:

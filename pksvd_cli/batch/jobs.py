@@ -12,6 +12,7 @@ from pksvd_cli.files import images
 from pksvd_cli.files.failures import one_line
 from pksvd_cli.files.formats import MAX_PIXELS
 from pksvd_cli.files.layout import Header
+from pksvd_cli.files.limits import TooLarge
 from pksvd_cli.files.picture import Part, Picture
 from pksvd_cli.reports.records import Record, Status
 from pksvd_cli.sparse.dictionary import Dictionary
@@ -32,10 +33,32 @@ class Reader:
         return images.probe(self._locate(source), axes=self.axes, max_pixels=self.max_pixels)
 
     def read(self, source: Source) -> Picture:
-        picture = images.read(self._locate(source), axes=self.axes, max_pixels=self.max_pixels)
+        return self._declared(images.read(self._locate(source), axes=self.axes, max_pixels=self.max_pixels))
+
+    @contextmanager
+    def stored(self, source: Source) -> Iterator[Picture]:
+        with images.stored(self._locate(source), axes=self.axes, max_pixels=self.max_pixels) as picture:
+            yield self._declared(picture)
+
+    def read_what_fits(self, source: Source) -> Picture:
+        """All of it, or the middle of a stack that is larger than memory."""
+        try:
+            return self.read(source)
+        except TooLarge:
+            if not self.probe(source).streams:
+                raise
+        with self.stored(source) as picture:
+            sample = picture.sample()
+        return replace(sample, notes=[*sample.notes, "it is larger than memory, so only its middle was read"])
+
+    def _declared(self, picture: Picture) -> Picture:
         if self.no_data is None:
             return picture
         return replace(picture, series=[replace(series, no_data=self.no_data) for series in picture.series])
+
+    def for_mask(self) -> "Reader":
+        """A mask has axes of its own, and every value of it counts."""
+        return replace(self, axes=None, no_data=None)
 
     def content(self, source: Source) -> bytes:
         place = self._locate(source)

@@ -6,17 +6,21 @@ from contextlib import suppress
 from pathlib import Path
 
 from pksvd_cli.batch.jobs import blamed_on_options
-from pksvd_cli.batch.sources import DENOISED_SUFFIX, STREAM, Source, is_folder, split_name
+from pksvd_cli.batch.sources import STREAM, Source, is_folder, split_name
 from pksvd_cli.errors import InputError, UsageError
 from pksvd_cli.files import images
-from pksvd_cli.files.formats import EXTENSIONS, PNG, format_for_extension
+from pksvd_cli.files.formats import EXTENSIONS, PNG, ZARR, format_for_extension, image_suffix
 from pksvd_cli.files.layout import Header
 
 
 class Destination:
-    """The meaning of `-o` or `--residual`: one file, a folder that mirrors the inputs, or beside them."""
+    """The meaning of `-o` or `--residual`: one file, a folder that mirrors the inputs, or beside them.
 
-    def __init__(self, option: str, typed: str | None, arguments: Sequence[str]) -> None:
+    `suffix` marks a name that lies beside its input.
+    """
+
+    def __init__(self, option: str, typed: str | None, arguments: Sequence[str], suffix: str) -> None:
+        self._suffix = suffix
         self.file: Path | None = None
         self.folder: Path | None = None
         self._several_arguments = len(arguments) > 1
@@ -26,7 +30,9 @@ class Destination:
         one_image = len(arguments) == 1 and not is_folder(arguments[0])
         if typed == STREAM:
             raise UsageError(f"{option} cannot go to stdout" + ("" if one_image else " for several images"))
-        if is_folder(path) or typed.endswith(("/", os.sep)) or not path.suffix:
+        if one_image and path.suffix.lower() == ZARR.extension:
+            self.file = path
+        elif is_folder(path) or typed.endswith(("/", os.sep)) or not path.suffix:
             self.folder = path
         elif one_image:
             format_for_extension(path.suffix)
@@ -42,7 +48,7 @@ class Destination:
             return self.file
         stem = ("stdin" if source.content is not None else split_name(source.path)[0]) + tag
         if source.folder is None and self.folder is None:
-            return source.path.with_name(stem + DENOISED_SUFFIX + extension)
+            return source.path.with_name(stem + self._suffix + extension)
         return self._mirror(source.folder) / source.relative.parent / (stem + extension)
 
     def _mirror(self, folder: Path | None) -> Path:
@@ -53,7 +59,7 @@ class Destination:
         name = folder.resolve().name if unnamed else folder.name
         if self.folder:
             return self.folder / name
-        return (folder / ".." if unnamed else folder.parent) / (name + DENOISED_SUFFIX)
+        return (folder / ".." if unnamed else folder.parent) / (name + self._suffix)
 
 
 def checked_extension(header: Header, extension: str) -> str:
@@ -64,12 +70,12 @@ def checked_extension(header: Header, extension: str) -> str:
 
 
 def default_extension(header: Header, source: Source) -> str:
-    """The input's own, if that can hold the result. A file with no image extension gives a PNG."""
+    """The input's own, if that can hold the result. An ordinary picture with no image extension gives a PNG."""
     own = split_name(source.path)[1]
     format = images.default_format(header)
-    with suppress(InputError):
-        if own and images.check_writable(header, source.path.suffix) == format:
+    with suppress(InputError, UsageError):
+        if own and images.check_writable(header, image_suffix(source.path.name)) == format:
             return own
-        if not own and source.content is None:
+        if not own and source.content is None and not format.extra:
             return images.check_writable(header, PNG.extension).extension
     return format.extension

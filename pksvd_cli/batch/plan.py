@@ -10,6 +10,8 @@ from pksvd_cli.batch.jobs import Outcome, draft_jobs
 from pksvd_cli.batch.naming import Destination, checked_extension, default_extension
 from pksvd_cli.batch.references import is_named_as_clean, pair_references
 from pksvd_cli.batch.sources import (
+    DENOISED_SUFFIX,
+    INPAINTED_SUFFIX,
     RESIDUAL_SUFFIX,
     STREAM,
     Source,
@@ -18,14 +20,15 @@ from pksvd_cli.batch.sources import (
     is_folder,
     named_source,
 )
+from pksvd_cli.batch.stream_job import StreamJob, is_streamed
 from pksvd_cli.batch.targets import Existing, Target, claim_targets
 from pksvd_cli.errors import UsageError
 from pksvd_cli.files import images
-from pksvd_cli.files.formats import NPY, PNG, TIFF, format_for_extension
+from pksvd_cli.files.formats import PNG, TIFF, format_for_extension
 from pksvd_cli.files.layout import Header
 from pksvd_cli.files.residual import residual_header
 from pksvd_cli.reports.formats import report_format
-from pksvd_cli.reports.pictures import view_sizes
+from pksvd_cli.reports.pictures import rooms
 from pksvd_cli.reports.records import Record, Status
 
 
@@ -61,6 +64,7 @@ def plan_denoising(request: Request, settings: DenoiseSettings) -> Plan:
     drafts, settled = draft_jobs(planner.sources, planner.job_for)
 
     inputs = [source.file for source in (*planner.sources, *planner.references)] + [request.dictionary]
+    inputs += [settings.mask.file] if settings.mask else []
     if request.existing is Existing.OVERWRITE:
         inputs += [source.file for source in find_sources(earlier, recursive=True)]
     advice = ", or --skip-existing to keep it"
@@ -74,8 +78,8 @@ def plan_denoising(request: Request, settings: DenoiseSettings) -> Plan:
         else:
             jobs[number] = replace(job, kept=frozenset(kept.intersection(job.targets)))
     if request.report and request.report not in kept and report_format(request.report) == "html":
-        sizes = zip(jobs.items(), view_sizes(len(jobs)), strict=True)
-        jobs = {number: replace(job, view_size=size) for (number, job), size in sizes}
+        shares = zip(jobs.items(), rooms(len(jobs)), strict=True)
+        jobs = {number: replace(job, room=room) for (number, job), room in shares}
 
     notes = [f"{argument}: left out, since it is the result of another input" for argument in earlier]
     notes += [f"{path} exists and is left as it is" for path in kept & {request.report, request.save_dictionary}]
@@ -96,14 +100,21 @@ class _Planner:
     def __init__(self, request: Request, settings: DenoiseSettings, arguments: list[str]) -> None:
         self._request, self._settings = request, settings
         self._to_stdout = request.output == STREAM and len(arguments) == 1 and not is_folder(arguments[0])
-        self._output = Destination("--output", None if self._to_stdout else request.output, arguments)
-        self._residual = Destination("--residual", request.residual, arguments)
+        suffix = INPAINTED_SUFFIX if settings.fills else DENOISED_SUFFIX
+        self._output = Destination("--output", None if self._to_stdout else request.output, arguments, suffix)
+        self._residual = Destination("--residual", request.residual, arguments, suffix)
         self._extension = self._output.file.suffix if self._output.file else request.extension
         if request.extension and format_for_extension(request.extension) != format_for_extension(self._extension or ""):
             raise UsageError(f"--format {request.extension} contradicts the name {request.output}")
 
         output_folders = [folder for folder in (self._output.folder, self._residual.folder) if folder]
         self.sources = find_sources(arguments, recursive=request.recursive, leave_out=output_folders)
+        if mask := settings.mask:
+            self.sources = [
+                each
+                for each in self.sources
+                if not (each.folder and os.path.realpath(each.path) == os.path.realpath(mask.path))
+            ]
         self.references: list[Source] = []
         self._pairs: dict[Path, Source] = {}
         if request.reference is not None:
@@ -140,7 +151,12 @@ class _Planner:
             residual = self._residual.path_for(source, tag + RESIDUAL_SUFFIX, residual_extension)
         reference = self._pairs.get(source.path)
         unpaired = reference is None and self._request.reference is not None
-        return DenoiseJob(
+        # Scoring, residuals and previews need the whole picture at hand.
+        is_plain = not (
+            self._to_stdout or reference or residual or crop or self._settings.mask or source.content is not None
+        )
+        streamed = is_plain and is_streamed(header, format_for_extension(Path("_" + extension).suffix))
+        return (StreamJob if streamed else DenoiseJob)(
             source,
             header.pixels,
             self._settings,
@@ -156,6 +172,6 @@ class _Planner:
             suffix = self._residual.file.suffix
             return checked_extension(residual_header(header, format_for_extension(suffix)), suffix)
         format = format_for_extension(Path("_" + output_extension).suffix)
-        if format in (TIFF, NPY):
-            return format.extension
+        if format.measures or header.layouts[0].raw:
+            return (format if format.measures else TIFF).extension
         return images.default_format(residual_header(header, PNG)).extension

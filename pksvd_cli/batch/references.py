@@ -1,6 +1,6 @@
 """Pairing noisy images with their clean references by name."""
 
-import os
+import filecmp
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -8,6 +8,7 @@ from pathlib import Path
 from pksvd_cli.batch.sources import Source, split_name
 
 _CLEAN_WORDS = {"clean", "gt", "mean", "orig", "original", "ref", "reference", "target", "truth"}
+_NOISY_WORDS = {"noisy", "noise", "real", "raw", "low", "input"}
 # A suffix starts with a letter, since `frame_2` is another picture than `frame_1`.
 _SUFFIX = re.compile(r"(.+)[_-]([A-Za-z][A-Za-z0-9]*)")
 
@@ -20,7 +21,8 @@ def pair_references(sources: list[Source], references: list[Source]) -> dict[Pat
     """Each source's reference, where exactly one fits best.
 
     In the same subfolder, the same name fits best, then the same stem, and then a stem that differs by a
-    suffix: `a_real` and `a_mean`, `a_noisy` and `a`, or `a` and `a_clean`.
+    suffix: `a_real` and `a_mean`, `a_noisy` and `a`, or `a` and `a_clean`. A name that says noisy goes first with one
+    that says clean, and no file goes with a copy of itself.
     """
     source_stems = {(source.relative.parent, split_name(source.path)[0]) for source in sources}
     by_stem: dict[tuple[Path, str], list[Path]] = defaultdict(list)
@@ -35,18 +37,27 @@ def pair_references(sources: list[Source], references: list[Source]) -> dict[Pat
     for source in sources:
         place, stem = source.relative.parent, split_name(source.path)[0]
         related = {*by_base[place, stem], *by_base[place, _base_and_suffix(source.path)[0]]}
+        named_clean = [path for path in related if is_named_as_clean(path)]
         tiers = (
+            named_clean if _base_and_suffix(source.path)[1] in _NOISY_WORDS else [],
             [path for path in by_stem[place, stem] if path.name == source.path.name],
             by_stem[place, stem],
-            [path for path in related if is_named_as_clean(path)],
+            named_clean,
             related,
         )
         for tier in tiers:
-            others = [path for path in tier if os.path.realpath(path) != os.path.realpath(source.path)]
+            others = [path for path in tier if not _is_copy(path, source.path)]
             if len(others) == 1:
                 pairs[source.path] = others[0]
                 break
     return pairs
+
+
+def _is_copy(path: Path, other: Path) -> bool:
+    try:
+        return path.samefile(other) or filecmp.cmp(path, other, shallow=False)
+    except OSError:
+        return False
 
 
 def _base_and_suffix(path: Path) -> tuple[str, str]:

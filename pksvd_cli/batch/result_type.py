@@ -1,11 +1,10 @@
-"""The type of a file's result, and what the user is told about what was done."""
+"""The type of a file's result, and whether anything that can be seen was done."""
 
 import numpy as np
 
 from pksvd_cli.denoising.pipeline import Denoised
 from pksvd_cli.files.picture import Part, Picture
 from pksvd_cli.noise.model import NoiseModel
-from pksvd_cli.reports.text import counted
 from pksvd_cli.volume.casting import check_fits, scale_to
 from pksvd_cli.volume.sampling import sorted_values
 
@@ -41,16 +40,6 @@ def needs_fractions(part: Part, noise: NoiseModel) -> bool:
     return False
 
 
-def remarks(results: list[Denoised], *, measured: bool, outliers_removed: bool) -> list[str]:
-    notes = []
-    if outliers := sum(denoised.outliers for denoised in results):
-        fate = "replaced" if outliers_removed else "kept, in case of stars: --remove-outliers replaces them"
-        notes.append(f"{counted(outliers, 'isolated pixel')} far from the neighbours {fate}")
-    if measured and all(denoised.removed_rms <= _NEXT_TO_NOTHING * _range(denoised) for denoised in results):
-        notes.append("next to no noise was found or removed: if you see some, give its level, as in --sigma 2%")
-    return notes
-
-
-def _range(denoised: Denoised) -> float:
+def is_idle(denoised: Denoised) -> bool:
     spans = [np.ptp(np.quantile(values, [0.01, 0.99])) for values in sorted_values(denoised.volume) if len(values)]
-    return float(max(spans, default=0))
+    return bool(denoised.removed_rms <= _NEXT_TO_NOTHING * max(spans, default=0))

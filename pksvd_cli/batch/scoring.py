@@ -21,6 +21,7 @@ class Reference:
     """A clean picture, on the scale of the pictures that are scored against it.
 
     `peak` is the reference's full range on that scale, unless `data_range` gives it.
+    If `matched`, each of its channels takes the scale and the offset of `like`, whose full range is then the peak.
     """
 
     def __init__(
@@ -30,15 +31,24 @@ class Reference:
         name: str,
         data_range: float | None = None,
         crop: tuple[int, int, int, int] | None = None,
+        *,
+        matched: bool = False,
     ) -> None:
         if _shapes(clean) != _shapes(like):
             raise InputError(f"the reference {name} is {_size_in_words(clean)}, not {_size_in_words(like)}")
-        scale = _scale_between(clean, like)
+        scale = 1.0 if matched else _scale_between(clean, like)
         self.name = name
-        self.peak = data_range or clean.full_range() * scale
+        self.peak = data_range or (like if matched else clean).full_range() * scale
         self.notes = [f"the reference has another depth, and was scaled by {scale:.6g}"] * (scale != 1)
         self._parts = list((clean.cropped(*crop) if crop else clean).parts(upright=True))
         self._values = [c.values if scale == 1 else c.values * np.float32(scale) for c in self._parts]
+        if matched:
+            targets = (like.cropped(*crop) if crop else like).parts(upright=True)
+            lines = [_line_between(own, target.values) for own, target in zip(self._values, targets, strict=True)]
+            self._values = [own * slope + offset for own, (slope, offset) in zip(self._values, lines, strict=True)]
+            slope, offset = (each[0] for each in lines[0])
+            more = ", and likewise in the other channels" * (len(lines) > 1 or len(lines[0][0]) > 1)
+            self.notes.append(f"the reference was matched to the image as {slope:.4g} × value {offset:+.4g}{more}")
 
     def score(self, picture: Picture, scale: int = 1) -> Score:
         """`scale` is what the picture's values have been multiplied by since."""
@@ -49,6 +59,20 @@ class Reference:
         mse = mean_over_parts(self._parts, [metrics.mean_squared_error(*pair) for pair in pairs])
         ssim = mean_over_parts(self._parts, [metrics.ssim(*pair, self.peak) for pair in pairs])
         return Score(mse, metrics.psnr_from_mse(mse, self.peak), ssim)
+
+
+def _line_between(clean: np.ndarray, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each channel's slope and offset by least squares. With the noise on the image's side, it does not bias them."""
+    lines = []
+    for own, target in zip(np.moveaxis(clean, -1, 0), np.moveaxis(image, -1, 0), strict=True):
+        known = np.isfinite(own) & np.isfinite(target)
+        x, y = (each[known].astype(np.float64) for each in (own, target))
+        if not (len(x) and np.ptp(x)):
+            raise InputError("the reference is flat, so its intensities cannot be matched")
+        slope = np.mean((x - x.mean()) * y) / x.var()
+        lines.append((slope, y.mean() - slope * x.mean()))
+    slopes, offsets = np.array(lines).T
+    return slopes, offsets
 
 
 def mean_over_parts(parts: Sequence[Part], values: Sequence[float]) -> float:

@@ -8,12 +8,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pksvd_cli.files.formats import EXTENSIONS, looks_like_image
+from pksvd_cli.files.formats import EXTENSIONS, image_suffix, is_zarr, looks_like_image
 
 STREAM = "-"
 DENOISED_SUFFIX = "_denoised"
+INPAINTED_SUFFIX = "_inpainted"
 RESIDUAL_SUFFIX = "_residual"
-_OUR_NAME = re.compile(rf"(.*?)(?:_crop(?:_\d+){{4}})?(?:{DENOISED_SUFFIX}|{RESIDUAL_SUFFIX})", re.DOTALL)
+_OUR_NAME = re.compile(
+    rf"(.*?)(?:_crop(?:_\d+){{4}})?(?:{DENOISED_SUFFIX}|{INPAINTED_SUFFIX}|{RESIDUAL_SUFFIX})", re.DOTALL
+)
 
 
 @dataclass(frozen=True)
@@ -42,10 +45,14 @@ class Source:
 
 def split_name(path: Path) -> tuple[str, str]:
     """Stem and image extension. `a.ome.tif` has the stem `a`, and `subject01.happy` has no extension."""
-    if path.suffix.lower() not in EXTENSIONS:
+    if image_suffix(path.name) not in EXTENSIONS:
         return path.name, ""
-    stem = path.stem[:-4] if path.stem.lower().endswith(".ome") else path.stem
-    return stem, path.name[len(stem) :]
+    # A result is not packed with gzip.
+    name = Path(path.stem) if path.suffix.lower() == ".gz" else path
+    stem = (
+        name.stem.removesuffix(Path(name.stem).suffix) if name.stem.lower().endswith((".ome", ".fits")) else name.stem
+    )
+    return stem, name.name[len(stem) :]
 
 
 def named_source(argument: str) -> Source:
@@ -61,8 +68,8 @@ def named_source(argument: str) -> Source:
 
 
 def is_folder(argument: str | Path) -> bool:
-    """Unlike `Path.is_dir`, this does not raise for a name that is too long or not accessible."""
-    return argument != STREAM and os.path.isdir(argument)  # noqa: PTH112
+    """A folder of images, which a Zarr is not. Unlike `Path.is_dir`, this never raises."""
+    return argument != STREAM and os.path.isdir(argument) and not is_zarr(argument)  # noqa: PTH112
 
 
 def find_sources(arguments: Sequence[str], *, recursive: bool, leave_out: Iterable[Path] = ()) -> list[Source]:
@@ -108,7 +115,9 @@ def _walk(folder: Path, root: Path, recursive: bool, closed: set[str]) -> Iterat
     for path in paths:
         if path.name.startswith(".") or path in results:
             continue
-        if path in subfolders:
+        if path in subfolders and is_zarr(path):
+            yield Source(path, root)
+        elif path in subfolders:
             if recursive and os.path.realpath(path) not in closed:
                 yield from _walk(path, root, recursive, closed)
         # A broken link is worth naming, but opening a pipe or a device could block for ever.

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from pksvd_cli.errors import UsageError
 from pksvd_cli.files.atomic import remove_leftovers
+from pksvd_cli.files.formats import ZARR, is_zarr
 
 
 class Existing(Enum):
@@ -37,7 +38,11 @@ def claim_targets(
     Inputs are known by device and inode, so no link or other spelling of a name gets past. What a killed
     run left half-written for these targets is deleted.
     """
-    protected = {_identity(path) for path in inputs if path is not None} - {None}
+    places = [Path(os.path.realpath(path)) for path in inputs if path is not None]
+    protected = set(map(_identity, places)) - {None}
+    # A Zarr is a folder: replacing one would take all that is in it, and writing into one would change it.
+    holding = {parent for place in places for parent in place.parents}
+    stores = {place for place in places if is_zarr(place)}
     purposes: dict[str, str] = {}
     ignores_case: dict[Path, bool] = {}
     kept = set()
@@ -50,7 +55,11 @@ def claim_targets(
             problems.append(f"{path} would hold both {purposes[place]} and {purpose}")
         elif _identity(path) in protected:
             problems.append(f"{path} is an input, and inputs are never replaced: choose another output")
-        elif existing is Existing.SKIP and _identity(path) and path.is_file():
+        elif is_zarr(path) and Path(os.path.realpath(path)) in holding:
+            problems.append(f"{path} holds an input, and inputs are never replaced: choose another output")
+        elif stores and stores.intersection(Path(os.path.realpath(path)).parents):
+            problems.append(f"{path} lies inside an input, and inputs are never changed: choose another output")
+        elif existing is Existing.SKIP and _identity(path) and (path.is_file() or is_zarr(path)):
             kept.add(path)
         elif problem := _obstacle(path, existing, advice) or unwritable:
             problems.append(problem)
@@ -78,7 +87,8 @@ def _obstacle(path: Path, existing: Existing, advice: str) -> str | None:
         return None
     except OSError as error:
         return f"cannot write {path}: {error.strerror}"
-    if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)) or path.is_dir():
+    is_image = path.suffix.lower() == ZARR.extension and is_zarr(path)
+    if not is_image and (not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)) or path.is_dir()):
         return f"cannot write {path}: it exists and is not a plain file"
     if existing is not Existing.OVERWRITE:
         return f"{path} exists: pass --overwrite to replace it{advice}"

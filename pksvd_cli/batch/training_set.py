@@ -42,7 +42,7 @@ class TrainingSet:
             raise NoUsableImage
 
     def _images_in(self, source: Source) -> tuple[list[TrainingImage], list[str]]:
-        picture = self._reader.read(source)
+        picture = self._reader.read_what_fits(source)
         sigma, target = self._sigma, self._target_rmse
         images = [
             TrainingImage(

@@ -10,6 +10,7 @@ from pksvd_cli.cli.compare import compare
 from pksvd_cli.cli.console import Console
 from pksvd_cli.cli.denoise import denoise
 from pksvd_cli.cli.estimate import estimate
+from pksvd_cli.cli.inpaint import inpaint
 from pksvd_cli.cli.inspect import inspect
 from pksvd_cli.cli.learn import learn
 from pksvd_cli.cli.options import examples
@@ -22,7 +23,7 @@ Shell completion (for zsh or fish, change "bash"):
 
 
 @click.group(
-    commands=[denoise, learn, inspect, estimate, add_noise, compare, bench],
+    commands=[denoise, inpaint, learn, inspect, estimate, add_noise, compare, bench],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=examples("denoise photo.jpg", "denoise photos/ --report report.html", "denoise --help")
     + f"\n\n{_COMPLETION}",

@@ -12,12 +12,14 @@ from pksvd_cli.cli.console import Console
 class Arguments(options.Reading):
     reference: str
     image: str
+    match_intensity: bool
     as_json: bool
 
 
 @click.command(epilog=options.examples("compare clean.png noisy_denoised.png", "compare a.tif b.tif --data-range 4095"))
 @click.argument("reference", type=options.PATH)
 @click.argument("image", type=options.PATH)
+@options.match_intensity
 @options.reading
 @options.as_json
 @options.gathered_in(Arguments)
@@ -29,7 +31,7 @@ def compare(given: Arguments) -> int:
 
     console, reader = Console(as_json=given.as_json), given.reader()
     clean, image = (reader.read_named(named_source(path)) for path in (given.reference, given.image))
-    reference = Reference(clean, image, given.reference, reader.data_range)
+    reference = Reference(clean, image, given.reference, reader.data_range, matched=given.match_intensity)
     score = reference.score(image)
     rmse = score.mse**0.5
     console.notes_on(given.image, reference.notes)

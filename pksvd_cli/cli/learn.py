@@ -23,6 +23,7 @@ class Arguments(options.Reading):
     iterations: int | None
     patches: int | None
     patch_size: int | None
+    patch_depth: int | None
     init: Path | None
     recursive: bool
     overwrite: bool
@@ -36,6 +37,7 @@ class Arguments(options.Reading):
     epilog=options.examples(
         "learn series/ -o series.npz",
         "learn clean.png -o clean.npz --method subksvd --target-rmse 1.8%",
+        "learn volume.tif -o volume.npz --patch-depth 4",
         "learn more/ -o better.npz --init series.npz",
     )
 )
@@ -59,6 +61,7 @@ class Arguments(options.Reading):
 @click.option("--iterations", type=options.COUNT, metavar="N", help="Rounds of coding and updating.")
 @click.option("--patches", type=options.COUNT, metavar="N", help="Patches to sample from all the images.")
 @click.option("--patch-size", type=options.COUNT, metavar="P", help="A patch's side, in pixels.")
+@click.option("--patch-depth", type=options.COUNT, metavar="D", help="The planes of a stack that a patch spans.")
 @click.option("--init", type=options.FILE, metavar="FILE", help="Continue from a saved dictionary.")
 @options.recursive
 @options.overwrite
@@ -112,6 +115,7 @@ def learn(given: Arguments) -> int:
                 iterations=given.iterations,
                 patches=given.patches,
                 patch_size=given.patch_size,
+                patch_depth=given.patch_depth,
                 threads=given.threads,
                 seed=given.seed,
             )

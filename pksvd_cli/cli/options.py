@@ -94,6 +94,9 @@ method = click.option(
     show_default=True,
     help="How the dictionary is learned. subksvd chooses its size by itself.",
 )
+match_intensity = click.option(
+    "--match-intensity", is_flag=True, help="Fit the reference's scale and offset to the image before scoring."
+)
 recursive = click.option("-r", "--recursive", is_flag=True, help="Look in subfolders too.")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace outputs that exist. Never replaces an input.")
 report = click.option("--report", type=FILE, metavar="FILE", help="Write a report: .html, .json or .csv.")

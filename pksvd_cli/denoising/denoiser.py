@@ -1,19 +1,21 @@
 """A preset fitted to one volume, and the way of one tile through it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
+from pksvd_cli.denoising.depth import close_axes
 from pksvd_cli.denoising.options import DenoiseOptions
 from pksvd_cli.denoising.passage import Passage, enter, leave
 from pksvd_cli.denoising.presets import Preset
 from pksvd_cli.noise.model import NoiseModel
 from pksvd_cli.space.working import WorkingSpace, fit_space
 from pksvd_cli.sparse.dictionary import Dictionary
-from pksvd_cli.stages.dictionary import PATCH_SIZE, Coding
-from pksvd_cli.stages.stage import Sample, Step, Tile
+from pksvd_cli.stages.dictionary import DEEP_PATCH, PATCH_SIZE, Coding
+from pksvd_cli.stages.stack import InRuns
+from pksvd_cli.stages.stage import Cuboids, Sample, Step, Tile
 from pksvd_cli.threads import Progress, Workers
 from pksvd_cli.volume.sampling import sample_patches
 from pksvd_cli.volume.tiles import Cut, Halo, within
@@ -41,20 +43,39 @@ class Denoiser:
     steps: tuple[Step, ...]
     guarded: bool
     options: DenoiseOptions
+    spanned: tuple[int, ...] = ()  # The leading axes along which planes borrow from each other.
 
     @classmethod
     def fit(
         cls, volume: Volume, noise: NoiseModel, preset: Preset, options: DenoiseOptions, workers: Workers
     ) -> "Denoiser":
         given, guarded = options.dictionary, not preset.published_only
+
+        def space_of(side: int, boosts: tuple[float, float], depth: int = 1, axis: int = 0) -> WorkingSpace:
+            values = max(3 * preset.patches * PATCH_SIZE**2, min(_SAMPLE_VALUES, 2 * volume.values.size))
+            most = max(32, values // (volume.channels * depth * side**2))
+            count = min(_SURVEY_PATCHES if given else preset.patches, most)
+            patches = sample_patches(volume, side, count, np.random.default_rng(options.seed), depth, axis)
+            return fit_space(noise, patches, boosts=boosts, guarded=guarded)
+
         side = (given and given.patch_size) or PATCH_SIZE
-        values = max(3 * preset.patches * PATCH_SIZE**2, min(_SAMPLE_VALUES, 2 * volume.values.size))
-        most = max(32, values // (volume.channels * side**2))
-        count = min(_SURVEY_PATCHES if given else preset.patches, most)
-        patches = sample_patches(volume, side, count, np.random.default_rng(options.seed))
-        space = fit_space(noise, patches, boost=max(options.strength, 1), guarded=guarded)
-        sample = Sample(space, options.method, given, options.seed, options.trained)
-        return cls(space, tuple(stage.fit(sample, workers) for stage in preset.stages), guarded, options)
+        space = space_of(side, options.boosts)
+        sample, stages = Sample(space, options.method, given, options.seed, options.trained), preset.stages
+        may_span = preset.for_stacks and not options.plane_by_plane and min(volume.shape[-2:]) >= max(side, PATCH_SIZE)
+        if noise.mosaic and preset.for_mosaics:
+            stages = preset.for_mosaics
+        elif may_span and (axes := close_axes(volume, space, workers)):
+            depth, side = (given.patch_depth, side) if given else DEEP_PATCH
+            if depth > volume.shape[axes[0]]:
+                depth, side = (1, side) if given else (volume.shape[axes[0]], side + 1)
+            cuboids = Cuboids(axes, space_of(side, options.boosts, depth, axes[0]))
+            sample, stages = replace(sample, cuboids=cuboids), preset.for_stacks
+        elif noise.shared and options.trained and preset.for_photos:
+            # The network for photos finds the noise's true strength again, so a boost has to come after it.
+            space = space if max(options.boosts) == 1 else space_of(side, (1.0, 1.0))
+            sample, stages = replace(sample, space=space, boosts=options.boosts), preset.for_photos
+        steps = tuple(stage.fit(sample, workers) for stage in stages)
+        return cls(space, steps, guarded, options, sample.cuboids.axes if sample.cuboids else ())
 
     @property
     def halo(self) -> Halo:
@@ -63,7 +84,7 @@ class Denoiser:
 
     @property
     def dictionary(self) -> Dictionary | None:
-        return next((step.dictionary for step in self.steps if isinstance(step, Coding)), None)
+        return next((step.dictionary for step in self.steps if isinstance(step, Coding | InRuns)), None)
 
     def enter(self, volume: Volume, index: tuple[int, ...], window: tuple[slice, ...], workers: Workers) -> Passage:
         return enter(self.space, volume, index, window, workers, guarded=self.guarded)
@@ -72,7 +93,8 @@ class Denoiser:
         """`progress` hears of each stage as it starts."""
         progress(self.steps[0].name, 0)
         window, shape = cut.read[-2:], tuple(span.stop - span.start for span in cut.read[:-2])
-        passages = {index: self.enter(volume, index, window, workers) for index in _planes_of(cut.read)}
+        entered = workers.share(lambda index, own: self.enter(volume, index, window, own), _planes_of(cut.read))
+        passages = dict(zip(_planes_of(cut.read), entered, strict=True))
         tile = Tile(
             tuple(each.plane for each in passages.values()), (window[0].start, window[1].start), volume.axes, shape
         )
@@ -81,10 +103,13 @@ class Denoiser:
             tile = step.apply(tile, workers)
 
         planes, core = dict(zip(passages, tile.planes, strict=True)), within(cut.core[-2:], window)
-        results = [
-            leave(self.space, passages[index], planes[index], core, dtype, self.options, workers, guarded=self.guarded)
-            for index in _planes_of(cut.core)
-        ]
+
+        def finished(index: tuple[int, ...], own: Workers) -> tuple[np.ndarray, float]:
+            return leave(
+                self.space, passages[index], planes[index], core, dtype, self.options, own, guarded=self.guarded
+            )
+
+        results = workers.share(finished, _planes_of(cut.core))
         values = np.array([values for values, _ in results]).reshape(volume.read(cut.core).values.shape)
         outliers = sum(
             np.count_nonzero(passages[index].outliers[:, *core].any(axis=0)) for index in _planes_of(cut.core)

@@ -7,7 +7,9 @@ from pksvd_cli.denoising.presets import PRESETS
 from pksvd_cli.errors import InputError, UsageError, check_count, check_number
 from pksvd_cli.learning.settings import LearningSettings
 from pksvd_cli.noise.model import Detector
-from pksvd_cli.sparse.dictionary import Dictionary
+from pksvd_cli.sparse.dictionary import Dictionary, as_dictionary
+
+MOST_STRENGTH = 100
 
 
 @dataclass(frozen=True)
@@ -24,14 +26,24 @@ class DenoiseOptions:
     seed: int = 0
     trained: bool = True
     remove_outliers: bool = False
+    colour_strength: float | None = None
+    plane_by_plane: bool = False
 
     def __post_init__(self) -> None:
-        if self.preset not in PRESETS:
+        if not isinstance(self.preset, str) or self.preset not in PRESETS:
             raise UsageError(f"preset must be one of {', '.join(PRESETS)}, not {self.preset!r}")
         LearningSettings(method=self.method, seed=self.seed)
         check_number("sigma", self.sigma)
-        check_number("strength", self.strength)
+        check_number("strength", "none" if self.strength is None else self.strength)
+        check_number("colour_strength", self.colour_strength)
+        if max(self.strengths) > MOST_STRENGTH:
+            raise UsageError(f"a strength must be {MOST_STRENGTH} or less, not {max(self.strengths):g}")
         check_count("threads", self.threads, 1)
+        check_count("seed", "none" if self.seed is None else self.seed, 0)
+        for name in ("sigma", "strength", "colour_strength"):
+            object.__setattr__(self, name, None if (value := getattr(self, name)) is None else float(value))
+        if not isinstance(self.detector, Detector | None):
+            raise UsageError(f"detector must be a Detector(gain, read_noise, offset), not {self.detector!r}")
         if self.detector is not None and self.sigma is not None:
             raise UsageError("give either sigma or a detector's gain and read noise, not both")
         if self.detector is not None and PRESETS[self.preset].published_only:
@@ -39,12 +51,21 @@ class DenoiseOptions:
         if self.remove_outliers and PRESETS[self.preset].published_only:
             raise UsageError(f"the {self.preset} preset does not look for outliers: choose another")
         if self.dictionary is not None:
+            object.__setattr__(self, "dictionary", as_dictionary(self.dictionary))
             check_patch_dictionary(self.dictionary)
+
+    @property
+    def strengths(self) -> tuple[float, float]:
+        """For brightness, and for colour."""
+        return self.strength, self.strength if self.colour_strength is None else self.colour_strength
+
+    @property
+    def boosts(self) -> tuple[float, float]:
+        """How much stronger the noise is taken to be."""
+        return max(self.strengths[0], 1.0), max(self.strengths[1], 1.0)
 
 
 def check_patch_dictionary(dictionary: Dictionary) -> None:
-    if not isinstance(dictionary, Dictionary):
-        raise UsageError(f"dictionary must be a Dictionary, as load_dictionary gives, not {type(dictionary)}")
     if (dictionary.patch_size or 0) < 2:
         length = dictionary.atoms.shape[1]
         raise InputError(f"this dictionary is not for images: its atoms of {length} values are not square patches")

@@ -1,19 +1,22 @@
 """The way of one plane of a tile into the working space, and back into the file's values."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
 from pksvd_cli.denoising.options import DenoiseOptions
 from pksvd_cli.kernels.buffers import Canvas
 from pksvd_cli.noise.clipping import unclipped
-from pksvd_cli.space.brightness import conserved
+from pksvd_cli.noise.model import NoiseModel
+from pksvd_cli.noise.mosaic import EVERY_SITE, Sites
+from pksvd_cli.space.brightness import conserved, conserved_in_photo, free_of_clipping
 from pksvd_cli.space.stabilise import LIMIT
-from pksvd_cli.space.working import WorkingSpace, stable_deviation
+from pksvd_cli.space.working import WorkingSpace, set_outliers_aside
 from pksvd_cli.stages.stage import Plane
 from pksvd_cli.threads import Workers
 from pksvd_cli.volume.casting import cast_like, converted, scale_to, steer_clear
-from pksvd_cli.volume.masks import filled, padding, without_outliers
+from pksvd_cli.volume.masks import filled, free_of_saturation, padding
 from pksvd_cli.volume.rounding import cast_keeping_means
 from pksvd_cli.volume.sampling import at_least
 from pksvd_cli.volume.volume import Volume
@@ -37,6 +40,11 @@ class Passage:
     outliers: np.ndarray
     reserved: list[list[float]]
     plane: Plane
+
+
+def _sites(noise: NoiseModel) -> list[Sites]:
+    """The sets of pixels that may stand in for each other, or trade brightness."""
+    return noise.mosaic.sites if noise.mosaic else [EVERY_SITE]
 
 
 def enter(
@@ -69,17 +77,21 @@ def enter(
     if guarded and (flat := padding(original)) is not None:
         gaps |= flat[0]
         reserved = [own + np.unique(plane[flat[1]]).tolist() for own, plane in zip(reserved, original, strict=True)]
-    for channel in np.flatnonzero(gaps.any(axis=(1, 2))):
-        stable[channel] = filled(stable[channel], gaps[channel])
+    for channel, sites in product(np.flatnonzero(gaps.any(axis=(1, 2))), _sites(noise)):
+        stable[channel][sites] = filled(stable[channel][sites], gaps[channel][sites])
 
     variance, outliers = noise.places.variance_in(index, rows, columns), np.zeros(stable.shape, bool)
     if guarded:
-        stable, outliers = without_outliers(stable, stable_deviation(noise, variance), cold=noise.cold)
+        stable, outliers = set_outliers_aside(noise, stable, variance)
     counted = ~(gaps | outliers)
     if source.kept is not None:
         counted &= ~source.channels_first(source.kept)[space.channels]
+    if source.saturation is not None:
+        counted &= original < source.saturation
+    if noise.mosaic:
+        counted &= free_of_saturation(original)
     noisy = Canvas.of(space.whitened(stable, workers))
-    plane = Plane(noisy, noisy, noisy, space.whitened_variance(variance))
+    plane = Plane(noisy, noisy, noisy, space.whitened_variance(variance), stable)
     return Passage(source, origin, pixels, stable, counted, outliers & ~gaps, reserved, plane)
 
 
@@ -95,29 +107,59 @@ def leave(
     guarded: bool,
 ) -> tuple[np.ndarray, float]:
     """The `core` of the result (height, width, channels) in `dtype`, and the sum of the squares removed from it."""
-    source, estimate = passage.source.read(core), space.unwhitened(plane.estimate.pixels, workers)
+    source = passage.source.read(core)
     out, scale = converted(source, dtype).copy(), scale_to(dtype, source.values.dtype)
-    strength = min(options.strength, 1)
+    restored = _in_pixel_values(
+        space, passage, space.unwhitened(plane.estimate.pixels, workers), core, workers, guarded
+    )
+    originals = [source.values[..., channel] for channel in space.channels]
+    removals = [
+        np.subtract(original, values, out=np.zeros_like(values), where=counted[core])
+        for original, values, counted in zip(originals, restored, passage.counted, strict=True)
+    ]
+    brightness_share, colour_share = (min(each, 1) for each in options.strengths)
+    in_brightness = 0 if brightness_share == colour_share else sum(removals) / len(removals)
 
     def finish(own: int) -> float:
-        channel, stabiliser = space.channels[own], space.stabilising.stabilisers[own]
-        if guarded:
-            arrays = estimate[own], passage.stable[own], passage.pixels[own], passage.counted[own]
-            values = unclipped(conserved(stabiliser, *arrays, passage.origin)[core], space.noise.channels[channel])
-        else:
-            values = stabiliser.inverse(estimate[own][core])
-        original, counted = source.values[..., channel], passage.counted[own][core]
-        removed = np.subtract(original, values, out=np.zeros_like(values), where=counted)
-        if strength < 1:
-            values += (1 - strength) * removed
-        if options.remove_outliers:
-            counted = counted | passage.outliers[own][core]
+        channel, values, removed, counted = (
+            space.channels[own],
+            restored[own],
+            removals[own],
+            passage.counted[own][core],
+        )
+        if min(brightness_share, colour_share) < 1:
+            spared = ((1 - colour_share) * removed + (colour_share - brightness_share) * in_brightness) * counted
+            values += spared
+            removed -= spared
         # The others must not take part in the rounding.
         values[~counted] = 0
-        result = (cast_keeping_means if guarded else cast_like)(values * scale if scale > 1 else values, dtype)
+        result, cast = np.empty(values.shape, dtype), cast_keeping_means if guarded else cast_like
+        for sites in _sites(space.noise):
+            result[sites] = cast(values[sites] * scale if scale > 1 else values[sites], dtype)
         for value in passage.reserved[own]:
             steer_clear(result, out[..., channel], value if value == source.no_data else value * scale)
         np.copyto(out[..., channel], result, where=counted)
-        return strength**2 * float(np.einsum("yx,yx->", removed, removed))
+        return float(np.einsum("yx,yx->", removed, removed))
 
-    return out, sum(workers.map(finish, range(len(estimate))))
+    return out, sum(workers.map(finish, range(len(restored))))
+
+
+def _in_pixel_values(
+    space: WorkingSpace, passage: Passage, stable: np.ndarray, core: tuple[slice, ...], workers: Workers, guarded: bool
+) -> list[np.ndarray]:
+    """The `core` of each channel of an estimate, with the brightness that the data has."""
+    free = free_of_clipping(passage.stable) if space.noise.shared else None
+
+    def restored(own: int) -> np.ndarray:
+        stabiliser, data = space.stabilising.stabilisers[own], (passage.pixels[own], passage.counted[own])
+        if not guarded:
+            return stabiliser.inverse(stable[own][core])
+        if free is not None:
+            return conserved_in_photo(stabiliser.inverse(stable[own]), *data, free, passage.origin)[core]
+        values = np.empty(stable[own].shape)
+        for sites in _sites(space.noise):
+            estimate, noisy, pixels, counted = (each[sites] for each in (stable[own], passage.stable[own], *data))
+            values[sites] = conserved(stabiliser, estimate, noisy, pixels, counted, passage.origin)
+        return unclipped(values[core], space.noise.channels[space.channels[own]])
+
+    return list(workers.map(restored, range(len(stable))))

@@ -1,11 +1,16 @@
 """The presets. Each is a list of stages."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pksvd_cli.stages.check import Check
 from pksvd_cli.stages.dictionary import SparseCoding
-from pksvd_cli.stages.groups import Groups
+from pksvd_cli.stages.groups import Groups, Stronger
+from pksvd_cli.stages.mosaic import AsGrey, MosaicPolish
 from pksvd_cli.stages.network import Polish
+from pksvd_cli.stages.photo import Photo
+from pksvd_cli.stages.stack import ByRuns, DeepAtoms, DeepGroups, Link
+from pksvd_cli.stages.stack_network import DeepPolish
 from pksvd_cli.stages.stage import Stage
 
 
@@ -13,41 +18,67 @@ from pksvd_cli.stages.stage import Stage
 class Preset:
     """`patches` is the size of the sample that the stages are fitted to.
 
+    for_photos: the stages for a developed photo, where a trained network may touch it.
+    for_mosaics: the stages for a sensor's mosaic of colour filters.
+    for_stacks: the stages for a stack whose planes resemble each other.
     published_only: the noise is taken as white and even, as the papers take it, and nothing guards the result.
     """
 
     patches: int
     stages: tuple[Stage, ...]
+    for_photos: tuple[Stage, ...] = ()
+    for_mosaics: tuple[Stage, ...] = ()
+    for_stacks: tuple[Stage, ...] = ()
     published_only: bool = False
 
 
+def _built(name: str, patches: int, coding: SparseCoding, polish: Polish) -> Preset:
+    groups, turns = Groups(f"passes_{name}"), polish.turns
+    return Preset(
+        patches,
+        (coding, groups, polish, Check()),
+        for_photos=(coding, groups, Photo(turns), Stronger(groups)),
+        for_mosaics=(coding, groups, MosaicPolish(turns), AsGrey(Check())),
+        for_stacks=(
+            Link(),
+            ByRuns(coding, DeepAtoms(coding)),
+            ByRuns(groups, DeepGroups("passes_stack_fast" if name == "fast" else "passes_stack_balanced")),
+            ByRuns(polish, DeepPolish(turns)),
+            Check(),
+        ),
+    )
+
+
 PRESETS = {
-    "fast": Preset(
-        4_000,
-        (
-            SparseCoding(atoms=64, iterations=3, step=2),
-            Groups("passes_fast"),
-            Polish("polish_fast"),
-            Check(),
-        ),
+    "fast": _built("fast", 4_000, SparseCoding(atoms=64, iterations=3, step=2), Polish("polish_fast", "polish_fast")),
+    "balanced": _built(
+        "balanced", 8_000, SparseCoding(atoms=128, iterations=3, step=2), Polish("polish_grey", "polish_grey")
     ),
-    "balanced": Preset(
-        8_000,
-        (
-            SparseCoding(atoms=128, iterations=3, step=2),
-            Groups("passes_balanced"),
-            Polish("polish_balanced"),
-            Check(),
-        ),
-    ),
-    "best": Preset(
-        40_000,
-        (
-            SparseCoding(atoms=256, iterations=10, step=1),
-            Groups("passes_best"),
-            Polish("polish_balanced", turns=8),
-            Check(),
-        ),
+    "best": _built(
+        "best", 40_000, SparseCoding(atoms=256, iterations=10, step=1), Polish("polish_grey", "polish_grey", turns=8)
     ),
     "paper": Preset(40_000, (SparseCoding(atoms=256, iterations=10, step=1),), published_only=True),
+}
+
+
+class Filling(NamedTuple):
+    """How holes are filled: by up to so many `turns` of these stages."""
+
+    turns: int
+    preset: Preset
+
+
+def _filling(turns: int, name: str) -> Filling:
+    """The fill is no measurement, so nothing checks it against the data."""
+    preset = PRESETS[name]
+    return Filling(
+        turns, Preset(preset.patches, preset.stages[:-1], for_stacks=preset.for_stacks[:-1], published_only=True)
+    )
+
+
+FILLING = {
+    "fast": _filling(10, "fast"),
+    "balanced": _filling(24, "balanced"),
+    "best": _filling(60, "balanced"),
+    "paper": Filling(0, PRESETS["paper"]),
 }

@@ -2,6 +2,9 @@
 
 For white Gaussian noise, MSE ≈ mean((f(y) − y)²) − σ² + 2σ² div f. The divergence comes from a second run on
 y + εb, with b standard normal.
+
+A small error in a measured σ is a large one in SURE. For the best possible denoiser, the error is also σ² div f, which
+hardly depends on σ but is off for a real one. So with measured noise, a figure is given only where the two agree.
 """
 
 from dataclasses import replace
@@ -14,7 +17,7 @@ from pksvd_cli.denoising.pipeline import Denoised, denoise_volume
 from pksvd_cli.noise.clipping import clip_as, mean_square_beyond
 from pksvd_cli.noise.estimate import measure_noise
 from pksvd_cli.noise.given import known_noise
-from pksvd_cli.noise.model import ChannelNoise
+from pksvd_cli.noise.model import ChannelNoise, NoiseModel
 from pksvd_cli.volume.casting import scale_to
 from pksvd_cli.volume.sampling import windows
 from pksvd_cli.volume.volume import Volume
@@ -25,6 +28,7 @@ _MOST_CLIPPED = 0.25
 # Measured σ over given σ. Texture can only add to the measure, so there is more room above.
 _AGREEMENT = (0.93, 1.12)
 _LARGEST_RELATIVE_ERROR = 0.4
+_MOST_DISAGREEMENT = 1.1
 
 
 class ErrorEstimate(NamedTuple):
@@ -36,11 +40,14 @@ class ErrorEstimate(NamedTuple):
 
 def estimate_error(volume: Volume, denoised: Denoised, options: DenoiseOptions) -> ErrorEstimate:
     """Estimate the error of `denoised`, which `options` made from the noisy `volume`."""
-    sigma, volume = options.sigma, volume.distinct_channels()
+    is_given, sigma, volume = options.sigma is not None, denoised.noise.sigma, volume.distinct_channels()
     if not sigma:
-        return ErrorEstimate(None, "it needs the true σ of the noise, above 0")
-    if reason := _contradiction(volume, sigma):
+        return ErrorEstimate(None, "there is no noise to estimate it from")
+    if denoised.filled:
+        return ErrorEstimate(None, "some pixels were filled in")
+    if reason := _contradiction(measure_noise(volume) if is_given else denoised.noise, sigma):
         return ErrorEstimate(None, reason)
+    options = replace(options, sigma=sigma, detector=None)
     budget = _SAMPLE_VALUES // volume.channels
     sample = windows(volume, budget, 256)
     noisy, gaps = sample.values.astype(np.float64), sample.gaps()
@@ -61,18 +68,22 @@ def estimate_error(volume: Volume, denoised: Denoised, options: DenoiseOptions) 
     answer = denoise_volume(replace(sample, values=moved), options).volume.values
     distance = (result[counted] - noisy[counted]) / sigma
     squares = np.where(clipped[counted], mean_square_beyond(np.abs(distance)), distance**2)
-    risks = squares - 1 + 2 * probe[counted] * (answer[counted] - result[counted]) / (_PROBE * sigma)
+    divergences = probe[counted] * (answer[counted] - result[counted]) / (_PROBE * sigma)
+    risks = squares - 1 + 2 * divergences
     if risks.std() / np.sqrt(risks.size) > _LARGEST_RELATIVE_ERROR * risks.mean():
         return ErrorEstimate(None, "the error left is too small to measure from this many pixels")
-    return ErrorEstimate(float(risks.mean()) * sigma**2)
+    if is_given:
+        return ErrorEstimate(float(risks.mean()) * sigma**2)
+    if not 1 / _MOST_DISAGREEMENT < divergences.mean() / risks.mean() < _MOST_DISAGREEMENT:
+        return ErrorEstimate(None, "the measured noise is not exact enough")
+    return ErrorEstimate(float(risks.mean() + divergences.mean()) / 2 * sigma**2)
 
 
 def _limits(channels: tuple[ChannelNoise, ...], name: str) -> np.ndarray:
     return np.array([getattr(channel, name) for channel in channels], np.float64)
 
 
-def _contradiction(volume: Volume, sigma: float) -> str | None:
-    noise = measure_noise(volume)
+def _contradiction(noise: NoiseModel, sigma: float) -> str | None:
     if not noise.is_white:
         return "the noise is not white"
     if not all(_AGREEMENT[0] < channel.sigma / sigma < _AGREEMENT[1] for channel in noise.channels):

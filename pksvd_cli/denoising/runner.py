@@ -21,7 +21,7 @@ def run_tiles(
 
     Returns the sum of the squares removed, and the number of outliers.
     """
-    tiling, removed, outliers = Tiling.of(volume, region, denoiser.halo), 0.0, 0
+    tiling, removed, outliers = Tiling.of(volume, region, denoiser.halo, denoiser.spanned), 0.0, 0
     results = _denoised(denoiser, volume, tiling.cuts, out.values.dtype, workers, progress)
     # A tile waits until its last neighbour has read its halo.
     waiting: deque[tuple[Region, np.ndarray]] = deque()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from math import isqrt
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from pksvd_cli.noise.estimate import measure_noise
 from pksvd_cli.noise.model import ChannelNoise, NoiseModel
 from pksvd_cli.space.working import fit_space
 from pksvd_cli.sparse.dictionary import MAX_SIGNAL_LENGTH, Dictionary
-from pksvd_cli.stages.dictionary import PATCH_SIZE, filter_atoms, in_pixel_units, training_signals
+from pksvd_cli.stages.dictionary import DEEP_PATCH, PATCH_SIZE, filter_atoms, in_pixel_units, training_signals
 from pksvd_cli.threads import Progress, Workers, no_progress
 from pksvd_cli.volume.sampling import sample_patches
 from pksvd_cli.volume.volume import Volume
@@ -42,6 +43,7 @@ def learn_from_images(
     iterations: int | None = None,
     patches: int | None = None,
     patch_size: int | None = None,
+    patch_depth: int | None = None,
     init: Dictionary | None = None,
     threads: int | None = None,
     seed: int = 0,
@@ -53,10 +55,10 @@ def learn_from_images(
     in the first image's values.
     """
     settings = LearningSettings(method, atoms, sparsity, iterations, sigma=1.0, fixed_dc=True, seed=seed)
-    side = _checked_side(patch_size, patches, init)
-    check_sizes(side * side, settings, init)
+    depth, side = _checked_shape(patch_depth, patch_size, patches, init)
+    check_sizes(depth * side * side, settings, init)
     rng = np.random.default_rng(seed)
-    signals, keys = np.empty((0, side * side), np.float32), np.empty(0)
+    signals, keys = np.empty((0, depth * side * side), np.float32), np.empty(0)
     unit, log_amplitudes = None, []
     for image in images:
         image = replace(image, volume=image.volume.distinct_channels())
@@ -64,14 +66,15 @@ def learn_from_images(
         if unit is None:
             unit = noise.sigma
             settings = replace(settings, sigma=float(not clean), target_rmse=1.0 if image.target_rmse else None)
-            check_sizes(side * side, settings, init)
+            check_sizes(depth * side * side, settings, init)
             patches = patches or (_CLEAN_PATCHES if image.target_rmse else _NOISY_PATCHES)
         assert patches is not None
         # A reservoir: every patch has a random key, and the smallest keys stay.
         fresh_keys = _smallest_keys(image.volume.pixels, patches, rng)
         fresh_keys = fresh_keys[fresh_keys < (keys.max() if len(keys) == patches else np.inf)]
         if len(fresh_keys):
-            space = fit_space(noise, sample_patches(image.volume, side, len(fresh_keys), rng), guarded=not clean)
+            sample = sample_patches(image.volume, side, len(fresh_keys), rng, depth, _deepest(image.volume, depth))
+            space = fit_space(noise, sample, guarded=not clean)
             fresh = training_signals(space)
             keys = np.r_[keys, rng.permutation(fresh_keys)[: len(fresh)]]
             kept = np.sort(np.argsort(keys)[:patches])
@@ -82,20 +85,32 @@ def learn_from_images(
     amplitudes = np.exp(np.mean(log_amplitudes, axis=0))
     with Workers(threads) as workers:
         dictionary = learn(signals, settings, workers, init and filter_atoms(init, 1 / amplitudes), progress)
-    return in_pixel_units(dictionary, amplitudes, unit)
+    return in_pixel_units(replace(dictionary, patch_depth=depth), amplitudes, unit)
 
 
-def _checked_side(patch_size: int | None, patches: int | None, init: Dictionary | None) -> int:
-    check_count("patch size", patch_size, 2)
+def _checked_shape(
+    depth: int | None, side: int | None, patches: int | None, init: Dictionary | None
+) -> tuple[int, int]:
+    check_count("patch depth", depth, 1)
+    check_count("patch size", side, 2)
     check_count("patches", patches, 1)
     if init is not None:
         check_patch_dictionary(init)
-    side = patch_size or (init and init.patch_size) or PATCH_SIZE
-    if side * side > MAX_SIGNAL_LENGTH:
-        raise UsageError(f"the patch size may be at most {MAX_SIGNAL_LENGTH**0.5:.0f}, not {side}")
-    if (patches or 0) * side * side > _MAX_VALUES:
-        raise UsageError(f"the limit is {_MAX_VALUES // side**2:,} patches of this size, not {patches:,}")
-    return side
+    depth = depth or (init.patch_depth if init else 1)
+    side = side or (init and init.patch_size) or (PATCH_SIZE if depth == 1 else DEEP_PATCH[1])
+    if depth * side * side > MAX_SIGNAL_LENGTH:
+        raise UsageError(f"the patch size may be at most {isqrt(MAX_SIGNAL_LENGTH // depth)}, not {side}")
+    if (patches or 0) * depth * side * side > _MAX_VALUES:
+        raise UsageError(f"the limit is {_MAX_VALUES // (depth * side**2):,} patches of this size, not {patches:,}")
+    return depth, side
+
+
+def _deepest(volume: Volume, depth: int) -> int:
+    """The axis for patches to span."""
+    planes = max(volume.shape[:-2], default=1)
+    if planes < depth:
+        raise InputError(f"patches of {depth} planes need stacks of at least as many, and one input has {planes}")
+    return volume.shape.index(planes) if depth > 1 else 0
 
 
 def _smallest_keys(population: int, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -17,7 +18,7 @@ if sys.platform != "win32":
     import fcntl
 
 _TEMPORARY_SUFFIX = ".pksvd-partial"
-_partial: dict[Path, io.FileIO] = {}
+_partial: dict[Path, io.FileIO | None] = {}
 
 
 class OutputError(PksvdError, OSError):
@@ -39,8 +40,8 @@ def atomic_write(path: str | os.PathLike[str], *, overwrite: bool = False) -> It
     OutputError. Only `kill -9` or a power cut leaves the hidden temporary file: see `remove_leftovers`.
     """
     target = Path(path)
-    temporary = target.with_name(f"{_temporary_prefix(target)}{os.urandom(4).hex()}{_TEMPORARY_SUFFIX}")
-    try:
+    temporary = _temporary_for(target)
+    with failing_as_output(target):
         target.parent.mkdir(parents=True, exist_ok=True)
         with _partial_file(temporary, target) as file:
             with _CheckedWriter(file) as stream:
@@ -51,10 +52,52 @@ def atomic_write(path: str | os.PathLike[str], *, overwrite: bool = False) -> It
                 temporary.replace(target)
             else:
                 _publish_new(temporary, target)
-    except OutputError:
+
+
+@contextmanager
+def atomic_folder(target: Path, *, overwrite: bool = False) -> Iterator[Path]:
+    """The same for a folder. What is replaced goes only once the new one has its name."""
+    temporary, replaced = _temporary_for(target), _temporary_for(target)
+    with failing_as_output(target), ExitStack() as stack:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        mode = allowed_mode(target)
+        temporary.mkdir(mode | (mode & 0o444) >> 2)
+        _partial[temporary] = None
+        stack.callback(_discard, temporary)
+        if sys.platform != "win32":
+            stack.callback(os.close, held := os.open(temporary, os.O_RDONLY))
+            _lock(held)
+        yield temporary
+        for path in temporary.rglob("*"):
+            if path.is_file() and not path.is_symlink():
+                with path.open("r+b") as file:
+                    os.fsync(file.fileno())
+        if os.path.lexists(target):
+            if not overwrite:
+                raise OutputError(f"{target} already exists")
+            target.rename(replaced)
+        temporary.rename(target)
+        _discard(replaced)
+
+
+@contextmanager
+def failing_as_output(target: Path) -> Iterator[None]:
+    try:
+        yield
+    except PksvdError:
         raise
     except OSError as error:
         raise OutputError(f"cannot write {target}: {error.strerror or error}") from error
+
+
+def _temporary_for(target: Path) -> Path:
+    return target.with_name(f"{_temporary_prefix(target)}{os.urandom(4).hex()}{_TEMPORARY_SUFFIX}")
+
+
+def _lock(descriptor: int) -> None:
+    if sys.platform != "win32":
+        with suppress(OSError):  # Some shares have no locks.
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 @contextmanager
@@ -68,14 +111,16 @@ def _partial_file(path: Path, target: Path) -> Iterator[io.FileIO]:
         if sys.platform != "win32":
             # The lock outlasts the file's closing. Windows needs none, since it cannot delete an open file.
             stack.callback(os.close, held := os.dup(file.fileno()))
-            with suppress(OSError):  # Some shares have no locks.
-                fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            _lock(held)
         yield file
 
 
 def _discard(path: Path) -> None:
-    with suppress(OSError, KeyError):
-        _partial.pop(path).close()
+    with suppress(OSError):
+        if file := _partial.pop(path, None):
+            file.close()
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
     with suppress(OSError):
         path.unlink()
 
@@ -107,9 +152,12 @@ def remove_leftovers(targets: list[Path]) -> None:
 def _remove_if_abandoned(path: Path) -> None:
     with suppress(OSError):
         if sys.platform != "win32":
-            with path.open("rb") as file:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        path.unlink()
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            finally:
+                os.close(descriptor)
+        _discard(path)
 
 
 def _temporary_prefix(target: Path) -> str:

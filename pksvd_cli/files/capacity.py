@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
-from pksvd_cli.files.formats import BMP, GIF, JPEG, NPY, PNG, PNM, TIFF, WEBP, Format
-from pksvd_cli.files.layout import Header, Layout
+import numpy as np
+
+from pksvd_cli.files.formats import AVIF, BMP, DNG, FITS, GIF, JPEG, MRC, NPY, PNG, PNM, TIFF, WEBP, ZARR, Format
+from pksvd_cli.files.layout import Header, Layout, flat_layout, ome_axes
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ CAPACITIES = {
     PNG: Capacity(dtypes=_DEEP, alpha=True, lookup_table=True, low_depths=(1, 3, 15), longest_side=1_000_000),
     JPEG: Capacity(colours=("grey", "rgb", "cmyk"), longest_side=65500),
     WEBP: Capacity(alpha=True, longest_side=16383),
+    AVIF: Capacity(alpha=True, longest_side=16384),
     BMP: Capacity(alpha=True, lookup_table=True, low_depths=(1,)),
     GIF: Capacity(colours=("grey",), lookup_table=True, longest_side=65535),
     PNM: Capacity(dtypes=_DEEP),
@@ -34,25 +37,42 @@ METADATA_FIELDS = {
     TIFF: ("icc", "exif", "xmp", "iptc", "comment", "dpi", "tiff"),
     JPEG: ("icc", "exif", "xmp", "iptc", "comment", "dpi", "aspect", "jpeg_segments"),
     WEBP: ("icc", "exif", "xmp"),
+    AVIF: ("icc", "exif", "xmp"),
     BMP: ("dpi",),
     GIF: ("comment",),
     PNM: ("comment",),
     NPY: (),
+    FITS: (),
+    MRC: (),
+    ZARR: (),
+    DNG: (),
 }
 """The fields of `Metadata` that each format has a place for."""
 
+_MRC_TYPES = ("int8", "uint8", "int16", "uint16", "float16", "float32")
 _COLOUR_NAMES = {"rgb": "full colour", "cmyk": "CMYK", "bands": "channels that are neither grey nor RGB"}
 
 
 def obstacle(header: Header, format: Format) -> str | None:
     """What `format` cannot hold of this picture, or None if it holds it all."""
-    if format == TIFF:
+    if format == DNG:
+        return None if all(layout.raw for layout in header.layouts) else "anything but a camera's raw data"
+    if format != PNG and any(layout.coded_colour for layout in header.layouts) and format != NPY:
+        return "its HDR or wide-gamut colour space"
+    if format == header.format == ZARR:
         return None
-    if len(header.layouts) > 1:
+    if format == ZARR and len(ome_axes(header.layouts[0])) < len(header.layouts[0].axes):
+        return f"the axes {header.layouts[0].axes}"
+    if len(header.layouts) > 1 and format not in (TIFF, FITS):
         return f"{len(header.layouts)} separate images"
-    if format == NPY:
-        return None
-    layout, capacity = header.layouts[0], CAPACITIES[format]
+    layout = header.layouts[0]
+    if format == MRC and layout.length("S") > 1:
+        return "several samples in a pixel"
+    if format.measures:
+        return f"{layout.dtype} values" if format == MRC and layout.dtype.name not in _MRC_TYPES else None
+    capacity = CAPACITIES[format]
+    if (dtype := developed_type(layout, format)) is not None:
+        layout = flat_layout(layout.height, layout.width, "rgb", dtype=dtype)
     has_alpha = layout.alpha is not None
     problems = {
         f"a stack of {layout.planes * layout.parts} planes": layout.planes * layout.parts > 1,
@@ -65,6 +85,13 @@ def obstacle(header: Header, format: Format) -> str | None:
         f"more than {capacity.longest_side} pixels a side": max(layout.width, layout.height) > capacity.longest_side,
     }
     return next((problem for problem, found in problems.items() if found), None)
+
+
+def developed_type(layout: Layout, format: Format) -> np.dtype | None:
+    """The type in which a camera's raw data is developed for this format, or None if it is not developed."""
+    if not layout.raw or not (format == TIFF or format in CAPACITIES):
+        return None
+    return np.dtype(np.uint16 if format == TIFF else CAPACITIES[format].dtypes[-1])
 
 
 def stores_grey_as_rgb(layout: Layout, format: Format) -> bool:

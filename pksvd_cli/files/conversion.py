@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from pksvd_cli.errors import InputError
-from pksvd_cli.files.capacity import CAPACITIES, METADATA_FIELDS, holds_profile, stores_grey_as_rgb
+from pksvd_cli.files.capacity import CAPACITIES, METADATA_FIELDS, developed_type, holds_profile, stores_grey_as_rgb
 from pksvd_cli.files.failures import reading
-from pksvd_cli.files.formats import NPY, PNM, TIFF, Format
+from pksvd_cli.files.formats import DNG, NPY, PNM, TIFF, Format
 from pksvd_cli.files.metadata import Metadata
-from pksvd_cli.files.picture import Series, turned
+from pksvd_cli.files.picture import Picture, Series, turned
 
 _FIELD_NAMES = {
     "icc": "the ICC profile",
@@ -26,13 +26,18 @@ _FIELD_NAMES = {
 
 def fitted(series: Series, format: Format, *, strip_metadata: bool) -> tuple[Series, list[str]]:
     """The series as the format's writer takes it, and notes on whatever had no place there."""
+    notes = []
+    if (dtype := developed_type(series.layout, format)) is not None:
+        from pksvd_cli.files.codecs.sensor import developed
+
+        series = developed(series, dtype)
+    elif series.metadata.container and series.metadata.container.format == DNG != format:
+        notes.append("the result holds the sensor's values, and is not developed")
     metadata = series.metadata.without_descriptions() if strip_metadata else series.metadata
-    if format != TIFF or metadata.tiff is None:
+    if not _stays_in(metadata, format):
         metadata = replace(metadata, exif=_exif(series, metadata, format, strip_metadata))
         series = _reshaped(series, format)
-    notes = []
-    if left_out := _left_out(series, metadata, format):
-        notes.append(f"left out, as {format.name} has no place for it: {', '.join(left_out)}")
+    notes += _notes_on(_left_out(series, metadata, format), format)
     if _moves_maker_note(metadata, format):
         notes.append("the camera's maker note had to move within EXIF, and some programs may now misread it")
     if not holds_profile(series.layout, format):
@@ -40,6 +45,31 @@ def fitted(series: Series, format: Format, *, strip_metadata: bool) -> tuple[Ser
     if format in CAPACITIES:
         series = _for_display(series, format)
     return replace(series, metadata=metadata), notes
+
+
+def as_shown(picture: Picture) -> Picture:
+    """A camera's raw data developed, and anything else as it is."""
+    if not picture.series[0].layout.raw:
+        return picture
+    from pksvd_cli.files.codecs.sensor import developed
+
+    return replace(picture, series=[developed(series, np.dtype(np.uint8)) for series in picture.series])
+
+
+def described_for(series: Series, format: Format, *, strip_metadata: bool) -> tuple[Series, list[str]]:
+    """As `fitted`, for a format whose writer takes the pixels as they are, and only its own metadata."""
+    metadata = series.metadata.without_descriptions() if strip_metadata else series.metadata
+    left_out = _left_out(series, metadata, format) + ["the orientation"] * (series.layout.orientation != 1)
+    return replace(series, metadata=metadata), _notes_on(left_out, format)
+
+
+def _notes_on(left_out: list[str], format: Format) -> list[str]:
+    return [f"left out, as {format.name} has no place for it: {', '.join(left_out)}"] * bool(left_out)
+
+
+def _stays_in(metadata: Metadata, format: Format) -> bool:
+    """Whether the series is written with the structure that it came in."""
+    return metadata.container.format == format if metadata.container else format == TIFF and metadata.tiff is not None
 
 
 def _exif(series: Series, metadata: Metadata, format: Format, strip: bool) -> bytes | None:
@@ -86,7 +116,9 @@ def _reshaped(series: Series, format: Format) -> Series:
     """With the plane's axes last, and upright if the format has no orientation tag."""
     layout = series.layout
     turn = layout.orientation != 1 and "exif" not in METADATA_FIELDS[format]
-    if format == NPY and not turn and series.metadata.tiff is None:
+    if format == NPY and not (turn or series.metadata.tiff or series.metadata.container):
+        return series
+    if format.measures and format != NPY and not turn and layout.axes.endswith("YX"):
         return series
     leading = [axis for axis, letter in enumerate(layout.axes) if letter not in "YXS"]
     trailing = [layout.axes.index(letter) for letter in "YXS" if letter in layout.axes]
@@ -131,7 +163,9 @@ def _left_out(series: Series, metadata: Metadata, format: Format) -> list[str]:
     names = [name for field, name in _FIELD_NAMES.items() if getattr(metadata, field) and field not in held]
     if metadata.tiff is not None and format != TIFF and metadata.tiff.has_own_content:
         names.append("TIFF's calibration and private tags")
-    if series.layout.indexed and format == NPY:
+    if metadata.container is not None and metadata.container.format != format:
+        names.append(metadata.container.content)
+    if series.layout.indexed and format.measures and format != TIFF:
         names.append("the lookup table")
     if (series.layout.maximum or 0) > 255 and format != PNM and not (format == TIFF and metadata.tiff):
         names.append(f"the declared maximum of {series.layout.maximum} (the values are not rescaled)")

@@ -14,7 +14,8 @@ from pksvd_cli.files.codecs.npy import read_array_header
 from pksvd_cli.files.failures import reading
 from pksvd_cli.sparse.dictionary import MAX_ATOMS, MAX_SIGNAL_LENGTH, Dictionary, Iteration
 
-FORMAT_VERSION = 1
+# Version 2 is for atoms that span planes, which an older reader would take for flat ones. Others stay at version 1.
+FORMAT_VERSION = 2
 
 _MATRIX_BYTES = MAX_ATOMS * MAX_SIGNAL_LENGTH * 8
 _SMALL_BYTES = 1 << 24
@@ -25,7 +26,9 @@ _SCALARS = {"fixed_dc": "b", "method": "U", "sigma": "fiu", "target_rmse": "fiu"
 
 def save_dictionary(dictionary: Dictionary, path: str | os.PathLike[str], *, overwrite: bool = True) -> None:
     """Write `dictionary` to exactly `path`, atomically. Like `numpy.save`, it replaces a file by default."""
-    entries: dict[str, Any] = {"format_version": FORMAT_VERSION, "patch_size": dictionary.patch_size}
+    entries: dict[str, Any] = {"format_version": 1, "patch_size": dictionary.patch_size}
+    if dictionary.patch_depth > 1:
+        entries |= {"format_version": 2, "patch_depth": dictionary.patch_depth}
     entries |= {name: getattr(dictionary, name) for name in (*_ARRAYS, *_SCALARS)}
     entries["history"] = np.array(dictionary.history, np.float64).reshape(-1, 2)
     if dictionary.seed is not None and int(dictionary.seed).bit_length() > 63:
@@ -63,7 +66,9 @@ def _dictionary_in(archive: zipfile.ZipFile) -> Dictionary:
             raise InputError(f"{name} must be finite and not negative, not {fields[name]}")
     fields["fixed_dc"] = bool(fields["fixed_dc"])
     fields["seed"] = None if fields["seed"] is None else int(fields["seed"])
-    dictionary = Dictionary(**fields, history=_history(archive))
+    if (depth := _scalar(archive, "patch_depth", "iu")) is not None and depth < 1:
+        raise InputError(f"patch_depth must be 1 or more, not {depth}")
+    dictionary = Dictionary(**fields, patch_depth=depth or 1, history=_history(archive))
     patch_size = _scalar(archive, "patch_size", "iu")
     if patch_size not in (None, dictionary.patch_size):
         raise InputError(f"patch_size is {patch_size}, but the atoms have length {dictionary.atoms.shape[1]}")

@@ -1,10 +1,12 @@
 """Which formats exist, by extension and by content. Importing this does not load NumPy."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from pksvd_cli.errors import InputError, UsageError
+from pksvd_cli.files import foreign
 
 MAX_PIXELS = 1_000_000_000
 """The default limit on the pixels of one plane."""
@@ -12,97 +14,114 @@ MAX_PIXELS = 1_000_000_000
 
 @dataclass(frozen=True)
 class Format:
-    """A file format. `codec` names its module in `files.codecs`, which is imported on first use."""
+    """A file format. `codec` names its module in `files.codecs`, which is imported on first use.
+
+    extra: the optional part of the package that it needs, if any.
+    measures: it holds arrays of any numbers, with any axes.
+    """
 
     name: str
     extensions: tuple[str, ...]
     codec: str
     signature: bytes
+    extra: str = ""
+    measures: bool = False
+    writable: bool = True
 
     @property
     def extension(self) -> str:
         return self.extensions[0]
 
 
+def _dotted(extensions: str) -> tuple[str, ...]:
+    return tuple(f".{extension}" for extension in extensions.split())
+
+
 PNG = Format("PNG", (".png",), "png", rb"\x89PNG\r\n\x1a\n")
-TIFF = Format("TIFF", (".tif", ".tiff", ".btf", ".tf8"), "tiff", rb"II[*+]\0|MM\0[*+]")
-JPEG = Format("JPEG", (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"), "jpeg", rb"\xff\xd8\xff")
+TIFF = Format("TIFF", _dotted("tif tiff btf tf8"), "tiff", rb"II[*+]\0|MM\0[*+]", measures=True)
+JPEG = Format("JPEG", _dotted("jpg jpeg jpe jfif mpo"), "jpeg", rb"\xff\xd8\xff")
 WEBP = Format("WebP", (".webp",), "webp", rb"RIFF....WEBP")
 BMP = Format("BMP", (".bmp",), "bmp", rb"BM.{12}[\x0c-\x7c]\0\0\0")
 GIF = Format("GIF", (".gif",), "gif", rb"GIF8[79]a")
-PNM = Format("PGM/PPM", (".pnm", ".pgm", ".ppm"), "pnm", rb"P[2356][\s#]")
-NPY = Format("NumPy", (".npy",), "npy", rb"\x93NUMPY")
+PNM = Format("PGM/PPM", _dotted("pnm pgm ppm"), "pnm", rb"P[2356][\s#]")
+NPY = Format("NumPy", (".npy",), "npy", rb"\x93NUMPY", measures=True)
+AVIF = Format("AVIF", (".avif",), "avif", rb"....ftyp(avi[fs]|m[is]f1(....){1,6}?avi[fs])")
+HEIC = Format("HEIC", _dotted("heic heif hif"), "heic", rb"....ftyp(hei|hev|m[is]f1)", "heic", writable=False)
+FITS = Format("FITS", _dotted("fits fit fts fz"), "fits", rb"SIMPLE  =", "fits", measures=True)
+MRC = Format("MRC", _dotted("mrc mrcs map ccp4 rec st ali"), "mrc", rb".{208}MAP[ \0]", "mrc", measures=True)
+ZARR = Format("OME-Zarr", (".zarr",), "ome_zarr", rb"(?!)", "zarr", measures=True)
+# A DNG is a TIFF inside, as are many other raw files. Only their tags tell them apart.
+DNG = Format("DNG", (".dng",), "dng", rb"(?!)", "raw")
+RAW = Format(
+    "camera RAW",
+    _dotted("3fr arw cr2 cr3 crw dcr erf fff iiq kdc mef mos mrw nef nrw orf pef raf raw rw2 rwl sr2 srf srw x3f"),
+    "raw",
+    rb"II\*\0....CR|IIR[OS]|MMOR|IIU\0|FUJIFILMCCD|FOVb|\0MRM|II.{4}HEAPCCDR|....ftypcrx ",
+    "raw",
+    writable=False,
+)
 
-FORMATS = (PNG, TIFF, JPEG, WEBP, BMP, GIF, PNM, NPY)
+FORMATS = (PNG, RAW, TIFF, JPEG, WEBP, BMP, GIF, PNM, NPY, AVIF, HEIC, FITS, MRC, ZARR, DNG)
 EXTENSIONS = {extension: format for format in FORMATS for extension in format.extensions}
-SIGNATURE_LENGTH = 32
-
-RAW_ADVICE = "camera RAW is not supported: develop it to a 16-bit TIFF first (darktable, RawTherapee)"
-_HEIF_ADVICE = "HEIC and AVIF are not supported: convert it to PNG or TIFF first (heif-convert, avifdec)"
-_VIDEO_ADVICE = "video is not supported: export its frames as PNG or TIFF first (ffmpeg)"
-_MICROSCOPE_ADVICE = "this instrument's format is not supported: convert it to OME-TIFF first (Fiji, bfconvert)"
-_OTHER_ADVICE = "this image format is not supported: convert it to TIFF or PNG first (ImageMagick, GIMP)"
-
-UNSUPPORTED_EXTENSIONS = {
-    f".{extension}": advice
-    for advice, extensions in {
-        RAW_ADVICE: "3fr arw cr2 cr3 crw dcr dng erf fff iiq kdc mef mos mrw nef nrw orf pef raf raw rw2 rwl "
-        "sr2 srf srw x3f",
-        _HEIF_ADVICE: "avif heic heif hif",
-        _VIDEO_ADVICE: "avi m4v mkv mov mp4 mpeg mpg mts webm wmv",
-        _MICROSCOPE_ADVICE: "czi dcm dm3 dm4 ims lif lsm mrc nd2 ndpi nii oib oif oir scn stk svs vsi zvi",
-        _OTHER_ADVICE: "exr fit fits hdr j2k jp2 jxl pam pbm pfm psb psd tga xcf",
-    }.items()
-    for extension in extensions.split()
-}
-"""Pictures that are not read, each with a line that says what to convert it to."""
-
-_UNSUPPORTED_SIGNATURES = {
-    rb"II\*\0....CR|IIR[OS]|MMOR|IIU\0|FUJIFILMCCD|FOVb|....ftypcrx ": RAW_ADVICE,
-    rb"....ftyp(hei|hev|mif1|msf1|avi[fs])": _HEIF_ADVICE,
-    rb"....ftyp|RIFF....AVI |\x1a\x45\xdf\xa3": _VIDEO_ADVICE,
-    rb"ZISRAWFILE|\xda\xce\xbe\x0a": _MICROSCOPE_ADVICE,
-    rb"8BPS|v/1\x01|SIMPLE  =|\0\0\0\x0c(jP|JXL)|\xff\x0a|P[147Ff]\s": _OTHER_ADVICE,
-}
+SIGNATURE_LENGTH = 352
+GZIP_SIGNATURE = b"\x1f\x8b\x08"
+# Other kinds of documents have these too.
+_VAGUE_EXTENSIONS = _dotted("map rec st ali fit fz")
 
 
 def format_for_extension(extension: str) -> Format:
     """The format to write for "png", ".PNG" and the like. Raises UsageError for any other."""
     format = EXTENSIONS.get("." + extension.lower().removeprefix("."))
-    if format is None:
-        choices = "png, tif, jpg, webp, bmp, gif, pgm, ppm or npy"
+    if format is None or not format.writable:
+        choices = "png, tif, jpg, webp, avif, bmp, gif, pgm, ppm, npy, fits, mrc, zarr or dng"
         raise UsageError(f"cannot write an image as '{extension}': use {choices}")
     return format
+
+
+def image_suffix(name: str) -> str:
+    """The extension in lower case. That of `a.fits.gz` is `.fits`."""
+    return Path(name.lower().removesuffix(".gz")).suffix
 
 
 def identify(start: bytes, name: str = "") -> Format:
     """The format of a file that begins with `start`. Raises InputError, with advice, if it is not read.
 
-    Content decides, except that many RAW and instrument formats are TIFF inside and differ only by name.
+    Content decides, except that many instruments' formats are TIFF inside, and that old MRC files bear no mark.
     """
-    if advice := UNSUPPORTED_EXTENSIONS.get(Path(name).suffix.lower()):
+    suffix, found = image_suffix(name), _by_signature(start)
+    # A DICOM file may start as a TIFF does.
+    if found in (None, TIFF) and (advice := foreign.advice_for(start, suffix)):
         raise InputError(advice)
-    for signature, advice in _UNSUPPORTED_SIGNATURES.items():
-        if re.match(signature, start, re.DOTALL):
-            raise InputError(advice)
-    for format in FORMATS:
-        if re.match(format.signature, start, re.DOTALL):
-            return format
+    if found is not None:
+        return RAW if found == TIFF and suffix in RAW.extensions else found
     if not start:
         raise InputError("the file is empty")
+    if suffix in MRC.extensions:
+        return MRC
     raise InputError(f"not an image in a known format ({', '.join(format.name for format in FORMATS)})")
+
+
+def _by_signature(start: bytes) -> Format | None:
+    return next((format for format in FORMATS if re.match(format.signature, start, re.DOTALL)), None)
+
+
+def is_zarr(path: str | Path) -> bool:
+    """Such a folder is one image, and not a folder of them."""
+    return any(os.path.isfile(Path(path, name)) for name in ("zarr.json", ".zgroup", ".zarray"))  # noqa: PTH113
 
 
 def looks_like_image(path: Path) -> bool:
     """Whether a file met in a folder is a picture, supported or not, rather than some other document.
 
-    The extension decides if it is an image's. Otherwise the first bytes must be those of a supported format.
+    The extension decides if it is an image's. Otherwise the first bytes must be those of an image.
     """
-    if path.suffix.lower() in EXTENSIONS or path.suffix.lower() in UNSUPPORTED_EXTENSIONS:
+    suffix = image_suffix(path.name)
+    if (suffix in EXTENSIONS and suffix not in _VAGUE_EXTENSIONS) or suffix in foreign.EXTENSIONS:
         return True
     try:
         with path.open("rb") as stream:
-            identify(stream.read(SIGNATURE_LENGTH))
-    except (OSError, InputError):
+            start = stream.read(SIGNATURE_LENGTH)
+    except OSError:
         return False
-    return True
+    is_packed_image = start.startswith(GZIP_SIGNATURE) and suffix in EXTENSIONS
+    return is_packed_image or _by_signature(start) is not None or foreign.is_dicom(start)

@@ -1,26 +1,29 @@
 """Reading and writing images. Errors about a file that is read do not repeat its name: callers add it."""
 
+import gzip
 import io
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import BinaryIO
+from typing import Any, BinaryIO, NamedTuple, cast
 
-from pksvd_cli.errors import InputError
+from pksvd_cli.errors import InputError, UsageError
+from pksvd_cli.extras import missing_extra
 from pksvd_cli.files import formats
-from pksvd_cli.files.atomic import atomic_write
+from pksvd_cli.files.atomic import atomic_folder, atomic_write, failing_as_output
 from pksvd_cli.files.capacity import obstacle
-from pksvd_cli.files.codecs import Opened
-from pksvd_cli.files.conversion import fitted
+from pksvd_cli.files.codecs import Opened, OtherFormat
+from pksvd_cli.files.conversion import described_for, fitted
 from pksvd_cli.files.failures import reading
-from pksvd_cli.files.formats import MAX_PIXELS, NPY, PNG, TIFF, Format
+from pksvd_cli.files.formats import DNG, HEIC, JPEG, MAX_PIXELS, NPY, PNG, RAW, TIFF, ZARR, Format
 from pksvd_cli.files.layout import Header, Layout, checked_axes
-from pksvd_cli.files.limits import check_size
+from pksvd_cli.files.limits import check_memory, check_size
 from pksvd_cli.files.picture import Picture, Series
+from pksvd_cli.files.stored import Runner, Spool, Stored, in_turn
 
 Source = str | os.PathLike[str] | bytes
 
@@ -33,25 +36,44 @@ def probe(source: Source, *, axes: str | None = None, max_pixels: int = MAX_PIXE
 
 def read(source: Source, *, axes: str | None = None, max_pixels: int = MAX_PIXELS) -> Picture:
     """Decode a path, or a file's bytes. Raises InputError if it is missing, damaged, unsupported or huge."""
-    with _opened(source, axes, max_pixels) as (header, opened):
+    with _opened(source, axes, max_pixels) as (header, opened), reading(header.format.name):
+        check_memory(header)
         series = [_checked(each, layout) for each, layout in zip(opened.load(), header.layouts, strict=True)]
+    return _picture(series, header, opened, axes)
+
+
+@contextmanager
+def stored(source: Source, *, axes: str | None = None, max_pixels: int = MAX_PIXELS) -> Iterator[Picture]:
+    """The picture of a file whose header `streams`, with its pixels left on disk."""
+    with _opened(source, axes, max_pixels) as (header, opened):
+        assert opened.stored is not None
+        with reading(header.format.name):
+            series = [
+                replace(each, layout=layout) for each, layout in zip(opened.stored(), header.layouts, strict=True)
+            ]
+        yield _picture(series, header, opened, axes)
+
+
+def _picture(series: list[Series], header: Header, opened: Opened, axes: str | None) -> Picture:
     notes = [*opened.notes, *(note for layout in header.layouts for note in _remarks(layout, header, axes))]
     return Picture(header.format, series, list(dict.fromkeys(notes)))
 
 
 def default_format(header: Header) -> Format:
-    """The file's own format if that can hold the result, else PNG, else TIFF."""
-    return next(format for format in (header.format, PNG, TIFF) if obstacle(header, format) is None)
+    """The file's own format or what stands in for it, if that can hold the result, else PNG, else TIFF."""
+    own = {RAW: DNG, HEIC: JPEG}.get(header.format, header.format)
+    return next(format for format in (own, PNG, TIFF, NPY) if obstacle(header, format) is None)
 
 
 def check_writable(header: Header, extension: str) -> Format:
     """The format for `extension` ("png", ".pgm"). Raises InputError if it cannot hold the data."""
     format = formats.format_for_extension(extension)
     if problem := obstacle(header, format):
-        advice = "TIFF" if obstacle(header, PNG) else "PNG or TIFF"
+        advice = " or ".join(each.name for each in (PNG, TIFF) if not obstacle(header, each)) or NPY.name
         raise InputError(f"{format.name} cannot hold {problem}: write {advice} instead")
-    if extension.lower().endswith("pgm") and header.layouts[0].colour != "grey":
+    if extension.lower().endswith("pgm") and (header.layouts[0].colour != "grey" or header.layouts[0].raw):
         raise InputError("PGM cannot hold colour: write PPM, PNG or TIFF instead")
+    _check_installed(format)
     return format
 
 
@@ -63,14 +85,59 @@ def write(
     Like `encode`, it first applies `Picture.clip` in place.
     """
     format = check_writable(picture.header, Path(path).suffix)
+    if format == ZARR:
+        picture.clip()
+        with creating(picture, Path(path), in_turn(1), overwrite=overwrite, strip_metadata=strip_metadata) as made:
+            for series, array in zip(picture.series, made.arrays, strict=True):
+                array.write(tuple(slice(0, size) for size in array.shape), series.pixels)
+        return made.notes
     with atomic_write(path, overwrite=overwrite) as stream:
         return _write_to(stream, picture, format, strip_metadata)
 
 
+class Made(NamedTuple):
+    """An array to fill for each series. The notes are complete once the file is."""
+
+    arrays: list[Stored]
+    notes: list[str]
+
+
+@contextmanager
+def creating(picture: Picture, path: Path, run: Runner, *, overwrite: bool, strip_metadata: bool) -> Iterator[Made]:
+    """Write a TIFF or an OME-Zarr like `picture`, from pixels that come a region at a time and in any order."""
+    if check_writable(picture.header, path.suffix) == ZARR:
+        described = [described_for(series, ZARR, strip_metadata=strip_metadata) for series in picture.series]
+        with (
+            atomic_folder(path, overwrite=overwrite) as folder,
+            _codec(ZARR).creating([series for series, _ in described], folder, run) as arrays,
+        ):
+            yield Made(arrays, list(dict.fromkeys(note for _, notes in described for note in notes)))
+        return
+    with failing_as_output(path), ExitStack() as files:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        spools = [
+            Spool(
+                each.shape,
+                len(each.axes) - min(map(each.axes.index, "YX" + "S" * ("S" in each.axes))),
+                each.dtype,
+                path.parent,
+            )
+            for each in picture.header.layouts
+        ]
+        made = Made([files.enter_context(closing(spool)) for spool in spools], [])
+        yield made
+        series = [replace(each, pixels=cast(Any, spool)) for each, spool in zip(picture.series, spools, strict=True)]
+        made.notes.extend(
+            write(replace(picture, series=series), path, overwrite=overwrite, strip_metadata=strip_metadata)
+        )
+
+
 def encode(picture: Picture, extension: str, *, strip_metadata: bool = False) -> tuple[bytes, list[str]]:
     """The bytes that `write` would put in a file, and its notes."""
-    stream = io.BytesIO()
-    notes = _write_to(stream, picture, check_writable(picture.header, extension), strip_metadata)
+    stream, format = io.BytesIO(), check_writable(picture.header, extension)
+    if format == ZARR:
+        raise UsageError("OME-Zarr is a folder, and cannot go to stdout: pass --output, or --format tif")
+    notes = _write_to(stream, picture, format, strip_metadata)
     return stream.getvalue(), notes
 
 
@@ -93,24 +160,51 @@ def _write_to(stream: BinaryIO, picture: Picture, format: Format, strip_metadata
     return list(dict.fromkeys(note for _, notes in results for note in notes))
 
 
+def _check_installed(format: Format) -> None:
+    if format.extra and (problem := missing_extra(format.extra, format.name)):
+        raise InputError(problem)
+
+
 def _codec(format: Format) -> ModuleType:
+    _check_installed(format)
     return import_module(f"pksvd_cli.files.codecs.{format.codec}")
 
 
 @contextmanager
 def _opened(source: Source, axes: str | None, max_pixels: int) -> Iterator[tuple[Header, Opened]]:
-    with (
-        reading("image"),
-        io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as stream,
-    ):
-        name = "" if isinstance(source, bytes) else os.fspath(source)
-        format = formats.identify(stream.read(formats.SIGNATURE_LENGTH), name)
-        stream.seek(0)
-        with reading(format.name):
-            opened = _codec(format).open_image(stream)
-            header = Header(format, _with_axes(opened.layouts, axes, format))
-            check_size(header, max_pixels)
-            yield header, opened
+    with ExitStack() as files:
+        with reading("image"):
+            if not isinstance(source, bytes) and formats.is_zarr(Path(source)):
+                format, opened = _open_as(ZARR, Path(source))
+            else:
+                file = files.enter_context(_stream_of(source))
+                stream = gzip.GzipFile(fileobj=file) if _start_of(file).startswith(formats.GZIP_SIGNATURE) else file
+                name = "" if isinstance(source, bytes) else os.fspath(source)
+                format, opened = _open_as(formats.identify(_start_of(stream), name), stream)
+        header = Header(format, _with_axes(opened.layouts, axes, format), opened.stored is not None)
+        check_size(header, max_pixels)
+        if not header.streams:
+            check_memory(header)
+        yield header, opened
+
+
+def _stream_of(source: Source) -> BinaryIO:
+    return io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb")
+
+
+def _start_of(stream: Any) -> bytes:
+    start: bytes = stream.read(formats.SIGNATURE_LENGTH)
+    stream.seek(0)
+    return start
+
+
+def _open_as(format: Format, stream: Any) -> tuple[Format, Opened]:
+    with reading(format.name):
+        try:
+            return format, _codec(format).open_image(stream)
+        except OtherFormat as found:
+            stream.seek(0)
+            return _open_as(found.format, stream)
 
 
 def _with_axes(layouts: list[Layout], axes: str | None, format: Format) -> tuple[Layout, ...]:
@@ -119,7 +213,7 @@ def _with_axes(layouts: list[Layout], axes: str | None, format: Format) -> tuple
         return tuple(layouts)
     letters = checked_axes(axes)
     fits = [len(layout.axes) == len(letters) for layout in layouts]
-    if not any(fits) or (format not in (TIFF, NPY) and not letters.startswith("YX")):
+    if not any(fits) or (not format.measures and not letters.startswith("YX")):
         shape = "×".join(map(str, layouts[0].shape))
         raise InputError(f"--axes {letters} does not fit this image, which is {shape} ({layouts[0].axes})")
     return tuple(layout.with_axes(letters) if fit else layout for layout, fit in zip(layouts, fits, strict=True))
@@ -135,7 +229,7 @@ def _checked(series: Series, layout: Layout) -> Series:
 
 
 def _remarks(layout: Layout, header: Header, axes: str | None) -> Iterator[str]:
-    has_odd_samples = header.format == NPY and layout.length("S") in (2, 4)
+    has_odd_samples = header.format in (NPY, ZARR) and layout.length("S") in (2, 4)
     has_unnamed_axes = layout.axes.count("Q") > 1 or ("Q" in layout.axes and layout.width < 8)
     if axes is None and (has_odd_samples or has_unnamed_axes):
         alpha = ", the last sample as alpha" * (layout.alpha is not None)

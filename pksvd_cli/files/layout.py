@@ -25,6 +25,8 @@ class Layout:
     indexed: the values are shown through a lookup table.
     inverted: zero is white.
     profiled: the colours depend on an ICC profile that is not sRGB.
+    coded_colour: the colours are not sRGB, and their space is given by the numbers of ITU-T H.273.
+    raw: the values are a camera's raw data, which most formats can show only once it is developed.
     """
 
     shape: tuple[int, ...]
@@ -38,6 +40,8 @@ class Layout:
     indexed: bool = False
     inverted: bool = False
     profiled: bool = False
+    coded_colour: bool = False
+    raw: bool = False
     orientation: int = 1
 
     def length(self, axis: str) -> int:
@@ -91,7 +95,7 @@ class Layout:
         return int(np.iinfo(self.dtype).min), self.maximum or int(np.iinfo(self.dtype).max)
 
     def as_type(self, dtype: np.dtype) -> Self:
-        return self if dtype == self.dtype else replace(self, dtype=dtype, maximum=None, indexed=False)
+        return self if dtype == self.dtype else replace(self, dtype=dtype, maximum=None, indexed=False, raw=False)
 
     def with_axes(self, axes: str) -> Self:
         """The same array under other axis letters. Colour and alpha stay only if S stays in its place."""
@@ -103,10 +107,11 @@ class Layout:
 
 @dataclass(frozen=True)
 class Header:
-    """What is known of a file before its pixels are read. Small, and picklable."""
+    """What is known of a file before its pixels are read. `streams`: they can be read a region at a time."""
 
     format: Format
     layouts: tuple[Layout, ...]
+    streams: bool = False
 
     @property
     def nbytes(self) -> int:
@@ -133,6 +138,14 @@ def flat_layout(
         return Layout((height, width), "YX", np.dtype(dtype))
     shape = (height, width, samples + alpha)
     return Layout(shape, "YXS", np.dtype(dtype), colour, int(alpha), samples if alpha else None)
+
+
+def ome_axes(layout: Layout) -> dict[str, int]:
+    """OME's names for the axes, in its order, with their numbers. An axis that finds no name of its own is missing."""
+    named = {"c" if letter == "S" else letter.lower(): axis for axis, letter in enumerate(layout.axes)}
+    unnamed = [axis for axis, letter in enumerate(layout.axes) if letter not in "TZCYXS"]
+    named |= dict(zip([name for name in "zt" if name not in named], reversed(unnamed), strict=False))
+    return {name: named[name] for name in "tczyx" if name in named}
 
 
 def checked_axes(axes: str) -> str:

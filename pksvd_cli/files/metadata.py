@@ -1,7 +1,9 @@
 """What a file says about its picture, in a form that any format's writer can take."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar, Protocol, Self
+
+from pksvd_cli.files.formats import Format
 
 if TYPE_CHECKING:
     from pksvd_cli.files.codecs.tiff_storage import TiffStorage
@@ -10,15 +12,26 @@ if TYPE_CHECKING:
 PNG_COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP", b"mDCV", b"cLLI", b"sBIT", b"bKGD")
 
 
+class Container(Protocol):
+    """The headers of a `format`, which no other can take. `content` says what they hold, for a note."""
+
+    format: ClassVar[Format]
+    content: ClassVar[str]
+
+    def without_descriptions(self) -> Self: ...
+
+
 @dataclass(frozen=True)
 class Metadata:
     """Everything beside the pixels and their layout.
 
     exif: the TIFF-structured block, byte for byte, since maker notes break when they are moved.
     iptc: the bare IIM records.
-    png_chunks, jpeg_segments, tiff: the rest, which only the same format can take back.
+    png_chunks, jpeg_segments, tiff, container: the rest, which only the same format can take back.
     quality: the least JPEG or WebP quality to write at, or None if the source was lossless.
     cropped: the stored column and row at which a crop starts. Thumbnails and sizes then no longer describe the pixels.
+    channel_names: what the file calls its channels, for reports.
+    history: what was done to the pixels, for the formats that keep a record of that.
     aspect: JFIF's densities across and down, where they have no unit and differ.
     """
 
@@ -32,6 +45,9 @@ class Metadata:
     png_chunks: tuple[tuple[bytes, bytes], ...] = ()
     jpeg_segments: tuple[tuple[int, bytes], ...] = ()
     tiff: "TiffStorage | None" = None
+    container: Container | None = None
+    channel_names: tuple[str, ...] = ()
+    history: str | None = None
     quality: int | None = None
     cropped: tuple[int, int] | None = None
 
@@ -45,6 +61,7 @@ class Metadata:
             png_chunks=tuple(chunk for chunk in self.png_chunks if chunk[0] in (*PNG_COLOUR_CHUNKS, b"pHYs")),
             jpeg_segments=(),
             tiff=self.tiff and self.tiff.without_descriptions(),
+            container=self.container and self.container.without_descriptions(),
         )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from pksvd_cli.errors import InputError
 from pksvd_cli.files.formats import Format
 from pksvd_cli.files.layout import Header, Layout
 from pksvd_cli.files.metadata import Metadata
+from pksvd_cli.files.stored import Region, Stored
 from pksvd_cli.volume.casting import converted
 from pksvd_cli.volume.volume import Volume
 
@@ -17,6 +18,7 @@ _AXIS_RANK = {"C": 0, "Y": 2, "X": 3, "S": 4}
 # The EXIF orientations that reverse each stored axis. Those above 4 then swap the two.
 _ROWS_REVERSED = (3, 4, 6, 7)
 _COLUMNS_REVERSED = (2, 3, 7, 8)
+_SAMPLE_PLANES, _SAMPLE_SIDE = 8, 384
 
 
 class Part(NamedTuple):
@@ -44,6 +46,7 @@ class Series:
     lookup_table: (entries, 3) uint16, the colours through which measured values are shown.
     bounded_by_alpha: no premultiplied colour exceeded its alpha when read, so none may when written.
     no_data: the value that marks missing pixels.
+    saturation: pixels from this value up must stay as they are.
     """
 
     pixels: np.ndarray
@@ -52,6 +55,18 @@ class Series:
     lookup_table: np.ndarray | None = None
     bounded_by_alpha: bool = False
     no_data: float | None = None
+    saturation: float | None = None
+
+    @classmethod
+    def on_disk(cls, array: Stored, layout: Layout, metadata: Metadata, **fields: Any) -> Self:
+        """Such a series can only give its `block`s, and be written."""
+        return cls(cast(np.ndarray, array), layout, metadata, **fields)
+
+    def block(self, region: Region | None = None) -> Self:
+        """A region of a series that is on disk, or all of it, in memory."""
+        pixels = cast(Stored, self.pixels).read(region or tuple(slice(0, size) for size in self.layout.shape))
+        is_exceeded = self.layout.maximum is not None and pixels.max() > self.layout.maximum
+        return self.with_pixels(pixels, maximum=None if is_exceeded else self.layout.maximum)
 
     def arranged(self) -> np.ndarray:
         """A (parts, planes, H, W, samples and extras) view of the pixels."""
@@ -71,6 +86,8 @@ class Series:
 
     def clip(self) -> None:
         """Bring the values back, in place, within what the file can declare."""
+        if isinstance(self.pixels, Stored):
+            return
         values = self.arranged()[..., : self.layout.samples]
         if self.layout.maximum is not None:
             np.minimum(values, self.layout.maximum, out=values)
@@ -83,12 +100,17 @@ class Series:
         return replace(self, pixels=pixels, layout=layout)
 
     def as_type(self, dtype: np.dtype) -> Self:
-        pixels, tiff = converted(Volume(self.pixels, no_data=self.no_data), dtype), self.metadata.tiff
+        pixels = converted(Volume(self.pixels, no_data=self.no_data), dtype)
+        return replace(self.declared_as(dtype), pixels=pixels.copy() if pixels is self.pixels else pixels)
+
+    def declared_as(self, dtype: np.dtype) -> Self:
+        """With the layout and the metadata for pixels of this type, which are yet to be put in."""
         if dtype == self.layout.dtype:
-            return replace(self, pixels=pixels.copy())
-        metadata = replace(self.metadata, tiff=tiff and tiff.for_plain_values())
-        plain = replace(self, metadata=metadata, lookup_table=None, bounded_by_alpha=False)
-        return replace(plain, pixels=pixels, layout=self.layout.as_type(dtype))
+            return self
+        metadata = replace(self.metadata, tiff=self.metadata.tiff and self.metadata.tiff.for_plain_values())
+        return replace(
+            self, layout=self.layout.as_type(dtype), metadata=metadata, lookup_table=None, bounded_by_alpha=False
+        )
 
     def cropped(self, x: int, y: int, width: int, height: int) -> Self:
         layout = self.layout
@@ -135,11 +157,11 @@ class Picture:
                 planes = planes.reshape(*layout.plane_shape, *planes.shape[1:])
                 hidden = None if layout.alpha is None else planes[..., layout.alpha, None] == 0
                 missing = hidden if hidden is not None and hidden.any() else None
-                yield Part(
-                    Volume(planes[..., : layout.samples], layout.plane_axes, missing, no_data=series.no_data),
-                    ", ".join(names),
-                    layout,
+                values = planes[..., : layout.samples]
+                volume = Volume(
+                    values, layout.plane_axes, missing, no_data=series.no_data, saturation=series.saturation
                 )
+                yield Part(volume, ", ".join(names), layout)
 
     def full_range(self, part: Part | None = None) -> float:
         """What 100 % means, and the peak of PSNR: for the first series, or for the one that has `part`.
@@ -148,6 +170,8 @@ class Picture:
         span, so ask before changing them.
         """
         series = next(s for s in self.series if part is None or s.layout is part.layout)
+        if series.saturation is not None:
+            return float(series.saturation)
         # Nobody means 64 bits as a depth: it is only NumPy's default integer.
         if series.layout.limits is not None and series.layout.dtype.itemsize < 8:
             return float(series.layout.limits[1] - series.layout.limits[0])
@@ -172,6 +196,29 @@ class Picture:
     def cropped(self, x: int, y: int, width: int, height: int) -> "Picture":
         """A copy of one region of every plane, measured from the top left of the picture as displayed."""
         return self._with_series([series.cropped(x, y, width, height) for series in self.series])
+
+    def declared_as(self, dtypes: list[np.dtype]) -> "Picture":
+        return self._with_series([each.declared_as(dtype) for each, dtype in zip(self.series, dtypes, strict=True)])
+
+    def sample(self) -> "Picture":
+        """The middle of each series that is on disk, with every channel."""
+
+        def middle(layout: Layout) -> Region:
+            planes = _SAMPLE_PLANES if sum(size > 1 for size in layout.plane_shape) < 2 else 3
+            side = max(128, int(_SAMPLE_SIDE / (layout.parts * len(self.series)) ** 0.5))
+            most = (
+                size if axis in "CS" else side if axis in "YX" else planes
+                for axis, size in zip(layout.axes, layout.shape, strict=True)
+            )
+            return tuple(
+                slice(max(0, size - n) // 2, min(size, (size + n) // 2))
+                for size, n in zip(layout.shape, most, strict=True)
+            )
+
+        return self._with_series([series.block(middle(series.layout)) for series in self.series])
+
+    def with_history(self, line: str) -> "Picture":
+        return self._with_series([replace(each, metadata=replace(each.metadata, history=line)) for each in self.series])
 
     def _with_series(self, series: list[Series]) -> "Picture":
         return Picture(self.format, series, list(self.notes))

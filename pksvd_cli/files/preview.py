@@ -2,34 +2,59 @@
 
 import io
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import imageio.v3 as iio
 import numpy as np
 from PIL import Image, ImageCms
 
-from pksvd_cli.files.picture import Picture, Series, finite_extent
+from pksvd_cli.files.picture import Series
 
 _STRIP_ROWS = 256
 _MODES = {"rgb": "RGB", "cmyk": "CMYK"}
+_ENCODINGS: dict[str, dict[str, Any]] = {"png": {"compress_level": 3}, "jpg": {"quality": 90, "subsampling": 0}}
+# A picture that reaches this share of its depth is shown as it is.
+_EXPOSED = 1 / 3
+# White lies at least this many σ of the noise above black, so that an empty background does not turn into static.
+_LEAST_CONTRAST = 25
 
 
-def preview(picture: Picture, *, longest_side: int | None = None, like: Picture | None = None) -> np.ndarray:
-    """The middle plane of the first series as upright (H, W, 3) uint8 sRGB, shrunk to fit `longest_side`.
+class Range(NamedTuple):
+    """The values that are shown as black and as white."""
 
-    Measurements deeper than 8 bits are stretched to be visible: by the values of `like`, if given, so that
-    two previews match. Transparent areas are white.
-    """
-    series = picture.series[0]
-    layout, plane = series.layout, _middle_plane(series)
+    black: float
+    white: float
+
+
+def display_range(before: np.ndarray, after: np.ndarray, series: Series) -> Range:
+    """For planes (N, height, width, samples) of this series, with their noise and without."""
+    from scipy.ndimage import median_filter
+
+    layout, step = series.layout, 1 + max(after.shape[1:3]) // 1024
+    noisy, clean = (each[:, ::step, ::step, : layout.samples].astype(np.float64) for each in (before, after))
+    known = np.isfinite(clean) & (clean != series.no_data)
+    if not known.any():
+        return Range(0, 1)
+    black = float(np.quantile(clean[known], 0.001))
+    # A hot pixel is gone from the medians, and a small spot is not.
+    medians = median_filter(np.where(known, clean, black).max(axis=-1), 3, axes=(1, 2))
+    sigma = float(np.std(np.nan_to_num(noisy - clean)[known]))
+    white = float(np.clip(black + _LEAST_CONTRAST * sigma, *np.quantile(medians, [0.999, 1])))
+    is_picture = layout.dtype.kind == "u" and (layout.colour != "grey" or layout.dtype.itemsize == 1)
+    if layout.limits and is_picture and (white >= _EXPOSED * layout.limits[1] or layout.colour == "cmyk"):
+        return Range(*layout.limits)
+    black = max(black - sigma, float(np.nanmin(np.where(known, noisy, np.inf), initial=black)))
+    return Range(black, max(white, black + 8 * sigma) if white > black or sigma else black + 1)
+
+
+def preview(plane: np.ndarray, series: Series, shown: Range, longest_side: int | None = None) -> np.ndarray:
+    """A plane (height, width, samples) of this series as uint8 sRGB, shrunk to fit. Transparent areas are white."""
+    layout, mode = series.layout, _MODES.get(series.layout.colour, "L")
+    levels = _levels(plane[..., : len(mode)], *(reversed(shown) if layout.inverted else shown))
     if series.lookup_table is not None:
-        image = Image.fromarray((series.lookup_table >> 8).astype(np.uint8)[plane[..., 0]])
+        table = (series.lookup_table >> 8).astype(np.uint8)
+        image = Image.fromarray(table[np.linspace(0, len(table) - 1, 256).round().astype(int)][levels[..., 0]])
     else:
-        mode = _MODES.get(layout.colour, "L")
-        black, white = _display_range((like or picture).series[0])
-        if layout.inverted:
-            black, white = white, black
-        levels = _levels(plane[..., : len(mode)], black, white)
         image = Image.frombuffer(mode, (plane.shape[1], plane.shape[0]), levels, "raw", mode, 0, 1)
     if longest_side is not None:
         image.thumbnail((longest_side, longest_side), Image.Resampling.LANCZOS)
@@ -43,29 +68,9 @@ def preview(picture: Picture, *, longest_side: int | None = None, like: Picture 
 
 def preview_bytes(pixels: np.ndarray, extension: str = "png") -> bytes:
     """(H, W) or (H, W, 3) uint8 as the bytes of a PNG or JPEG file."""
-    extension = "." + extension.removeprefix(".")
-    options: dict[str, Any] = {"compress_level": 3} if extension == ".png" else {"quality": 90, "subsampling": 0}
-    return iio.imwrite("<bytes>", pixels, plugin="pillow", extension=extension, **options)
-
-
-def _middle_plane(series: Series) -> np.ndarray:
-    return series.upright()[0, series.layout.planes // 2]
-
-
-def _display_range(series: Series) -> tuple[float, float]:
-    layout = series.layout
-    values = _middle_plane(series)[..., : layout.samples]
-    low, high = finite_extent(values)
-    if layout.limits is not None and layout.dtype.kind == "u":
-        # A deep photograph fills much of its range, where a detector's counts may use a sliver of it.
-        is_exposed = layout.colour != "grey" and high > layout.limits[1] / 4
-        if layout.dtype.itemsize == 1 or is_exposed:
-            return layout.limits
-    sample = values[:: max(1, len(values) // 512), :: max(1, values.shape[1] // 512)].astype(np.float64)
-    sample = sample[np.isfinite(sample)]
-    # A few hot pixels must not darken the rest.
-    black, white = np.percentile(sample, (0.1, 99.9)) if sample.size else (low, high)
-    return (black, white) if black < white else (low, high if high > low else low + 1)
+    is_grey = pixels.ndim == 3 and (pixels == pixels[..., :1]).all()
+    pixels = pixels[..., 0] if is_grey else pixels
+    return iio.imwrite("<bytes>", pixels, plugin="pillow", extension=f".{extension}", **_ENCODINGS[extension])
 
 
 def _levels(values: np.ndarray, black: float, white: float) -> np.ndarray:

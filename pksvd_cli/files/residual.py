@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pksvd_cli.files.formats import NPY, TIFF, Format
+from pksvd_cli.files.formats import Format
 from pksvd_cli.files.layout import Header, Layout
 from pksvd_cli.files.metadata import Metadata
 from pksvd_cli.files.picture import Picture, Series
@@ -18,7 +18,7 @@ def residual_header(header: Header, format: Format) -> Header:
 
 
 def residual(before: Picture, after: Picture, format: Format) -> Picture:
-    """`before` minus `after`: signed floats for TIFF and NumPy, and otherwise 8 bits about mid-grey.
+    """`before` minus `after`: signed floats where the format has them, and otherwise 8 bits about mid-grey.
 
     The 8-bit form is amplified to be seen, and its note gives the scale.
     """
@@ -39,7 +39,7 @@ def _residual_layout(layout: Layout, format: Format) -> Layout:
     return Layout(
         tuple(layout.samples if axis == "S" else size for size, axis in zip(layout.shape, layout.axes, strict=True)),
         layout.axes,
-        np.promote_types(layout.dtype, np.float32) if format in (TIFF, NPY) else np.dtype(np.uint8),
+        np.promote_types(layout.dtype, np.float32) if format.measures else np.dtype(np.uint8),
         layout.colour,
         orientation=layout.orientation,
     )

@@ -138,26 +138,28 @@ def _mixing_matrix(
         store(weights, start, 1.0 / (noise_passed * noise_passed))
 
 
-@kernel(floats(3), floats(3), floats(2), integers(2), INTEGER, floats(1), floats(2), floats(2), floats(4))
+@kernel(floats(4), floats(4), floats(2), integers(2), INTEGER, INTEGER, floats(1), floats(2), floats(2), floats(5))
 def filter_groups(
     pilot: np.ndarray,
     data: np.ndarray,
     variances: np.ndarray,
     matches: np.ndarray,
     side: int,
+    depth: int,
     taper: np.ndarray,
     settings: np.ndarray,
     scratch: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """Filter the groups `matches` (G, k) in each channel of `data` (C, height, pitch), and add them to `sums`.
+    """Filter the groups `matches` (G, k) in each channel of `data` (C, planes, height, pitch), and add them to `sums`.
 
     `variances` (C, G) is the noise's in each channel of each group. k is a multiple of 16.
-    sums (C, 2, height, pitch) gets weighted patches, and weights at their corners.
+    A patch spans `depth` planes.
+    sums (C, 2, planes, height, pitch) gets weighted patches, and weights at their corners in each plane.
     Each of the SCRATCH_ROWS rows of `scratch` holds k × max(k, patch length) values and 48 more.
     """
-    channels, height, pitch = pilot.shape
-    size, area = matches.shape[1], side * side
+    channels, planes, height, pitch = pilot.shape
+    size, area, per_channel = matches.shape[1], depth * side * side, planes * height * pitch
     length, slab = (area + 15) // 16 * 16, scratch.shape[1]
     patches = pointer(scratch)
     noisy, turned, mix = shift(patches, slab), shift(patches, 2 * slab), shift(patches, 3 * slab)
@@ -167,11 +169,13 @@ def filter_groups(
         corners = shift(pointer(matches), group * size)
         for channel in range(channels):
             precision = 1 / pointer(variances)[channel * len(matches) + group]
-            own, plane = shift(pointer(settings), channel * settings.shape[1]), channel * height * pitch
+            own, start_of_channel = shift(pointer(settings), channel * settings.shape[1]), channel * per_channel
             for member in range(size):
-                corner = plane + corners[member]
-                gather_patch(shift(patches, member * length), shift(pointer(pilot), corner), pitch, side)
-                gather_patch(shift(noisy, member * length), shift(pointer(data), corner), pitch, side)
+                for plane in range(depth):
+                    corner = start_of_channel + corners[member] + plane * height * pitch
+                    place = member * length + plane * side * side
+                    gather_patch(shift(patches, place), shift(pointer(pilot), corner), pitch, side)
+                    gather_patch(shift(noisy, place), shift(pointer(data), corner), pitch, side)
             residual = _centre(patches, noisy, mean, size, area, length) * own[RESIDUAL_SCALE] * precision
             for member in range(0, size, 8):
                 for start in range(0, area, 8):
@@ -195,9 +199,11 @@ def filter_groups(
             for start in range(0, length, 16):
                 multiply_panel(shift(patches, start), mix, shift(noisy, start), size, size, size, length)
             for member in range(size):
-                corner, patch = (
-                    shift(pointer(sums), 2 * plane + corners[member]),
-                    shift(patches, member * length),
-                )
-                scatter_patch(corner, pitch, patch, mean, side, pointer(taper), weights[member])
-                corner[height * pitch] += weights[member]
+                for plane in range(depth):
+                    corner = shift(pointer(sums), 2 * start_of_channel + corners[member] + plane * height * pitch)
+                    patch, base = (
+                        shift(patches, member * length + plane * side * side),
+                        shift(mean, plane * side * side),
+                    )
+                    scatter_patch(corner, pitch, patch, base, side, pointer(taper), weights[member])
+                    corner[per_channel] += weights[member]

@@ -44,24 +44,28 @@ def gather_patches(image: np.ndarray, corners: np.ndarray, side: int, patches: n
         gather_patch(shift(pointer(patches), index * side * side), corner, image.shape[1], side)
 
 
-@kernel(floats(3), integers(1), INTEGER, floats(2), floats(1), floats(1), floats(1), floats(1))
+@kernel(floats(3), integers(1), INTEGER, floats(2), INTEGER, floats(1), floats(1), floats(1), floats(1))
 def scatter_patches(
     sums: np.ndarray,
     corners: np.ndarray,
     side: int,
     patches: np.ndarray,
+    skipped: int,
     means: np.ndarray,
     weights: np.ndarray,
     taper: np.ndarray,
     base: np.ndarray,
 ) -> None:
-    """Add weighted patches and their means to sums[0], and each weight to its corner in sums[1]."""
+    """Add weighted patches and their means to sums[0], and each weight to its corner in sums[1].
+
+    A patch starts after the first `skipped` values of its row.
+    """
     _, height, pitch = sums.shape
     for index in range(len(corners)):
         corner = shift(pointer(sums), pointer(corners)[index])
         for start in range(0, side * side + 8, 8):
             store(pointer(base), start, splat(pointer(means)[index], 8))
-        patch, weight = shift(pointer(patches), index * patches.shape[1]), pointer(weights)[index]
+        patch, weight = shift(pointer(patches), index * patches.shape[1] + skipped), pointer(weights)[index]
         scatter_patch(corner, pitch, patch, pointer(base), side, pointer(taper), weight)
         corner[height * pitch] += weight
 

@@ -6,7 +6,7 @@ from pksvd_cli.kernels.compiling import INTEGER, floats, kernel
 from pksvd_cli.kernels.simd import load, pointer, shift, splat, store
 
 
-@kernel(floats(3), floats(3), *[INTEGER] * 4, floats(3), floats(3))
+@kernel(floats(3), floats(3), *[INTEGER] * 4, floats(3), floats(4), INTEGER)
 def mix_region(
     estimate: np.ndarray,
     noisy: np.ndarray,
@@ -16,8 +16,9 @@ def mix_region(
     width: int,
     shares: np.ndarray,
     out: np.ndarray,
+    plane: int,
 ) -> None:
-    """Add shares[o, c, 0] × estimate[c] + shares[o, c, 1] × noisy[c] over a region to out[o], for all c and o.
+    """Add shares[o, c, 0] × estimate[c] + shares[o, c, 1] × noisy[c] over a region to out[o, plane], for all c and o.
 
     Up to 15 columns past the region are read and written.
     """
@@ -30,7 +31,7 @@ def mix_region(
                 continue
             for row in range(height):
                 source = (channel * full_height + top + row) * pitch + left
-                target = shift(pointer(out), (output * out.shape[1] + row) * out.shape[2])
+                target = shift(pointer(out), ((output * out.shape[1] + plane) * out.shape[2] + row) * out.shape[3])
                 for start in range(0, width, 16):
                     mixed = load(target, start, 16) + load(pointer(estimate), source + start, 16) * first
                     store(target, start, mixed + load(pointer(noisy), source + start, 16) * second)

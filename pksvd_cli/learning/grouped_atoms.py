@@ -52,7 +52,7 @@ class GroupedAtoms:
         return len(centres)
 
     def update(self, codes: Codes) -> None:
-        self.atoms = self._trainer.update(self.atoms, codes, self._settings.power_steps)
+        self.atoms = self._trainer.update(self.atoms, codes, self._settings.power_steps or 2)
 
     def prune_from(self, first: int, codes: Codes) -> None:
         """Of the atoms from `first` on, keep the cluster centres under the weights ‖xⁱ‖₁."""

@@ -10,7 +10,7 @@ from pksvd_cli.sparse.norms import unit_rows
 from pksvd_cli.sparse.pursuit import ERROR_GAIN, Pursuit, popularity_penalties
 from pksvd_cli.threads import Progress
 
-_BATCH_PER_ATOM = 16
+BATCH_PER_ATOM = 16
 
 
 def annealed_sigmas(signals: np.ndarray, sigma: float, iterations: int) -> np.ndarray:
@@ -27,10 +27,14 @@ def fit_fixed_size(
     settings: LearningSettings,
     progress: Progress,
 ) -> Learned:
-    """Improve `atoms`. A `popularity` to continue from turns the annealing off: it only serves random starts."""
+    """Improve `atoms`. The annealing serves random starts alone, so a `popularity` or a warm-up turns it off."""
     popular, sigma, iterations = settings.method == "pksvd", settings.sigma, settings.iterations or 10
     size, length = atoms.shape
-    sigmas = annealed_sigmas(trainer.signals, sigma, iterations) if popularity is None else [sigma] * iterations
+    sigmas = (
+        annealed_sigmas(trainer.signals, sigma, iterations)
+        if popularity is None and not settings.warm_up
+        else [sigma] * iterations
+    )
     if popularity is None:
         popularity = np.full((1, size), 1 / size)
     bound = 0 if popular else length * (ERROR_GAIN * sigma) ** 2
@@ -45,7 +49,7 @@ def fit_fixed_size(
         history.append(Iteration(size, trainer.rmse(norms)))
 
         # Eq. 7, always at the true σ so that iterates can be compared. K-SVD keeps its last one.
-        objective = history[-1].rmse ** 2 * trainer.signals.size
+        objective = history[-1].rmse ** 2 * trainer.entries
         objective += (counts * popularity_penalties(popularity, sigma)).sum()
         if not popular or objective <= least:
             least, best = objective, Learned(atoms.copy(), counts, history.copy())
@@ -63,9 +67,9 @@ def warm_up(trainer: Trainer, atoms: np.ndarray, sparsity: int, settings: Learni
     """K-SVD iterations on random batches. Many rough steps get further than a few exact ones in the same time."""
     rng, signals = np.random.default_rng(settings.seed), trainer.signals
     bound = atoms.shape[1] * (ERROR_GAIN * settings.sigma) ** 2
-    for _ in range(settings.warm_up):
-        batch = Trainer(signals[rng.integers(len(signals), size=_BATCH_PER_ATOM * len(atoms))], trainer.workers)
-        atoms = batch.update(atoms, batch.code(Pursuit(atoms, sparsity, bound=bound)), power_steps=1)
+    for _ in range(settings.warm_up or 0):
+        batch = trainer.batch(rng.integers(len(signals), size=BATCH_PER_ATOM * len(atoms)))
+        atoms = batch.update(atoms, batch.code(Pursuit(atoms, sparsity, bound=bound)), min(settings.power_steps, 1))
     return atoms
 
 

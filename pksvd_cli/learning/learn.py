@@ -1,38 +1,56 @@
 """Learning a Dictionary from signals, by any of the methods."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 
 from pksvd_cli.errors import InputError, UsageError
-from pksvd_cli.learning.ksvd import fit_fixed_size, warm_up
+from pksvd_cli.learning.ksvd import BATCH_PER_ATOM, fit_fixed_size, warm_up
+from pksvd_cli.learning.masked import MaskedTrainer
 from pksvd_cli.learning.settings import LearningSettings
 from pksvd_cli.learning.starts import overcomplete_dct, random_signals
 from pksvd_cli.learning.subclustering import fit_variable_size
 from pksvd_cli.learning.trainer import Learned, Trainer, popularity_of
-from pksvd_cli.sparse.dictionary import MAX_ATOMS, MAX_SIGNAL_LENGTH, Dictionary, Iteration, real_matrix
+from pksvd_cli.sparse.dictionary import (
+    MAX_ATOMS,
+    MAX_SIGNAL_LENGTH,
+    Dictionary,
+    Iteration,
+    as_dictionary,
+    known_signals,
+)
 from pksvd_cli.threads import Progress, Workers, no_progress
 
 DEFAULT_ATOMS = 256
+_WARM_UP = 60
 
 
 def learn_dictionary(
     signals: Any,
     *,
     method: str = "pksvd",
-    init: Dictionary | None = None,
+    init: Any = None,
     threads: int | None = None,
     progress: Progress = no_progress,
     **settings: Any,
 ) -> Dictionary:
     """Learn a dictionary in which the rows of `signals` (N, n) are sparse.
 
-    `method` is "pksvd", "ksvd" or "subksvd", and `init` a dictionary to continue from. The other keywords are
+    `method` is "pksvd", "ksvd" or "subksvd", and `init` a dictionary or an array of atoms to continue from. NaN and
+    masked entries are missing. The other keywords are
     the fields of `LearningSettings`: chiefly `atoms`, `sparsity`, `iterations`, `sigma`, `target_rmse`,
     `seed` and, for image patches, `fixed_dc=True`.
     """
+    known = [field.name for field in fields(LearningSettings)]
+    for name in settings.keys() - known:
+        advice = "".join(f": did you mean {guess}?" for guess in get_close_matches(name, known, 1))
+        raise UsageError(f"there is no setting called {name}{advice}")
+    if not callable(progress):
+        raise UsageError(f"progress must be a function, not {progress!r}")
     if init is not None:
+        init = as_dictionary(init, fixed_dc=settings.get("fixed_dc") is True)
         settings.setdefault("fixed_dc", init.fixed_dc)
     given = {name: value for name, value in settings.items() if value is not None}
     with Workers(threads) as workers:
@@ -46,10 +64,12 @@ def learn(
     init: Dictionary | None = None,
     progress: Progress = no_progress,
 ) -> Dictionary:
-    signals = real_matrix(signals, "signals")
+    signals, known = known_signals(signals)
     check_sizes(signals.shape[1], settings, init)
-    scaled, scale = _normalised(signals, settings.fixed_dc)
-    trainer = Trainer(scaled, workers)
+    if known is not None and settings.method == "subksvd":
+        raise InputError("subksvd needs whole signals, and these have missing entries: use pksvd or ksvd")
+    scaled, scale = _normalised(signals, known, settings.fixed_dc)
+    trainer = Trainer(scaled, workers) if known is None else MaskedTrainer(scaled, known, settings.fixed_dc, workers)
     errors = {name: getattr(settings, name) for name in ("sigma", "target_rmse", "initial_rmse")}
     inner = replace(settings, **{name: value / scale for name, value in errors.items() if value})
     first = int(settings.fixed_dc)
@@ -60,9 +80,10 @@ def learn(
         learned = fit_variable_size(trainer, start, groups, sparsity, inner, progress)
     else:
         size = (settings.atoms or (init.size if init else DEFAULT_ATOMS)) - first
+        inner = _with_defaults(inner, len(signals), size, continues=init is not None or settings.dct_start)
         atoms = warm_up(trainer, _starting_atoms(scaled, start, size, settings), sparsity, inner)
-        known = None if init is None or init.size - first != size else init.popularity
-        popularity = known[first:, first:] if known is not None and len(known) > first else None
+        given = None if init is None or init.size - first != size else init.popularity
+        popularity = given[first:, first:] if given is not None and len(given) > first else None
         learned = fit_fixed_size(trainer, atoms, popularity, sparsity, inner, progress)
     return _as_dictionary(learned, settings, scale, len(signals))
 
@@ -87,9 +108,20 @@ def check_sizes(length: int, settings: LearningSettings, init: Dictionary | None
         raise UsageError(f"the starting dictionary already has {init.size} atoms, more than {settings.atoms}")
 
 
-def _normalised(signals: np.ndarray, centre: bool) -> tuple[np.ndarray, float]:
+def _with_defaults(settings: LearningSettings, count: int, size: int, *, continues: bool) -> LearningSettings:
+    """A warm-up helps a random start where a batch is a small part of the signals. Few full iterations follow it."""
+    if settings.warm_up is not None:
+        return settings
+    if continues or count < 2 * BATCH_PER_ATOM * size:
+        return replace(settings, warm_up=0)
+    return replace(settings, warm_up=_WARM_UP, iterations=settings.iterations or (4 if settings.sigma else 2))
+
+
+def _normalised(signals: np.ndarray, known: np.ndarray | None, centre: bool) -> tuple[np.ndarray, float]:
     """float32 signals with a peak near 1, and the scale taken out: a power of two, which changes no digit."""
-    if centre:
+    if centre and known is not None:
+        signals = known * (signals - signals.sum(axis=1, keepdims=True) / known.sum(axis=1, keepdims=True).clip(1))
+    elif centre:
         signals = signals - signals.mean(axis=1, keepdims=True)
     peak = max(float(signals.max()), -float(signals.min()))
     if not np.isfinite(peak):

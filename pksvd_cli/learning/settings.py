@@ -1,12 +1,15 @@
 """Every parameter of the learners, by name."""
 
 from dataclasses import dataclass, fields
+from typing import Any
 
 from pksvd_cli.errors import UsageError, check_count, check_number
 
 METHODS = ("pksvd", "subksvd", "ksvd")
 # float32 cosines cannot resolve a smaller neighbourhood.
 _LEAST_RADIUS = 0.01
+# The papers update each atom to its singular vector, and have no warm-up.
+AS_PUBLISHED: dict[str, Any] = {"warm_up": 0, "power_steps": 2}
 
 
 @dataclass(frozen=True)
@@ -24,8 +27,8 @@ class LearningSettings:
 
     # K-SVD and PK-SVD
     dct_start: bool = False  # Start from an overcomplete DCT, not from random signals.
-    warm_up: int = 0  # Quick iterations on small batches, before those on all the signals.
-    power_steps: int = 2  # Power iterations for each atom's singular vector.
+    warm_up: int | None = None  # Quick iterations on small batches first. By default, where there are many signals.
+    power_steps: int = 0  # Power iterations for each atom's singular vector. With none, the update runs on all cores.
     min_uses: int = 4  # An atom with fewer uses is replaced.
     duplicate_cosine: float | None = None  # So is the less used of two atoms this alike.
     replacement_angle: float = 37.0  # θ_threshold, in degrees.
@@ -44,14 +47,16 @@ class LearningSettings:
     saving_ratio: float = 0.3  # and this share of what a typical atom saves.
 
     def __post_init__(self) -> None:
-        if self.method not in METHODS:
+        if not isinstance(self.method, str) or self.method not in METHODS:
             raise UsageError(f"method must be one of {', '.join(METHODS)}, not {self.method!r}")
         for field in fields(self)[1:]:
-            check_number(field.name, getattr(self, field.name))
-        for name in ("atoms", "sparsity", "iterations", "power_steps", "cluster_sample"):
+            check_number(field.name, value := getattr(self, field.name))
+            # NumPy's small integers would overflow in sums.
+            object.__setattr__(self, field.name, value.item() if hasattr(value, "item") else value)
+        for name in ("atoms", "sparsity", "iterations", "cluster_sample"):
             check_count(name, getattr(self, name), 1 + (self.fixed_dc and name in ("atoms", "sparsity")))
-        check_count("warm_up", self.warm_up, 0)
-        check_count("seed", self.seed, 0)
+        for name in ("warm_up", "power_steps", "seed"):
+            check_count(name, getattr(self, name), 0)
         for name in ("cluster_radius", "suppression_radius"):
             if getattr(self, name) < _LEAST_RADIUS:
                 raise UsageError(f"{name} must be {_LEAST_RADIUS} or more, not {getattr(self, name)}")

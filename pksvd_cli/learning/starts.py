@@ -16,11 +16,12 @@ def random_signals(signals: np.ndarray, size: int, centred: bool, rng: np.random
     return unit_rows(atoms - centred * atoms.mean(axis=1, keepdims=True))
 
 
-def overcomplete_dct(length: int, size: int) -> np.ndarray:
+def overcomplete_dct(length: int, size: int, depth: int = 1) -> np.ndarray:
     """The `size` lowest frequencies of a separable overcomplete DCT of square patches, without its DC."""
-    side, frequencies = isqrt(length), ceil(sqrt(size + 1))
+    side, frequencies = isqrt(length // depth), ceil(sqrt((size + 1) / depth))
     waves = np.cos(np.outer(np.arange(frequencies), np.arange(side)) * np.pi / frequencies)
     waves[1:] -= waves[1:].mean(axis=1, keepdims=True)
-    atoms = np.einsum("ay,bx->abyx", waves, waves).reshape(-1, length)
-    order = np.argsort(np.add.outer(np.arange(frequencies), np.arange(frequencies)), axis=None, kind="stable")
+    through = np.cos(np.outer(np.arange(depth), np.arange(depth) + 0.5) * np.pi / depth)
+    atoms = np.einsum("cz,ay,bx->cabzyx", through, waves, waves).reshape(-1, length)
+    order = np.argsort(np.indices((depth, frequencies, frequencies)).sum(axis=0), axis=None, kind="stable")
     return unit_rows(atoms[order[1 : size + 1]].astype(np.float32))

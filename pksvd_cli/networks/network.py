@@ -11,6 +11,7 @@ from pksvd_cli.kernels.buffers import aligned_empty, padded, round_up
 from pksvd_cli.kernels.convolution import BATCH, WEIGHT_TRANSFORM, convolve_squares, scratch_size
 from pksvd_cli.kernels.matrices import multiply
 from pksvd_cli.networks.shape import Shape
+from pksvd_cli.networks.weights import read_weights
 from pksvd_cli.threads import Workers, spans
 
 _NOTHING = np.zeros((0, 0, 0, 0), np.float32)
@@ -28,8 +29,7 @@ class Network:
     @staticmethod
     @cache
     def named(name: str) -> "Network":
-        with np.load(FOLDER / f"{name}.npz") as weights:
-            return Network(Shape(**read_table(name)["shape"]), weights)
+        return Network(Shape(**read_table(name)["shape"]), read_weights(FOLDER / f"{name}.npz"))
 
     def apply(self, inputs: np.ndarray, workers: Workers) -> np.ndarray:
         """`inputs` is contiguous float32 (1, height, width, channels), with sides that suit the shape."""

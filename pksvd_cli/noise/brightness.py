@@ -12,8 +12,8 @@ _BIN_ERROR, _TERM_COST = 0.05, 8
 _KNOTS = 48
 
 
-def fit_curve(means: np.ndarray, log_variances: np.ndarray, weights: np.ndarray) -> ChannelNoise:
-    """From the cells that have a weight."""
+def fit_curve(means: np.ndarray, log_variances: np.ndarray, weights: np.ndarray, lowest: float) -> ChannelNoise:
+    """From the cells that have a weight. A line goes on a little below them, or down to `lowest`."""
     cells = np.flatnonzero(weights)
     cells = cells[:: 1 + len(cells) // _MOST_CELLS]
     cells = cells[np.argsort(means.ravel()[cells], kind="stable")]
@@ -37,9 +37,8 @@ def fit_curve(means: np.ndarray, log_variances: np.ndarray, weights: np.ndarray)
     top = means[-1] - darkest
     top += 6 * np.sqrt(constant + slope * top + bend * top**2) + 6 * slope
     if bend == 0:
-        return line_noise(
-            slope, constant - slope * darkest, max(constant / 8, constant - 4 * slope * constant**0.5), darkest + top
-        )
+        least = max(constant / 8, constant - slope * max(4 * constant**0.5, darkest - lowest))
+        return line_noise(slope, constant - slope * darkest, least, darkest + top)
     knots = np.r_[0, np.geomspace(min(constant**0.5, top) / 4, top, _KNOTS)]
     variance, below = constant + slope * knots + bend * knots**2, min(constant**0.5, constant / 2 / max(slope, 1e-300))
     return ChannelNoise(

@@ -13,6 +13,7 @@ from pksvd_cli.noise.frequencies import CELL
 from pksvd_cli.noise.judge import Verdict, judge
 from pksvd_cli.noise.maps import NoiseMap
 from pksvd_cli.noise.model import ChannelNoise, NoiseModel
+from pksvd_cli.noise.mosaic import Mosaic, find_mosaic
 from pksvd_cli.threads import Workers
 from pksvd_cli.volume.sampling import sorted_values
 from pksvd_cli.volume.smoothing import blurred, gaussian_taps
@@ -46,7 +47,9 @@ def measure_noise(volume: Volume, workers: Workers | None = None) -> NoiseModel:
     """A channel with nothing to measure has σ = 0."""
     workers, samples = workers or Workers(1), sorted_values(volume)
     varied = [len(values) > 0 and values[0] < values[-1] and min(volume.shape[-2:]) >= CELL for values in samples]
-    bands = measure_bands(volume) if any(varied) else None
+    mosaic = find_mosaic(volume) if any(varied) else None
+    pattern = mosaic or (measure_bands(volume) if any(varied) else None)
+    bands = None if isinstance(pattern, Mosaic) else pattern
     found: list[_Found | None] = []
     shared = False
     if varied == [True] * 3:
@@ -55,7 +58,7 @@ def measure_noise(volume: Volume, workers: Workers | None = None) -> NoiseModel:
         if verdict.says(answers.SHARED) or verdict.says(answers.ALIKE):
             found, shared = _as_colour(verdict, unit), not verdict.says(answers.WHITE)
     for channel in range(len(found), volume.channels):
-        found.append(_as_grey(volume, channel, samples[channel], bands, workers) if varied[channel] else None)
+        found.append(_as_grey(volume, channel, samples[channel], pattern, workers) if varied[channel] else None)
     noisy = [each for each in found if each]
     if not noisy:
         return NoiseModel((ChannelNoise(0.0),) * volume.channels)
@@ -67,9 +70,9 @@ def measure_noise(volume: Volume, workers: Workers | None = None) -> NoiseModel:
     spectra = np.array([each.spectrum for each in noisy])
     logs, drawn = np.array([each.logs for each in noisy]), np.array([each.drawn for each in noisy])
     places = NoiseMap(volume.shape, logs if logs.any() else None, drawn if drawn.any() else None)
-    return NoiseModel(
-        tuple(channels), spectra if np.ptp(spectra) else None, shared, places, bands, any(each.cold for each in noisy)
-    )
+    # The sites of a sensor are independent, whatever their pattern makes the judge believe.
+    is_white, cold = mosaic or not np.ptp(spectra), any(each.cold for each in noisy)
+    return NoiseModel(tuple(channels), None if is_white else spectra, shared, places, bands, cold, mosaic)
 
 
 def _as_colour(verdict: Verdict, unit: float) -> list[_Found | None]:
@@ -102,9 +105,12 @@ def _as_colour(verdict: Verdict, unit: float) -> list[_Found | None]:
     ]
 
 
-def _as_grey(volume: Volume, channel: int, values: np.ndarray, bands: Bands | None, workers: Workers) -> _Found | None:
+def _as_grey(
+    volume: Volume, channel: int, values: np.ndarray, pattern: Bands | Mosaic | None, workers: Workers
+) -> _Found | None:
     origin, unit = _origin_and_unit(values)
-    verdict = judge(volume.channel(channel), origin, unit, bands and bands.of_channel(channel), workers)
+    own = pattern.of_channel(channel) if isinstance(pattern, Bands) else pattern
+    verdict = judge(volume.channel(channel), origin, unit, own, workers)
     if not verdict.weights.any():
         return None
     (spectrum,), measured = verdict.spectra, verdict.weights > 0
@@ -112,7 +118,10 @@ def _as_grey(volume: Volume, channel: int, values: np.ndarray, bands: Bands | No
     if verdict.says(answers.CONSTANT):
         curve = ChannelNoise(_rounded_sigma(np.average(log_variances, weights=verdict.weights)))
     else:
-        curve = with_offset(fit_curve(verdict.means, log_variances, verdict.weights), verdict.means, verdict.thirds)
+        # A mosaic's darkest colour lies far below the mean of any cell.
+        lowest = (values[len(values) // 200] - origin) / unit if isinstance(pattern, Mosaic) else np.inf
+        curve = fit_curve(verdict.means, log_variances, verdict.weights, lowest)
+        curve = with_offset(curve, verdict.means, verdict.thirds)
         log_variances = log_variances + verdict.tails
     logs = _unevenness(log_variances - np.log(curve.effective_variance_at(verdict.means)), verdict)
     sigma = float(np.sqrt(np.mean(curve.variance_at(verdict.means[measured]) * np.exp(logs[measured]))))

@@ -10,6 +10,7 @@ from pksvd_cli.noise.brightness import line_noise
 from pksvd_cli.noise.clipping import with_clipping
 from pksvd_cli.noise.maps import NoiseMap
 from pksvd_cli.noise.model import ChannelNoise, Detector, NoiseModel
+from pksvd_cli.noise.mosaic import find_mosaic
 from pksvd_cli.volume.sampling import sorted_values
 from pksvd_cli.volume.volume import Volume
 
@@ -20,7 +21,8 @@ _MAP_CELL = 4
 def known_noise(volume: Volume, sigma: float) -> NoiseModel:
     """White noise of this σ, clipped wherever the values show it."""
     samples = enumerate(sorted_values(volume))
-    return NoiseModel(tuple(with_clipping(ChannelNoise(sigma), each, volume.channel(c)) for c, each in samples))
+    channels = tuple(with_clipping(ChannelNoise(sigma), each, volume.channel(c)) for c, each in samples)
+    return NoiseModel(channels, mosaic=find_mosaic(volume))
 
 
 def detector_noise(volume: Volume, detector: Detector) -> NoiseModel:
@@ -34,7 +36,8 @@ def detector_noise(volume: Volume, detector: Detector) -> NoiseModel:
         return replace(line, sigma=sigma, offset=detector.offset, read_noise=detector.read_noise)
 
     return NoiseModel(
-        tuple(of_channel(each, volume.channel(c).extent()[1]) for c, each in enumerate(sorted_values(volume)))
+        tuple(of_channel(each, volume.channel(c).extent()[1]) for c, each in enumerate(sorted_values(volume))),
+        mosaic=find_mosaic(volume),
     )
 
 
@@ -55,7 +58,7 @@ def mapped_noise(sigmas: np.ndarray) -> NoiseModel:
 
 
 def carried_over(noise: NoiseModel, volume: Volume) -> NoiseModel:
-    """A model that may be from another image. Its bands and its clipping limits are each image's own."""
+    """A model that may be from another image. Its bands, clipping limits and mosaic are each image's own."""
     if len(noise.channels) != volume.channels:
         raise UsageError(f"the noise model is of {len(noise.channels)} channel(s), but the image has {volume.channels}")
     channels = tuple(
@@ -69,4 +72,5 @@ def carried_over(noise: NoiseModel, volume: Volume) -> NoiseModel:
         channels=channels,
         places=noise.places.for_shape(volume.shape),
         bands=noise.bands and measure_bands(volume),
+        mosaic=find_mosaic(volume),
     )

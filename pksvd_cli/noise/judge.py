@@ -13,6 +13,7 @@ from pksvd_cli.noise import answers
 from pksvd_cli.noise.bands import Bands
 from pksvd_cli.noise.evidence import THIRDS, around, band_means, gather_evidence, in_cells, transformed
 from pksvd_cli.noise.frequencies import CELL, cosine_basis
+from pksvd_cli.noise.mosaic import Mosaic
 from pksvd_cli.threads import Workers
 from pksvd_cli.volume.masks import filled
 from pksvd_cli.volume.tiles import even_spans, within
@@ -22,6 +23,8 @@ from pksvd_cli.volume.volume import Volume
 _TILE, _HALO = 72, 3
 # Values this many times the picture's own spread away mark missing data.
 _FAR = 1e5
+# A mosaic is shown less its tints over this width.
+TINT_WIDTH = 2
 _FEW_LEVELS, _SWAYING = 16, 0.05
 # Neighbouring cells err alike by about this much, so that no cell counts for more.
 _SHARED_ERROR = 0.05
@@ -61,8 +64,8 @@ class Verdict:
         return np.exp(logs.astype(np.float64) * (not self.says(answers.WHITE)))
 
 
-def judge(volume: Volume, origin: float, unit: float, bands: Bands | None, workers: Workers) -> Verdict:
-    """`volume` has one channel or three, and planes of at least one cell."""
+def judge(volume: Volume, origin: float, unit: float, pattern: Bands | Mosaic | None, workers: Workers) -> Verdict:
+    """`volume` has one channel or three, and planes of at least one cell. `pattern` is taken out of it first."""
     network, grid = Network.named("judge"), (*volume.shape[:-2], ceil(volume.height / CELL), ceil(volume.width / CELL))
     levels, (errors, weights, tails, means, thirds) = (
         np.empty((count, *grid), np.float32) for count in (volume.channels, 5)
@@ -72,12 +75,14 @@ def judge(volume: Volume, origin: float, unit: float, bands: Bands | None, worke
     def read(index: tuple[int, ...], window: tuple[slice, ...]) -> tuple[np.ndarray, np.ndarray]:
         part = volume.plane(index).read(window)
         values, gaps = part.channels_first(part.values) - np.float64(origin), part.gaps()
-        if bands is not None:
-            values -= bands.offsets(index, window)
+        if isinstance(pattern, Bands):
+            values -= pattern.offsets(index, window)
         values /= unit
         missing = ~(np.abs(values) < _FAR) | (False if gaps is None else part.channels_first(gaps))
         for channel in np.flatnonzero(missing.any(axis=(1, 2))):
             values[channel] = filled(values[channel], missing[channel])
+        if isinstance(pattern, Mosaic):
+            values -= pattern.tints(values[0], (window[0].start, window[1].start), TINT_WIDTH)
         return np.einsum("oc,cyx->oyx", cosine_basis(len(values)), values.astype(np.float32)), missing.any(axis=0)
 
     def judge_tile(job: tuple[tuple[int, ...], Any, Any]) -> np.ndarray:

@@ -1,14 +1,14 @@
 """What the noise is like: its strength by channel and brightness, its spectrum, and where it is clipped."""
 
 from dataclasses import asdict, dataclass, field
-from math import isfinite
 from typing import Any
 
 import numpy as np
 
-from pksvd_cli.errors import InputError, UsageError, check_number
+from pksvd_cli.errors import InputError, UsageError, check_number, is_finite_number
 from pksvd_cli.noise.bands import Bands
 from pksvd_cli.noise.maps import NoiseMap
+from pksvd_cli.noise.mosaic import Mosaic
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,9 @@ class Detector:
     offset: float = 0.0
 
     def __post_init__(self) -> None:
-        check_number("gain", self.gain)
-        check_number("read noise", self.read_noise)
-        if not isfinite(self.offset):
+        check_number("gain", "none" if self.gain is None else self.gain)
+        check_number("read noise", "none" if self.read_noise is None else self.read_noise)
+        if not is_finite_number(self.offset):
             raise UsageError(f"offset must be a finite number, not {self.offset}")
 
 
@@ -74,10 +74,11 @@ class ChannelNoise:
     def describe(self) -> str:
         text = f"σ = {self.sigma:.3g}"
         if self.gain is not None:
-            text += f", growing with brightness as shot noise: variance = {self.gain:.3g} × value"
+            text += f", growing with brightness as shot noise with a gain of {self.gain:.3g}"
+            text += f": variance = {self.gain:.3g} × value"
             text += f" {self.intercept:+.3g}".replace(" +", " + ").replace(" -", " − ")
             if self.offset is not None:
-                text += f" (gain {self.gain:.3g}, offset {self.offset:.4g}, read noise {self.read_noise:.3g})"
+                text += f" (offset {self.offset:.4g}, read noise {self.read_noise:.3g})"
         elif not self.is_constant:
             ends = (int(np.argmin(self.variance)), int(np.argmax(self.variance)))
             low, high = (f"{self.variance[end] ** 0.5:.3g} at value {self.brightness[end]:.3g}" for end in ends)
@@ -97,6 +98,7 @@ class NoiseModel:
     places: how the noise differs from place to place and from plane to plane, in the channels that have any.
     bands: the offsets of whole rows and columns, if there are any.
     cold: the noise has a tail of single dark pixels, as subtracting a dark frame leaves.
+    mosaic: the pattern of colour filters, if the one channel is a sensor's mosaic.
     """
 
     channels: tuple[ChannelNoise, ...]
@@ -105,6 +107,7 @@ class NoiseModel:
     places: NoiseMap = field(default_factory=lambda: NoiseMap(()))
     bands: Bands | None = None
     cold: bool = False
+    mosaic: Mosaic | None = None
 
     @property
     def sigma(self) -> float:
@@ -146,6 +149,8 @@ class NoiseModel:
             ]
         if drawn is not None and drawn.mean() >= 0.005:
             lines.append(f"{drawn.mean():.0%} of the image is text, labels or padding, and stays as it is.")
+        if self.mosaic:
+            lines.append(f"The image is a sensor's mosaic of colours, in the {self.mosaic.name} pattern.")
         if self.cold:
             lines.append("It has a tail of single dark pixels.")
         if self.shared:
@@ -168,6 +173,7 @@ class NoiseModel:
             "correlation": {"across": across, "down": down},
             "local_range": self.places.extent,
             "shared": self.shared,
+            "mosaic": self.mosaic and self.mosaic.name,
             "banding": self.bands
             and {"rows": float(self.bands.rows.std()), "columns": float(self.bands.columns.std())},
             "channels": [asdict(channel) | {"intercept": channel.intercept} for channel in self.channels],

@@ -21,6 +21,11 @@ class BenchTable:
         """The mean of one field of the records. None stands for every σ, image or variant."""
         return mean(record.as_dict()[score] for record in self._groups[sigma, image, variant])
 
+    def ranked(self) -> list[tuple[str, float]]:
+        """Each variant with its mean PSNR over everything, the best first."""
+        means = ((variant, self.mean("psnr_after", None, None, variant)) for variant in self.variants)
+        return sorted(((variant, psnr) for variant, psnr in means if psnr is not None), key=lambda pair: -pair[1])
+
     def psnrs(self, sigma: str | None, image: str | None) -> list[float | None]:
         return [self.mean("psnr_after", sigma, image, variant) for variant in self.variants]
 

@@ -17,6 +17,7 @@ def dictionary_facts(dictionary: Dictionary) -> dict[str, Any]:
         "atoms": dictionary.size,
         "atom_length": dictionary.atoms.shape[1],
         "patch_size": dictionary.patch_size,
+        "patch_depth": dictionary.patch_depth,
         "fixed_dc": dictionary.fixed_dc,
         "method": dictionary.method,
         "sigma": dictionary.sigma,
@@ -47,6 +48,7 @@ def learned_line(facts: dict[str, Any]) -> str:
 def dictionary_lines(facts: dict[str, Any]) -> list[str]:
     side = facts["patch_size"]
     shape = f"{side}×{side} pixels" if side else f"length {facts['atom_length']}"
+    shape += f" through {facts['patch_depth']} planes" * (facts["patch_depth"] > 1)
     rows = [
         (
             "atoms",

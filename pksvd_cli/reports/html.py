@@ -23,8 +23,10 @@ def html_report(report: Report, version: str) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(amount=text.amount, decimals=text.decimals, counted=text.counted, inline=_inline_picture)
-    return environment.get_template(f"{report.command}.html").render(
+    environment.filters["zipped"] = lambda first, second: list(zip(first, second, strict=True))
+    return environment.get_template("bench.html" if report.command == "bench" else "denoise.html").render(
         version=version,
+        is_inpainting=report.command == "inpaint",
         command=shell_command(report.arguments),
         settings=report.settings,
         records=report.records,

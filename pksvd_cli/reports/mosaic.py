@@ -27,10 +27,10 @@ def by_popularity(dictionary: Dictionary) -> np.ndarray:
     return np.argsort(-use, kind="stable")
 
 
-def atom_mosaic(dictionary: Dictionary, *, by_group: bool = False) -> np.ndarray:
+def atom_mosaic(dictionary: Dictionary, *, by_group: bool = False, zoom: int = 4) -> np.ndarray:
     """(H, W, 3) uint8: the atoms in reading order, each at full contrast, and framed in its group's colour.
 
-    Atoms that are not square patches are drawn as rows.
+    The planes of an atom stand side by side. Atoms that are not square patches are drawn as rows.
     """
     order = by_popularity(dictionary)
     frames = np.tile(np.array(_LINE_COLOUR, np.uint8), (dictionary.size, 1))
@@ -44,12 +44,14 @@ def atom_mosaic(dictionary: Dictionary, *, by_group: bool = False) -> np.ndarray
     atoms = dictionary.atoms[order]
     shades = np.rint(127.5 + 127.5 * atoms / np.abs(atoms).max(axis=1, keepdims=True)).astype(np.uint8)
     side = dictionary.patch_size
-    height, width = (side, side) if side else (1, atoms.shape[1])
+    height, width = (side, dictionary.patch_depth * side) if side else (1, atoms.shape[1])
+    if side:
+        shades = shades.reshape(len(atoms), -1, side, side).swapaxes(1, 2)
     columns = math.ceil(math.sqrt(len(atoms) * (height + 1) / (width + 1)))
     rows = math.ceil(len(atoms) / columns)
 
-    # Each value becomes a block of pixels, so that the frames can be thinner than one value.
-    zoom = 4 if atoms.size <= 1 << 18 else 1
+    # Each value becomes a block of `zoom` pixels, so that the frames can be thinner than one value.
+    zoom = zoom if atoms.size <= 1 << 18 else 1
     tiles = shades.reshape(-1, height, width, 1).repeat(zoom, axis=1).repeat(zoom, axis=2)
     border = 2 if by_group else 1
     cell_shape = (height * zoom + 2 * border, width * zoom + 2 * border, 3)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 
 class Status(StrEnum):
@@ -13,17 +13,47 @@ class Status(StrEnum):
     FAILED = "failed"
 
 
-@dataclass(frozen=True)
-class View:
-    """One region before and after, and their difference, as PNG or JPEG files."""
+class Frame(NamedTuple):
+    """One plane before and after, and their difference, as PNG or JPEG files."""
 
+    label: str
     before: bytes
     after: bytes
     removed: bytes
+
+
+@dataclass(frozen=True)
+class View:
+    """One region of a channel, in one or more planes. What was removed is shown from −`reach` to `reach`."""
+
+    channel: str
+    frames: tuple[Frame, ...]
     width: int
     height: int
-    native: bool  # Not scaled down, so that zooming shows true pixels.
+    native: bool  # It is not scaled down, so that zooming shows true pixels.
     caption: str
+    reach: str
+
+
+class Heat(NamedTuple):
+    """A picture of the noise's strength, which runs from `low` to `high` times the usual."""
+
+    picture: bytes
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class NoiseChart:
+    """`curves` are SVG points within 100×100, for the brightnesses between the `ends` and variances up to `top`."""
+
+    name: str
+    curves: tuple[str, ...]
+    ends: tuple[str, str]
+    top: str
+    gains: str
+    places: Heat
+    spectrum: Heat
 
 
 @dataclass(frozen=True)
@@ -33,6 +63,7 @@ class Pictures:
     thumbnail: bytes
     views: tuple[View, ...] = ()
     atoms: bytes | None = None
+    charts: tuple[NoiseChart, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -54,6 +85,7 @@ class Treatment:
     atoms: int | None = None
     sigma: float | None = None
     sigma_setting: str | None = None
+    noise_source: str | None = None
     noise: list[dict[str, Any]] = field(default_factory=list)
     noise_description: list[str] = field(default_factory=list)
     removed_rms: float | None = None

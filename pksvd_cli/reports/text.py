@@ -31,10 +31,9 @@ def record_lines(record: Record) -> list[str]:
     if record.status is Status.SKIPPED:
         return [f"{record.input}: skipped, {record.output} exists"]
     treatment, scores = record.treatment, record.scores
-    origin = "measured" if treatment.sigma_setting is None else "given"
     lines = [
         f"{record.input} -> {record.output}",
-        f"  noise {amount(treatment.sigma)} ({origin}), removed {amount(treatment.removed_rms)} RMS, "
+        f"  noise {amount(treatment.sigma)} ({treatment.noise_source}), removed {amount(treatment.removed_rms)} RMS, "
         f"full range {amount(record.image.data_range)}, {decimals(record.seconds, 1)} s",
     ]
     if scores.reference is not None:
@@ -45,7 +44,7 @@ def record_lines(record: Record) -> list[str]:
         )
     elif scores.estimated_psnr is not None:
         lines.append(f"  estimated PSNR {decimals(scores.estimated_psnr, 1)} dB (peak {amount(scores.psnr_peak)})")
-    elif scores.no_estimate_reason is not None and treatment.sigma_setting is not None:
+    elif scores.no_estimate_reason is not None and treatment.sigma_setting is not None and treatment.sigma:
         lines.append(f"  no estimated PSNR: {scores.no_estimate_reason}")
     return lines
 

@@ -12,16 +12,16 @@ _RELATED = 0.45
 
 @dataclass(frozen=True)
 class Rotation:
-    """Mixes the channels by the orthonormal rows of `basis`, and divides them by `scale`."""
+    """Mixes the channels by the orthonormal rows of `basis`, and divides each by its own of the `scales`."""
 
     basis: np.ndarray
-    scale: float = 1.0
+    scales: np.ndarray
 
     def forward(self, planes: np.ndarray, workers: Workers) -> np.ndarray:
-        return _mixed(self.basis / np.float32(self.scale), planes, workers)
+        return _mixed(self.basis / self.scales[:, None], planes, workers)
 
     def inverse(self, planes: np.ndarray, workers: Workers) -> np.ndarray:
-        return _mixed(self.basis.T * np.float32(self.scale), planes, workers)
+        return _mixed(self.basis.T * self.scales, planes, workers)
 
 
 def _mixed(matrix: np.ndarray, planes: np.ndarray, workers: Workers) -> np.ndarray:

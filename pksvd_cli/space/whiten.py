@@ -22,9 +22,8 @@ class Whitening:
     def inverse(self, planes: np.ndarray, workers: Workers) -> np.ndarray:
         return self._filter(planes, 1, workers)
 
-    def forward_patches(self, patches: np.ndarray) -> np.ndarray:
-        """For patches (C, N, side²)."""
-        side = round(patches.shape[2] ** 0.5)
+    def forward_patches(self, patches: np.ndarray, side: int) -> np.ndarray:
+        """For patches (C, N, depth × side²)."""
         pairs = zip(patches, self.spectra, strict=True)
         return np.stack([filter_patches(each, 1 / amplitudes(spectrum, side, side)) for each, spectrum in pairs])
 
@@ -49,6 +48,8 @@ def filter_image(image: np.ndarray, gains: np.ndarray) -> np.ndarray:
 
 
 def filter_patches(patches: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    """The same for flattened patches (N, side²), with `gains` (side, side)."""
+    """The same for flattened patches (N, depth × side²), with `gains` (side, side)."""
     basis = patch_dct(len(gains))
-    return inner_products(patches, inner_products(basis.T * gains.ravel(), basis.T))
+    return inner_products(patches.reshape(-1, gains.size), inner_products(basis.T * gains.ravel(), basis.T)).reshape(
+        patches.shape
+    )

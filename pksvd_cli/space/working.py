@@ -36,7 +36,7 @@ class WorkingSpace:
     channels: those of the volume that have noise. The others take no part.
     stabilising, later: the first transform, which is pointwise, and those that follow it.
     basis: the mixes of the channels that this space works on.
-    patches: a sample (C, N, side²) in this space, without the patches' means.
+    patches: a sample (C, N, values) in this space, without the patches' means.
     patch_amplitudes: the noise in each DCT coefficient of a patch of the first channel, before whitening.
     powers: how much each channel's patches vary beyond the noise.
     related: whether the channels show one picture. If not, they stay apart and each finds its own matches.
@@ -51,6 +51,11 @@ class WorkingSpace:
     patch_amplitudes: np.ndarray
     powers: np.ndarray
     related: bool
+
+    @property
+    def margin(self) -> float:
+        """How much stronger than it was measured the noise is taken to be."""
+        return _margin(self.noise)
 
     @property
     def signal_power(self) -> float:
@@ -78,29 +83,49 @@ class WorkingSpace:
         return np.einsum("oc,cyx->oyx", np.square(self.basis), variance)
 
 
+def _margin(noise: NoiseModel) -> float:
+    return 1.0 if noise.is_white else _MARGIN
+
+
 def stable_deviation(noise: NoiseModel, variance: np.ndarray | None) -> np.ndarray | float:
     """Of the stabilised channels, from the model's map."""
     return 1.0 if variance is None else np.sqrt(variance.max(axis=0) if noise.shared else variance)
 
 
-def _without_outliers(patches: np.ndarray, deviation: np.ndarray | float, cold: bool) -> np.ndarray:
-    side = round(patches.shape[2] ** 0.5)
+def set_outliers_aside(
+    noise: NoiseModel, stable: np.ndarray, variance: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `without_outliers`. In a mosaic, an outlier must also stand out among the pixels of its own colour."""
+    deviation = np.broadcast_to(np.float32(stable_deviation(noise, variance)), stable.shape)
+    mended, outliers = without_outliers(stable, deviation, cold=noise.cold)
+    for sites in noise.mosaic.sites if noise.mosaic else ():
+        among_own, found = without_outliers(stable[:, *sites], deviation[:, *sites])
+        outliers[:, *sites] &= found
+        mended[:, *sites] = np.where(outliers[:, *sites], among_own, stable[:, *sites])
+    return mended, outliers
+
+
+def _without_outliers(patches: np.ndarray, side: int, deviation: np.ndarray | float, cold: bool) -> np.ndarray:
     squares = patches.reshape(-1, side, side)
-    deviation = np.broadcast_to(np.float32(deviation), (*patches.shape[:2], 1)).reshape(-1, 1, 1)
+    deviation = np.broadcast_to(np.float32(deviation), (*patches.shape[:2], patches.shape[2] // side**2)).reshape(
+        -1, 1, 1
+    )
     # Outliers too rare to show in an eighth of the sample cannot sway the dictionary.
     if cold or without_outliers(squares[::8], deviation[::8])[1].any():
         return without_outliers(squares, deviation, cold=cold)[0].reshape(patches.shape)
     return patches
 
 
-def fit_space(noise: NoiseModel, sample: Patches, *, boost: float = 1.0, guarded: bool = True) -> WorkingSpace:
-    """`boost` takes the noise as that much stronger. `guarded` keeps outliers out of the sample."""
+def fit_space(
+    noise: NoiseModel, sample: Patches, *, boosts: tuple[float, float] = (1.0, 1.0), guarded: bool = True
+) -> WorkingSpace:
+    """`boosts` take the noise of brightness and of colour as that much stronger. `guarded` leaves out outliers."""
     channels, places = [index for index, each in enumerate(noise.channels) if each.sigma > 0], noise.places
-    boost *= 1 if noise.is_white else _MARGIN
+    scales = _margin(noise) * np.array([boosts[0]] + [boosts[1]] * (len(channels) - 1), np.float32)
     measured: Any = slice(None)
     if places.drawn is not None and not (drawn := places.at(places.drawn, sample.places).any(axis=0)).all():
         measured = ~drawn
-    patches, side, here = sample.values[channels][:, measured], round(sample.values.shape[2] ** 0.5), Workers(1)
+    patches, side, here = sample.values[channels][:, measured], sample.side, Workers(1)
     variance = None if places.logs is None else np.exp(places.at(places.logs, sample.places)[:, measured, None])
     # The median pixel is a value of the image itself, so a constant image maps to exactly 0.
     centres = np.sort(patches[:, :, 0], axis=1)[:, patches.shape[1] // 2].tolist()
@@ -111,26 +136,27 @@ def fit_space(noise: NoiseModel, sample: Patches, *, boost: float = 1.0, guarded
     usable = (np.abs(patches) < LIMIT).all(axis=(0, 2)) & (spans <= _MARKER * max(np.quantile(spans, 0.75), 1))
     if usable.any() and not usable.all():
         patches, variance = patches[:, usable], None if variance is None else variance[:, usable]
-    if guarded:
-        patches = _without_outliers(patches, stable_deviation(noise, variance), noise.cold)
+    if guarded and not noise.mosaic:
+        patches = _without_outliers(patches, side, stable_deviation(noise, variance), noise.cold)
     patches -= patches.mean(axis=2, keepdims=True)
 
     later: list[Transform] = []
     basis, related, in_patches = cosine_basis(len(patches)), True, np.ones((side, side), np.float32)
     if noise.shared:
-        later.append(Rotation(basis, boost))
+        later.append(Rotation(basis, scales))
         patches = later[-1].forward(patches, here)
     if noise.spectra is not None:
         later.append(whitening := Whitening(noise.spectra))
-        patches, in_patches = whitening.forward_patches(patches), amplitudes(noise.spectra[0], side, side)
+        patches, in_patches = whitening.forward_patches(patches, side), amplitudes(noise.spectra[0], side, side)
     if variance is not None:
         patches /= np.sqrt(variance)
     # A few patches of huge contrast must not decide everything that follows.
     contrast = np.sqrt(np.einsum("cnx,cnx->n", patches, patches) / patches[:, 0].size)
     patches /= np.maximum(contrast / max(40, 10 * np.quantile(contrast, 0.75)), 1)[:, None]
     if not noise.shared:
-        basis, related = principal_axes(patches)
-        later.append(Rotation(basis, boost))
+        if boosts[0] == boosts[1]:
+            basis, related = principal_axes(patches)
+        later.append(Rotation(basis, scales))
         patches = later[-1].forward(patches, here)
-    powers = np.array([np.mean(row_norms(each) ** 2) / side**2 - 1 for each in patches]).clip(1e-3)
+    powers = np.array([np.mean(row_norms(each) ** 2) / each.shape[1] - 1 for each in patches]).clip(1e-3)
     return WorkingSpace(noise, channels, stabilising, tuple(later), basis, patches, in_patches, powers, related)

@@ -1,12 +1,14 @@
 """A dictionary of atoms, with the popularity matrix that POMP uses."""
 
+import os
 from dataclasses import KW_ONLY, dataclass
 from math import isqrt
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pksvd_cli.errors import InputError
+from pksvd_cli.errors import InputError, UsageError, check_count
+from pksvd_cli.volume.arrays import as_array
 
 # The pursuit holds a K×K Gram matrix: 1 GiB at this size.
 MAX_ATOMS = 16_384
@@ -27,6 +29,7 @@ class Dictionary:
     atoms: (K, n). Rows are scaled to unit length.
     popularity: (T₀, K). Row t holds each atom's chance of being the t-th one chosen.
     fixed_dc: row 0 is the constant atom, always chosen first, free of penalty and never updated.
+    patch_depth: the planes of a stack that an atom spans. Its values run through one plane after another.
     groups: (K,) the sub-clustering group of each atom.
     usage: (K,) how many training signals used each atom.
     The other fields record how it was learned. `sigma`, `target_rmse` and the history's RMSE are in the
@@ -37,6 +40,7 @@ class Dictionary:
     popularity: np.ndarray | None = None
     _: KW_ONLY
     fixed_dc: bool = False
+    patch_depth: int = 1
     method: str | None = None
     sigma: float | None = None
     target_rmse: float | None = None
@@ -47,6 +51,9 @@ class Dictionary:
 
     def __post_init__(self) -> None:
         self._store("atoms", _unit_atoms(self.atoms))
+        check_count("patch_depth", self.patch_depth, 1)
+        if self.patch_depth > 1 and self.patch_size is None:
+            raise InputError(f"atoms of {self.atoms.shape[1]} values are not {self.patch_depth} square patches")
         if self.fixed_dc:
             along_dc = self.atoms.sum(axis=1) * self.atoms.shape[1] ** -0.5
             if not np.allclose(along_dc, np.arange(self.size) == 0, atol=1e-3):
@@ -68,8 +75,8 @@ class Dictionary:
     @property
     def patch_size(self) -> int | None:
         """The side of the square patches that the atoms are, if their length allows it."""
-        side = isqrt(self.atoms.shape[1])
-        return side if side * side == self.atoms.shape[1] else None
+        side = isqrt(self.atoms.shape[1] // self.patch_depth)
+        return side if self.patch_depth * side * side == self.atoms.shape[1] else None
 
     @property
     def rmse(self) -> float | None:
@@ -79,10 +86,52 @@ class Dictionary:
 
 def real_matrix(values: Any, name: str) -> np.ndarray:
     """`values` as a non-empty 2-D array of real numbers."""
-    matrix = np.asarray(values)
+    matrix = as_array(values, name)
     if matrix.ndim != 2 or matrix.size == 0 or matrix.dtype.kind not in "buif":
         raise InputError(f"{name} must be a non-empty 2-D array of numbers, not {matrix.dtype} {matrix.shape}")
     return matrix
+
+
+def known_signals(values: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    """Signals with 0 for each NaN or masked entry, and which entries are known, if any is not."""
+    signals = real_matrix(values, "signals")
+    missing = np.ma.getmask(values) | (signals.dtype.kind == "f" and np.isnan(signals))
+    if not missing.any():
+        return signals, None
+    if missing.all():
+        raise InputError("every entry of the signals is missing")
+    return np.where(missing, 0, signals), ~missing
+
+
+def as_dictionary(atoms: Any, *, fixed_dc: bool = False) -> Dictionary:
+    """A dictionary as it is, or one of the rows of an array. `fixed_dc` gives those a DC atom."""
+    if isinstance(atoms, Dictionary):
+        return atoms
+    if isinstance(atoms, str | os.PathLike):
+        raise UsageError(f"a dictionary must be a Dictionary or an array: load_dictionary reads {atoms}")
+    return with_dc(Dictionary(atoms)) if fixed_dc else Dictionary(atoms)
+
+
+def with_dc(dictionary: Dictionary) -> Dictionary:
+    """A dictionary of any square signals, made fit for patches: the DC atom first, and in no other atom."""
+    if dictionary.fixed_dc:
+        return dictionary
+    centred = dictionary.atoms - dictionary.atoms.mean(axis=1, keepdims=True)
+    varied = np.flatnonzero(np.ptp(centred, axis=1) > 1e-4)
+    popularity = None if dictionary.popularity is None else np.pad(dictionary.popularity[:, varied], (1, 0))
+    return Dictionary(
+        np.vstack([np.ones_like(centred[0]), centred[varied]]),
+        popularity,
+        fixed_dc=True,
+        patch_depth=dictionary.patch_depth,
+    )
+
+
+def middle_planes(dictionary: Dictionary) -> Dictionary:
+    """Atoms that span planes, made fit for a plane that stands alone."""
+    planes = dictionary.atoms.reshape(dictionary.size, dictionary.patch_depth, -1)[:, dictionary.patch_depth // 2]
+    kept = np.flatnonzero(planes.any(axis=1))
+    return with_dc(Dictionary(planes[kept], None if dictionary.popularity is None else dictionary.popularity[:, kept]))
 
 
 def _unit_atoms(values: Any) -> np.ndarray:
@@ -107,7 +156,7 @@ def _checked_popularity(values: Any, size: int) -> np.ndarray:
 
 
 def _counts_per_atom(values: Any, name: str, size: int) -> np.ndarray:
-    counts = np.asarray(values)
+    counts = as_array(values, name)
     if counts.shape != (size,) or counts.dtype.kind not in "ui" or (counts.astype(np.int64) < 0).any():
         raise InputError(f"{name} must hold one whole number, 0 or more, for each of the {size} atoms")
     return counts.astype(np.int64)

@@ -1,5 +1,6 @@
 """Square patches: taking them from images, and averaging them back."""
 
+from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
@@ -42,24 +43,25 @@ def taper(side: int, edge: float = 1.0) -> np.ndarray:
 def weighted_average(
     sums: np.ndarray,
     weights: np.ndarray,
-    images: np.ndarray,
+    planes: Sequence[np.ndarray],
     workers: Workers,
     *,
     prior_weight: float = 0.0,
     relaxation: float = 1.0,
 ) -> None:
-    """Move the canvas `images` (C, height, pitch) by `relaxation` towards eq. 10's closed form, as its own prior.
+    """Move each canvas of `planes` (C, height, pitch) by `relaxation` towards eq. 10's closed form, as its own prior.
 
-    sums (C, 2, height, pitch) holds the weighted patches, and their weights at their corners.
+    sums (planes, C, 2, height, pitch) holds the weighted patches, and their weights at their corners.
     """
-    side, (channels, height, pitch) = np.count_nonzero(weights), images.shape
+    side, (channels, height, pitch) = np.count_nonzero(weights), planes[0].shape
     # Pixels that no patch covers keep the prior.
     prior_weight = max(prior_weight, 1e-20)
 
-    def divide(job: tuple[int, slice]) -> None:
-        (channel, rows), line = job, aligned_zeros(side + pitch)
+    def divide(job: tuple[int, int, slice]) -> None:
+        (plane, channel, rows), line = job, aligned_zeros(side + pitch)
+        image = planes[plane][channel]
         divide_by_weights(
-            sums[channel], side, weights, prior_weight, relaxation, rows.start, rows.stop, line, images[channel]
+            sums[plane, channel], side, weights, prior_weight, relaxation, rows.start, rows.stop, line, image
         )
 
-    workers.run(divide, product(range(channels), spans(height, 256)))
+    workers.run(divide, product(range(len(planes)), range(channels), spans(height, 256)))

@@ -7,9 +7,10 @@ import numpy as np
 
 from pksvd_cli.errors import InputError, check_count, check_number
 from pksvd_cli.kernels.buffers import aligned_zeros, padded, round_up, row_pitch
+from pksvd_cli.kernels.masked_pursuit import code_masked
 from pksvd_cli.kernels.matrices import multiply
 from pksvd_cli.kernels.pursuit import ATOM_LANES, BLOCK, add_codes, code_signals
-from pksvd_cli.sparse.dictionary import Dictionary, real_matrix
+from pksvd_cli.sparse.dictionary import Dictionary, as_dictionary, known_signals
 from pksvd_cli.threads import Workers, spans
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 # OMP stops at an RMS error of this many σ (Elad and Aharon, 2006).
 ERROR_GAIN = 1.15
+_HUGE = 1e15
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,31 @@ class Pursuit:
             codes.summary,
         )
 
+    def fill_known(self, codes: Codes, signals: np.ndarray, known: np.ndarray, *, centre: bool = False) -> np.ndarray:
+        """The same from the `known` entries alone. Returns the residuals, which are 0 in the others."""
+        (length, pitch), turns = self._transposed.shape, self.sparsity + 1
+        residuals, masks = (
+            padded(each, len(each), self._atoms.shape[1]) for each in (np.where(known, signals, 0), known)
+        )
+        code_masked(
+            residuals,
+            masks,
+            self._atoms,
+            self._transposed,
+            self._penalties,
+            self._width,
+            self._centre or centre,
+            self._bound,
+            aligned_zeros(pitch),
+            aligned_zeros(turns, masks.shape[1]),
+            aligned_zeros(turns + 1, turns),
+            codes.indices,
+            codes.values,
+            codes.counts,
+            codes.summary,
+        )
+        return residuals[:, :length]
+
     def add(self, out: np.ndarray, codes: Codes, sign: float = 1.0) -> None:
         """Add the coded signals, without their means, to rows that are padded to a multiple of 16."""
         add_codes(out, self._atoms, codes.indices, codes.values, codes.counts, sign)
@@ -127,15 +154,22 @@ class Pursuit:
         blocks = min(2**20 // self._transposed.size, max(16, count // (8 * BLOCK) + 1))
         return spans(count, BLOCK * max(blocks, 1))
 
-    def code(self, signals: np.ndarray, workers: Workers) -> Codes:
+    def code(self, signals: np.ndarray, workers: Workers, known: np.ndarray | None = None) -> Codes:
         codes = Codes.zeros(len(signals), self.sparsity)
-        workers.run(lambda rows: self.fill(codes[rows], signals[rows]), self.jobs(len(signals)))
+
+        def code_rows(rows: slice) -> None:
+            if known is None:
+                self.fill(codes[rows], signals[rows])
+            else:
+                self.fill_known(codes[rows], signals[rows], known[rows])
+
+        workers.run(code_rows, self.jobs(len(signals)))
         return codes
 
 
 def sparse_code(
     signals: Any,
-    dictionary: Dictionary,
+    dictionary: Any,
     *,
     sparsity: int | None = None,
     sigma: float | None = None,
@@ -146,24 +180,36 @@ def sparse_code(
     With `sigma` and a popularity matrix this is POMP. Otherwise it is OMP, which with `sigma` stops at an RMS
     error of 1.15σ. `sparsity` caps the atoms of a signal, a fixed DC atom included. It defaults to the rows
     of the popularity matrix, or to n / 2 without one. Returns a float32 (N, K) sparse array.
+    NaN and masked entries are missing, and take no part. `dictionary` may be a plain array of atoms.
     """
     from scipy.sparse import csr_array
 
-    signals = real_matrix(signals, "signals")
+    (signals, known), dictionary = known_signals(signals), as_dictionary(dictionary)
     size, length = signals.shape
     if length != dictionary.atoms.shape[1]:
         raise InputError(f"the signals have {length} values each, but the atoms {dictionary.atoms.shape[1]}")
     check_count("sparsity", sparsity, 1)
     check_number("sigma", sigma)
+    scale = _scale_for_squaring(signals)
     with Workers(threads) as workers:
-        codes = Pursuit.of(dictionary, sparsity, sigma, popular=True).code(signals, workers)
+        pursuit = Pursuit.of(dictionary, sparsity and int(sparsity), sigma and min(sigma / scale, _HUGE), popular=True)
+        codes = pursuit.code(signals if scale == 1 else signals / np.float64(scale), workers, known)
     if not np.isfinite(codes.summary).all():
-        raise InputError("signals must be finite, and small enough to square in float32")
+        raise InputError("signals must be finite, and none may be 1e15 times as large as most")
     indices, values = codes.indices, codes.values
     if dictionary.fixed_dc:
         indices = np.column_stack([np.zeros(size, np.int32), indices + 1])
         values = np.column_stack([codes.means * np.float32(length**0.5), values])
+    if scale != 1:
+        values = (values * np.float64(scale)).astype(np.float32 if 1e-30 < scale < 1e30 else np.float64)
     starts = np.arange(size + 1, dtype=np.int32 if values.size < 2**31 else np.int64) * values.shape[1]
     matrix = csr_array((values.ravel(), indices.ravel(), starts), shape=(size, dictionary.size))
     matrix.eliminate_zeros()
     return matrix
+
+
+def _scale_for_squaring(signals: np.ndarray) -> float:
+    """1, or a power of two that brings the signals to where float32 can hold their squares."""
+    sample = signals[:: 1 + len(signals) // 1000]
+    peak = max(float(sample.max()), -float(sample.min())) or float(np.abs(signals).max())
+    return 1.0 if 1e-8 < peak < 1e8 or not 0 < peak < np.inf else 2.0 ** int(np.frexp(peak)[1])

@@ -30,6 +30,11 @@ class Pass(NamedTuple):
     relaxation: float  # How far x moves towards the average of the filtered patches.
     log_chroma: float  # This is added to log_threshold in all channels but the first.
     borrow: float  # The share of the first channel's Gram matrix that the other channels add to theirs.
+    depth: int = 1  # The planes that a patch spans.
+    plane_step: int = 1  # The distance between the first planes of reference patches.
+    reach: int = 0  # How many planes each way are searched.
+    far_rows: int = 12  # The rows of the window in another plane, which has 16 columns.
+    remoteness: float = 0.01  # A match counts as this much more different for each plane that it lies away.
 
 
 @dataclass(frozen=True)
@@ -38,13 +43,13 @@ class PassTable:
 
     light: tuple[Pass, ...]
     heavy: tuple[Pass, ...]
-    camera: tuple[Pass, ...]
+    camera: tuple[Pass, ...] = ()
 
     @staticmethod
     @cache
     def named(name: str) -> "PassTable":
         table = read_table(name)
-        return PassTable(*(tuple(Pass(**row) for row in table[kind]) for kind in ("light", "heavy", "camera")))
+        return PassTable(*(tuple(Pass(**row) for row in table.get(kind, ())) for kind in ("light", "heavy", "camera")))
 
     def blended(self, signal_power: float) -> tuple[Pass, ...]:
         share = heaviness(signal_power)

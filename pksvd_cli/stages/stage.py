@@ -1,7 +1,8 @@
 """What a stage is. It is fitted once to a sample of the volume, and then applied to each tile."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -9,19 +10,34 @@ from pksvd_cli.kernels.buffers import Canvas
 from pksvd_cli.noise.model import NoiseModel
 from pksvd_cli.space.working import WorkingSpace
 from pksvd_cli.sparse.dictionary import Dictionary
+from pksvd_cli.sparse.patches import values_at_patches
+from pksvd_cli.stages.routes import Links
 from pksvd_cli.threads import Workers
 from pksvd_cli.volume.tiles import Halo as Halo
 
 
+class Cuboids(NamedTuple):
+    """`axes` are numbers of leading axes, the closest first. `space` has patches that span planes along that one."""
+
+    axes: tuple[int, ...]
+    space: WorkingSpace
+
+
 @dataclass(frozen=True)
 class Sample:
-    """What is known of a volume before any tile: its working space with patches in it, and the user's choices."""
+    """What is known of a volume before any tile: its working space with patches in it, and the user's choices.
+
+    cuboids: for a stack whose planes resemble each other, the axes along which they do, and patches that span planes.
+    boosts: how much stronger the user takes the noise of brightness and of colour, if the space has not seen to that.
+    """
 
     space: WorkingSpace
     method: str = "pksvd"
     dictionary: Dictionary | None = None
     seed: int = 0
     trained: bool = True
+    boosts: tuple[float, float] = (1.0, 1.0)
+    cuboids: Cuboids | None = None
 
     @property
     def noise(self) -> NoiseModel:
@@ -35,12 +51,14 @@ class Plane:
     coded: the dictionary's estimate.
     estimate: the best so far. Before the first stage both are `noisy` itself. Later stages may write into this one.
     variance: a map of the noise where it is uneven. Without one it is 1 everywhere.
+    stable: the noisy plane when it was only stabilised.
     """
 
     noisy: Canvas
     coded: Canvas
     estimate: Canvas
     variance: np.ndarray | None = None
+    stable: np.ndarray | None = None
 
     def channels(self, which: slice) -> "Plane":
         """A view of some of them."""
@@ -48,14 +66,27 @@ class Plane:
         return Plane(self.noisy[which], self.coded[which], self.estimate[which], variance)
 
 
+def mean_variances(planes: Sequence[Plane], rows: np.ndarray, columns: np.ndarray, side: int) -> np.ndarray:
+    """(C, patches): the noise's variance in a grid of patches that span these planes."""
+    if planes[0].variance is None:
+        return np.ones((len(planes[0].noisy.pixels), len(rows) * len(columns)), np.float32)
+    maps = (plane.variance for plane in planes if plane.variance is not None)
+    return np.array([values_at_patches(each, rows, columns, side) for each in maps], np.float32).mean(axis=0)
+
+
 @dataclass(frozen=True)
 class Tile:
-    """`planes` fill a grid of this `shape` along the volume's `axes`. Each starts at the row and column `origin`."""
+    """`planes` fill a grid of this `shape` along the volume's `axes`. Each starts at the row and column `origin`.
+
+    order, links: in a stack whose planes borrow from each other, their numbers run by run, and how those are linked.
+    """
 
     planes: tuple[Plane, ...]
     origin: tuple[int, int] = (0, 0)
     axes: str = ""
     shape: tuple[int, ...] = ()
+    order: tuple[int, ...] = ()
+    links: Links | None = None
 
 
 class Step(Protocol):

@@ -7,6 +7,7 @@ from pksvd_cli.volume.smoothing import blurred, box_taps
 # Shapes in which noise leaves a single value only if neighbours often tie anyway.
 _FLAT_SHAPES = (4, 4), (1, 16), (16, 1)
 _RIM, _SURROUNDINGS = box_taps(7), box_taps(25)
+_SATURATED_PIXELS = 4
 _NEIGHBOURS = np.array([(y, x) for y in (-1, 0, 1) for x in (-1, 0, 1) if y or x])
 
 
@@ -68,6 +69,12 @@ def padding(planes: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         # This reaches the tips that are too thin to hold a flat shape.
         beside_noise = binary_propagation(beside_noise, mask=like(beside_noise) & (blurred(doubt, _SURROUNDINGS) < 0))
     return beside_noise | (blurred(~flat, _SURROUNDINGS) == 0), beside_noise
+
+
+def free_of_saturation(planes: np.ndarray) -> np.ndarray:
+    """False at the greatest value if several pixels have it. One colour of a mosaic saturates with no flat area."""
+    at_top = planes == np.fmax.reduce(planes, axis=None)
+    return ~at_top if np.count_nonzero(at_top) >= _SATURATED_PIXELS else np.ones(planes.shape, bool)
 
 
 def without_outliers(

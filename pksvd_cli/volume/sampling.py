@@ -13,10 +13,11 @@ _SAMPLE_PIXELS = 2**15
 
 
 class Patches(NamedTuple):
-    """`values` is (C, N, side²) in the volume's dtype. `places` indexes the pixel in the middle of each patch."""
+    """`values` is (C, N, depth × side²) in the volume's dtype. `places` indexes the middle of each first plane."""
 
     values: np.ndarray
     places: tuple[np.ndarray, ...]
+    side: int
 
 
 def spread_over(shape: tuple[int, ...], count: int) -> tuple[np.ndarray, ...]:
@@ -58,24 +59,37 @@ def at_least(volume: Volume, side: int) -> Volume:
     return volume.map(lambda array: np.pad(array, [(0, each) for each in extra], "symmetric"), volume.axes)
 
 
-def sample_patches(volume: Volume, side: int, count: int, rng: np.random.Generator) -> Patches:
-    """Up to `count` distinct patches, and at least one.
-
-    Patches with missing pixels are dropped, or filled in if too few others are found.
-    """
-    shape, volume = volume.shape, at_least(volume, side)
-    corners = (*volume.shape[:-2], volume.height - side + 1, volume.width - side + 1)
+def raw_patches(
+    volume: Volume, side: int, count: int, rng: np.random.Generator, depth: int = 1, axis: int = 0
+) -> tuple[Volume, tuple[np.ndarray, ...]]:
+    """Up to `count` distinct patches that span `depth` planes along `axis`, as a stack, and their corners."""
+    volume = at_least(volume, side)
+    window = [1] * len(volume.axes) + [side, side]
+    window[axis] *= depth
+    corners = tuple(size - length + 1 for size, length in zip(volume.shape, window, strict=True))
     index = np.unravel_index(np.sort(rng.choice(prod(corners), min(prod(corners), count), replace=False)), corners)
-    sample = volume.map(
-        lambda array: np.moveaxis(sliding_window_view(array, (side, side), (-3, -2))[index], 1, -1), "Q"
-    )
+
+    def taken(array: np.ndarray) -> np.ndarray:
+        patches = sliding_window_view(array, window, tuple(range(len(window))))[index]
+        return np.moveaxis(patches.reshape(*patches.shape[:2], -1, side), 1, -1)
+
+    return volume.map(taken, "Q"), index
+
+
+def sample_patches(
+    volume: Volume, side: int, count: int, rng: np.random.Generator, depth: int = 1, axis: int = 0
+) -> Patches:
+    """As `raw_patches`, but those with missing pixels are dropped, or filled in if too few others are found."""
+    shape, (sample, index) = volume.shape, raw_patches(volume, side, count, rng, depth, axis)
     patches, missing = sample.values, sample.gaps()
     if missing is not None:
         gaps = missing.mean(axis=(1, 2, 3))
         kept = gaps <= np.quantile(gaps[gaps < 1] if (gaps < 1).any() else gaps, 0.25)
-        patches, missing, index = patches[kept], missing[kept], tuple(axis[kept] for axis in index)
+        patches, missing, index = patches[kept], missing[kept], tuple(each[kept] for each in index)
         for channel in np.flatnonzero(missing.any(axis=(0, 1, 2))):
             strip = filled(patches[..., channel].reshape(-1, side), missing[..., channel].reshape(-1, side))
-            patches[..., channel] = strip.reshape(-1, side, side)
+            patches[..., channel] = strip.reshape(len(patches), -1, side)
     middles = ((corner + side // 2).clip(max=size - 1) for corner, size in zip(index[-2:], shape[-2:], strict=True))
-    return Patches(np.moveaxis(patches, -1, 0).reshape(volume.channels, -1, side * side), (*index[:-2], *middles))
+    return Patches(
+        np.moveaxis(patches, -1, 0).reshape(volume.channels, len(patches), -1), (*index[:-2], *middles), side
+    )

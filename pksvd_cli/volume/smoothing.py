@@ -28,6 +28,15 @@ def blurred(image: np.ndarray, taps: np.ndarray, rows: slice | None = None) -> n
     return out.pixels
 
 
+def coarsely_blurred(image: np.ndarray, cell: int) -> np.ndarray:
+    """A mean over about 10 cells each way, from the means of cells of this side."""
+    starts = [np.arange(0, size, cell) for size in image.shape]
+    sums = np.add.reduceat(np.add.reduceat(image, starts[0]), starts[1], axis=1)
+    counts = np.outer(*(np.diff(each, append=size) for each, size in zip(starts, image.shape, strict=True)))
+    down, across = (hat_weights((np.arange(size) + 0.5) / cell - 0.5, -(-size // cell)) for size in image.shape)
+    return along_both_axes(down, blurred(sums / counts, box_taps(9)), across)
+
+
 def hat_weights(positions: np.ndarray, knots: int) -> np.ndarray:
     """(len(positions), knots): linear interpolation between knots at 0, 1, 2, …"""
     return (1 - np.abs(positions.clip(0, knots - 1)[:, None] - np.arange(knots))).clip(0)

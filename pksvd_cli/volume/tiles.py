@@ -11,10 +11,11 @@ from pksvd_cli.volume.volume import Region, Volume
 TILE_VALUES = 3 * 1200**2
 # Tiles are read from multiples of this, so that a stage that works at coarser scales sees the same grid in each.
 GRID = 8
+_SIDEWAYS_PLANES, _MOST_PLANES = 5, 128
 
 
 class Halo(NamedTuple):
-    """The context around a tile: within a plane, and along each axis that counts planes."""
+    """The context around a tile: within a plane, and along the axis whose planes borrow from each other."""
 
     pixels: int = 0
     planes: int = 0
@@ -44,25 +45,44 @@ class Tiling:
     lag: int
 
     @classmethod
-    def of(cls, volume: Volume, region: Region, halo: Halo) -> "Tiling":
-        """Even tiles that cover `region`. Without a halo in depth, each is part of one plane."""
-        leading, depth = len(volume.axes), max(1, 4 * halo.planes)
-        planes = prod(min(size, depth + 2 * halo.planes) for size in volume.shape[:-2])
-        side = max(4 * halo.pixels + GRID, (TILE_VALUES / max(volume.channels * planes, 3)) ** 0.5)
-        reaches = [halo.planes] * leading + [halo.pixels] * 2
-        axes = list(
-            map(
-                even_spans,
-                region,
-                volume.shape,
-                [depth] * leading + [side] * 2,
-                reaches,
-                [1] * leading + [GRID if halo.pixels else 1] * 2,
-            )
-        )
+    def of(cls, volume: Volume, region: Region, halo: Halo, spanned: tuple[int, ...] = ()) -> "Tiling":
+        """Even tiles that cover `region`.
+
+        They have a halo in depth along the first `spanned` axis, a few planes along the second, and one along others.
+        """
+        reaches, lengths = [0] * len(volume.axes) + [halo.pixels] * 2, [1.0] * len(volume.axes)
+        side = (TILE_VALUES / max(volume.channels, 3)) ** 0.5
+        if spanned:
+            sideways = min(volume.shape[spanned[1]], _SIDEWAYS_PLANES) if spanned[1:] else 1
+            for axis in spanned[1:]:
+                lengths[axis] = sideways
+            room = 2 * TILE_VALUES / (volume.channels * sideways)
+            lengths[spanned[0]], side = _least_overlap(volume.shape[spanned[0]], volume.shape[-2:], halo, room)
+            reaches[spanned[0]] = halo.planes
+        lengths += [max(4 * halo.pixels + GRID, side)] * 2
+        grids = [1] * len(volume.axes) + [GRID if halo.pixels else 1] * 2
+        axes = list(map(even_spans, region, volume.shape, lengths, reaches, grids))
         counts = [len(each) for each in axes]
         lag = sum(prod(counts[axis + 1 :]) for axis, reach in enumerate(reaches) if reach and counts[axis] > 1)
         return cls([Cut(*zip(*spans, strict=True)) for spans in product(*axes)], lag)
+
+
+def _least_overlap(planes: int, size: tuple[int, ...], halo: Halo, room: float) -> tuple[float, float]:
+    """The depth and the side of the cores that read least twice, among tiles of up to `room` pixels."""
+
+    def read(extent: int, core: float, reach: int) -> float:
+        return extent + 2 * reach * (ceil(extent / core) - 1)
+
+    def side_for(depth: int) -> float:
+        area = room / min(planes, depth + 2 * halo.planes)
+        return max(size) if area >= prod(size) else max(4 * halo.pixels + GRID, area**0.5 - 2 * halo.pixels)
+
+    def total(depth: int) -> float:
+        return read(planes, depth, halo.planes) * prod(read(extent, side_for(depth), halo.pixels) for extent in size)
+
+    deepest = room / prod(min(extent, 6 * halo.pixels + GRID) for extent in size)
+    depth = min(range(2 * halo.planes, max(2 * halo.planes, min(planes, int(deepest), _MOST_PLANES)) + 1), key=total)
+    return depth, side_for(depth)
 
 
 def even_spans(wanted: slice, extent: int, longest: float, reach: int, grid: int = 1) -> list[tuple[slice, slice]]:

@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
 from pksvd_cli.errors import InputError, UsageError
 from pksvd_cli.threads import spans
+from pksvd_cli.volume.arrays import as_array
 
 # A slice for each axis that counts planes, then one for the rows and one for the columns.
 Region = tuple[slice, ...]
@@ -23,7 +25,9 @@ class Volume:
     axes: a letter for each leading axis: T for time, Z for depth, and any other where the meaning is unknown.
     missing: true where a value means nothing. It takes no part, and comes back as it is. So do NaN and infinity.
     kept: true where a value is part of the picture, but must come back as it is.
+    holes: true where a value is missing, and is to be filled in.
     no_data: a value that marks missing pixels. No other pixel may become it.
+    saturation: values from this one up are kept.
     Each mask has the shape of `values`, or only one channel, or is None for no pixel.
     """
 
@@ -32,18 +36,22 @@ class Volume:
     missing: np.ndarray | None = None
     kept: np.ndarray | None = None
     no_data: float | None = None
+    saturation: float | None = None
+    holes: np.ndarray | None = None
 
     @classmethod
     def from_array(cls, image: Any, channel_axis: int | None = None) -> Self:
         """A view of an array as the Python calls take it. The masked pixels of a masked array are missing."""
-        mask, image = np.ma.getmaskarray(image) if np.ma.isMaskedArray(image) else None, np.asarray(image)
+        mask, image = np.ma.getmaskarray(image) if np.ma.isMaskedArray(image) else None, as_array(image, "an image")
         if image.dtype.kind not in "buif":
             raise InputError(f"an image must hold real numbers, not {image.dtype}")
         if image.ndim < 2 + (channel_axis is not None) or image.size == 0:
             raise InputError(f"an image needs a height and a width beside any channels, but its shape is {image.shape}")
         if channel_axis is None and image.ndim > 2 and image.shape[-1] <= 4:
             raise UsageError(f"the shape {image.shape} looks like a colour image: pass channel_axis=-1")
-        if channel_axis is not None and not -image.ndim <= channel_axis < image.ndim:
+        if channel_axis is not None and not (
+            isinstance(channel_axis, Integral) and -image.ndim <= channel_axis < image.ndim
+        ):
             raise UsageError(f"an image of shape {image.shape} has no axis {channel_axis}")
         volume = cls(image, missing=mask)
         axes = "Q" * (image.ndim - 2 - (channel_axis is not None))
@@ -102,16 +110,19 @@ class Volume:
 
     def map(self, function: Callable[[np.ndarray], np.ndarray], axes: str) -> Self:
         """The same selection from the values and from each mask."""
-        missing, kept = (None if mask is None else function(mask) for mask in (self.missing, self.kept))
-        return replace(self, values=function(self.values), axes=axes, missing=missing, kept=kept)
+        missing, kept, holes = (
+            None if each is None else function(each) for each in (self.missing, self.kept, self.holes)
+        )
+        return replace(self, values=function(self.values), axes=axes, missing=missing, kept=kept, holes=holes)
 
     def gaps(self) -> np.ndarray | None:
         """Which values are missing or not finite, or None if none is."""
         gaps = None if self.values.dtype.kind != "f" else ~np.isfinite(self.values)
         if self.no_data is not None:
             gaps = (self.values == self.no_data) | (False if gaps is None else gaps)
-        if self.missing is not None:
-            gaps = np.broadcast_to(self.missing, self.values.shape) | (False if gaps is None else gaps)
+        for mask in (self.missing, self.holes):
+            if mask is not None:
+                gaps = np.broadcast_to(mask, self.values.shape) | (False if gaps is None else gaps)
         return gaps if gaps is not None and gaps.any() else None
 
     def extent(self) -> tuple[float, float]:
@@ -138,7 +149,11 @@ class Volume:
 
     def distinct_channels(self) -> Self:
         """Grey that is stored as colour, as one channel. Copies hold nothing more, and share their noise."""
-        arrays = [each for each in (self.values, self.missing, self.kept) if each is not None and each.shape[-1] > 1]
+        arrays = [
+            each
+            for each in (self.values, self.missing, self.kept, self.holes)
+            if each is not None and each.shape[-1] > 1
+        ]
         bands = (
             each[index][rows] for each in arrays for index in self.plane_indices() for rows in spans(self.height, 16)
         )

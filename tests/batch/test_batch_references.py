@@ -17,6 +17,7 @@ from pksvd_cli.batch.sources import Source
             "d800_iso1600_1_mean.png",
         ),
         ("a_noisy.png", "a.png", "a.png"),
+        ("a_real.png", "a_real.png a_mean.png", "a_mean.png"),
         ("a.png", "a-GT.png", "a-GT.png"),
         ("a_noisy.png", "a_mask.png a_clean.png", "a_clean.png"),
         ("x/a.png", "y/a.png x/a.png", "x/a.png"),

@@ -10,8 +10,12 @@ from pathlib import Path
 
 import dask
 import distributed
+import numpy as np
 import pytest
+from zarr_samples import write_ome_zarr
 
+from pksvd_cli.batch import cluster as cluster_module
+from pksvd_cli.batch import stream_job
 from pksvd_cli.batch.cluster import run_on_cluster
 from pksvd_cli.batch.jobs import Outcome
 from pksvd_cli.batch.sources import Source
@@ -98,3 +102,23 @@ def test_a_scheduler_that_does_not_answer(start, image, files):
     assert process.returncode == 1
     assert len(errors) == 1 and "cannot reach" in errors[0]
     assert set(files()) == {"a.png"}
+
+
+def test_one_array_is_shared_by_chunks_though_a_worker_is_killed(pksvd, cluster, files, monkeypatch):
+    address, _, workers = cluster
+    monkeypatch.setattr(stream_job, "BLOCK_PIXELS", 50_000)
+    write_ome_zarr("a.zarr", np.random.default_rng(0).integers(100, 170, (1, 2, 36, 80, 96), np.uint16), "0.5")
+    pksvd(f"denoise a.zarr {FAST} -o here.zarr")
+    results = cluster_module._result
+
+    def killing(future):
+        workers[0].kill()
+        return results(future)
+
+    monkeypatch.setattr(cluster_module, "_result", killing)
+    monkeypatch.setattr(stream_job, "denoise_volume", None)
+    try:
+        pksvd(f"denoise a.zarr {FAST} -o there.zarr --scheduler {address}")
+    finally:
+        logging.disable(logging.NOTSET)
+    assert workers[0].poll() and files("there.zarr") == files("here.zarr")

@@ -12,9 +12,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import imageio.v3 as iio
 import numpy as np
+import pillow_heif
 import pytest
 import tifffile
+from astropy.io import fits
+from PIL import Image
+from raw_samples import BAYER, dng_bytes, exposed, filtered, light
 
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"(?<!<!-- not run -->\n)^```(?:sh|bash|shell)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -34,6 +39,11 @@ def reader_files(image):
     stack = (100 + 2 * photons).astype(np.uint16)
     tifffile.imwrite("stack.tif", stack, imagej=True, metadata={"axes": "ZYX"})
     np.save("stack.npy", stack)
+    tifffile.imwrite("movie.tif", stack, imagej=True, metadata={"axes": "TYX"})
+    fits.writeto("sky.fits", stack[0])
+    Path("shot.dng").write_bytes(dng_bytes(exposed(filtered(light(96), BAYER), 500)))
+    pillow_heif.from_pillow(Image.open("photo.jpg")).save("phone.heic")
+    iio.imwrite("scratches.png", 255 * np.eye(*image("scan.png").shape, dtype=np.uint8))
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/recipes.md"])

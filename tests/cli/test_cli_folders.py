@@ -125,3 +125,13 @@ def test_names_cannot_command_the_terminal(pksvd, image):
     ran = pksvd("denoise in --sigma 0", code=1)
     assert r"a\x1b[2J\n.png" in ran.out and r"b\x1b]0;title\x07.png" in ran.err
     assert "\x1b" not in ran.out + ran.err
+
+
+def test_nothing_is_scored_against_a_copy_of_itself(pksvd, image):
+    for folder in ("in", "copies"):
+        image(f"{folder}/a.png")
+        image(f"{folder}/b.png", seed=1, sigma=20 * (folder == "in"))
+    copy, other = pksvd("denoise in --reference copies --preset fast --json").records
+    assert copy["psnr_after"] is None and copy["notes"] and other["psnr_after"] > 30
+    (named,) = pksvd("denoise in/a.png --reference copies/a.png --preset fast --json").records
+    assert any("input's own pixels" in note for note in named["notes"])

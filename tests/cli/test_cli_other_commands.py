@@ -107,3 +107,23 @@ def test_bench_follows_the_protocol_of_the_literature(pksvd, image):
         *(f"{x:.2f}" for x in (psnr(clean, noisy), *(r["psnr_after"] for r in records[-2:]))),
     ]
     assert row in [line.split() for line in pksvd(line).out.splitlines()]
+
+
+def test_atoms_that_span_planes_are_learned_inspected_and_used(pksvd, image):
+    clean = image("clean.png", sigma=0, shape=(64, 64))
+    np.save("a.npy", np.random.default_rng(0).normal(clean, 20, (8, 64, 64)))
+    pksvd("learn a.npy -o a.npz --patch-depth 3 --patch-size 4 --atoms 32")
+    (facts,) = pksvd("inspect a.npz --plot a.png --json").records
+    assert (facts["patch_depth"], facts["patch_size"]) == (3, 4)
+    pksvd("denoise a.npy --dictionary a.npz --preset fast")
+    assert np.std(np.load("a_denoised.npy") - clean) < 3
+
+
+def test_a_reference_on_another_scale_is_matched_on_request(pksvd, image):
+    image("noisy.png", sigma=10)
+    np.save("bright.npy", 300 + 7.0 * image("clean.png", sigma=0))
+    (plain,) = pksvd("compare clean.png noisy.png --json").records
+    (matched,) = pksvd("compare bright.npy noisy.png --match-intensity --json").records
+    assert matched["psnr"] == pytest.approx(plain["psnr"], abs=0.02)
+    (record,) = pksvd("denoise noisy.png --reference bright.npy --match-intensity --preset fast --json").records
+    assert record["psnr_after"] > record["psnr_before"] + 8 and record["psnr_before"] == matched["psnr"]

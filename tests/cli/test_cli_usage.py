@@ -6,6 +6,8 @@ import pytest
 
 from pksvd_cli.cli.app import pksvd as group
 
+EXTRAS = ["astropy", "distributed", "mrcfile", "pi_heif", "rawpy", "sklearn", "zarr"]
+
 
 @pytest.mark.parametrize("command", ["", *group.commands])
 def test_every_help_has_examples_that_parse(pksvd, command):
@@ -105,11 +107,11 @@ def test_a_bad_input_gets_one_line(refused, image, line, name):
 @pytest.mark.parametrize(
     ("line", "unwanted"),
     [
-        ("--help", ["numpy"]),
+        ("--help", ["numpy", *EXTRAS]),
         ("denoise a.png --sigma -1", ["numpy"]),
         ("denoise a.png --report r.txt", ["numpy"]),
         ("compare a.png a.png", ["numba"]),
-        ("denoise a.png --sigma 20", ["skimage", "matplotlib", "jinja2", "tqdm", "distributed"]),
+        ("denoise a.png --sigma 20", ["skimage", "matplotlib", "jinja2", "tqdm", *EXTRAS]),
     ],
 )
 def test_commands_import_only_what_they_need(start, image, line, unwanted):

@@ -213,7 +213,7 @@ def test_strength_sets_how_much_is_removed():
 
 def test_a_crop_previews_the_full_result():
     whole = denoise(NOISY, 25)[70:150, 100:200].astype(float)
-    crop = denoise_volume(Volume.from_array(NOISY), DenoiseOptions(25), crop=(100, 70, 100, 80)).volume
+    crop = denoise_volume(Volume.from_array(NOISY), DenoiseOptions(25), region=np.s_[70:150, 100:200]).volume
     assert np.std(crop.to_array() - whole) < 1
 
 

@@ -18,28 +18,33 @@ from pksvd_cli.volume.volume import Volume
 
 
 class Box:
-    """The mean over three places along every axis."""
+    """The mean over three places along the axis whose planes are closest, and along the rows and the columns."""
 
     name, halo = "averaging", Halo(pixels=1, planes=1)
 
     def fit(self, sample, workers):
+        Box.axis = sample.cuboids.axes[0]
         return self
+
+    @staticmethod
+    def of(stack):
+        return ndimage.uniform_filter(stack, 3, axes=(Box.axis, -2, -1))
 
     def apply(self, tile, workers):
         stack = np.array([plane.noisy.pixels[0] for plane in tile.planes])
-        means = ndimage.uniform_filter(stack.reshape(*tile.shape, *stack.shape[1:]), 3).reshape(stack.shape)
+        means = self.of(stack.reshape(*tile.shape, *stack.shape[1:])).reshape(stack.shape)
         pairs = zip(tile.planes, means, strict=True)
         return replace(tile, planes=tuple(replace(plane, estimate=Canvas.of(mean[None])) for plane, mean in pairs))
 
 
 @pytest.mark.parametrize("shape", [(11, 40, 50), (6, 7, 20, 30)])
 def test_a_stage_with_a_halo_in_depth_sees_its_neighbours_even_in_place(shape, monkeypatch):
-    monkeypatch.setitem(PRESETS, "box", Preset(100, (Box(),), published_only=True))
-    monkeypatch.setattr(tiles, "TILE_VALUES", 36 * 12**2)
-    noisy = np.random.default_rng(0).standard_normal(shape)
+    monkeypatch.setitem(PRESETS, "box", Preset(100, (), for_stacks=(Box(),), published_only=True))
+    monkeypatch.setattr(tiles, "TILE_VALUES", 3 * 12**2)
+    noisy = np.random.default_rng(0).standard_normal(shape) + 3 * np.random.default_rng(1).standard_normal(shape[-2:])
     volume = Volume.from_array(noisy.copy())
     denoise_volume(volume, DenoiseOptions(1, preset="box"), out=volume)
-    np.testing.assert_allclose(volume.to_array(), ndimage.uniform_filter(noisy, 3), atol=0.01)
+    np.testing.assert_allclose(volume.to_array(), Box.of(noisy), atol=0.01)
 
 
 def test_kept_pixels_come_back_as_they_are():

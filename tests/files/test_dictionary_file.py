@@ -62,7 +62,8 @@ def test_numpy_opens_it_and_the_bytes_do_not_depend_on_the_clock(tmp_path, monke
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "version 2.*upgrade"),
+        ({"format_version": 3}, "version 3.*upgrade"),
+        ({"format_version": 2, "patch_depth": 0}, "patch_depth"),
         ({"format_version": None}, "not a pksvd dictionary"),
         ({"format_version": "one"}, "format_version"),
         ({"atoms": None}, "no atoms"),

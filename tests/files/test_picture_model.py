@@ -27,7 +27,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from pksvd_cli.errors import InputError
 from pksvd_cli.files import formats, images
-from pksvd_cli.files.preview import preview, preview_bytes
+from pksvd_cli.files.preview import display_range, preview, preview_bytes
 from pksvd_cli.files.residual import residual, residual_header
 
 RAMP = np.arange(256).reshape(16, 16)
@@ -113,24 +113,22 @@ def test_nothing_was_removed_from_a_nan():
     assert only_part(residual(picture, picture, formats.NPY)).values.ravel().tolist() == [0, 0, 0]
 
 
+def shown(picture, **options):
+    (series,) = picture.series
+    planes = series.upright()[0]
+    return preview(planes[0], series, display_range(planes, planes, series), **options)
+
+
 def test_a_preview_is_upright_and_in_srgb():
     picture = images.read(pillow_bytes(gradient(), "PNG", exif=camera_exif(6), icc_profile=WIDE_GAMUT))
-    assert_allclose(preview(picture).astype(int), np.rot90(gradient(), -1)[..., [1, 0, 2]], atol=2)
-    assert preview(picture, longest_side=10).shape == (10, 6, 3)
+    assert_allclose(shown(picture).astype(int), np.rot90(gradient(), -1)[..., [1, 0, 2]], atol=2)
+    assert shown(picture, longest_side=10).shape == (10, 6, 3)
 
 
 def test_a_preview_shows_the_lookup_table_and_white_through_transparency():
     indices = RAMP.astype(np.uint8)
-    assert_array_equal(
-        preview(images.read(pillow_bytes(with_palette(indices, GREEN_RAMP), "PNG"))), GREEN_RAMP[indices]
-    )
-    assert (preview(images.read(npy_bytes(np.zeros((2, 2, 4), np.uint8)))) == 255).all()
-
-
-def test_dim_measurements_are_stretched_alike_for_before_and_after():
-    before, after = (picture_of(pixels.astype(np.uint16)) for pixels in (RAMP + 100, RAMP // 2 + 100))
-    assert (preview(before).min(), preview(before).max()) == (0, 255)
-    assert preview(after, like=before).max() == 127
+    assert_array_equal(shown(images.read(pillow_bytes(with_palette(indices, GREEN_RAMP), "PNG"))), GREEN_RAMP[indices])
+    assert (shown(images.read(npy_bytes(np.zeros((2, 2, 4), np.uint8)))) == 255).all()
 
 
 @pytest.mark.parametrize(("extension", "format", "tolerance"), [("png", "PNG", 0), ("jpg", "JPEG", 8)])

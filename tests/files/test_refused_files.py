@@ -1,6 +1,7 @@
 """Damaged, foreign and huge files, and formats that cannot hold a picture."""
 
 import contextlib
+import gzip
 import struct
 import subprocess
 import sys
@@ -122,6 +123,12 @@ except ValueError as error:
         ("a.NEF", grey_file("tif"), "camera RAW"),
         ("a.tif", b"II*\0\x10\0\0\0CR\2\0", "camera RAW"),
         ("a.jpg", b"\0\0\0\x18ftypheic\0\0\0\0", "HEIC"),
+        ("IM0001", bytes(128) + b"DICM", "DICOM"),
+        ("a.tif", grey_file("tif")[:128] + b"DICM", "DICOM"),
+        ("a.png", b"\x08\0\x05\0\x0a\0\0\0ISO_IR 100\x08\0\x16\0\x1a\0\0\0001.2.840.10008.5", "DICOM"),
+        ("a.nii.gz", gzip.compress(bytes(344) + b"n+1\0"), "NIfTI"),
+        ("a.mrc", b"\x89HDF\r\n\x1a\n", "HDF5"),
+        ("a.fits", b"XISF0100", "as FITS"),
         ("a", b"\0\0\0\x18ftypisom\0\0\0\0", "video"),
         ("a.czi", b"ZISRAWFILE", "OME-TIFF"),
         ("a.tif", tiff_bytes(noise((4, 4)), photometric="depth_map"), "colour model"),
@@ -152,6 +159,8 @@ def test_pictures_in_a_folder_are_told_from_documents(tmp_path):
         "a.cr2": b"",
         "notes.txt": b"BMW service",
         "x": b"",
+        "script.js.map": b"{}",
+        "IM0001": bytes(128) + b"DICM",
     }
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
@@ -159,6 +168,7 @@ def test_pictures_in_a_folder_are_told_from_documents(tmp_path):
         "face.happy",
         "bad.png",
         "a.cr2",
+        "IM0001",
     ]
 
 
@@ -199,6 +209,7 @@ from pksvd_cli.files import formats
 print("numpy" in sys.modules)
 from pksvd_cli.files import images
 images.encode(images.read(sys.argv[1]), "png")
-print(sorted({"tifffile", "tifftools", "netpbmfile", "imageio", "psutil"} & set(sys.modules)))
+others = "tifffile tifftools netpbmfile imageio psutil rawpy astropy mrcfile pi_heif".split()
+print([name for name in others if name in sys.modules])
 """
     assert run_python(code, tmp_path / "a.png").split() == ["False", "[]"]

@@ -19,7 +19,6 @@ from file_samples import (
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from pksvd_cli.errors import InputError
 from pksvd_cli.files import images
 
 
@@ -164,22 +163,6 @@ def test_private_tags_keep_their_types_and_values():
     before, after = (in_tifffile(content).pages.first.tags for content in (source, rewritten(source)))
     for code in (33550, 65000, 282, 283, 296):
         assert (after[code].dtype, after[code].value) == (before[code].dtype, before[code].value)
-
-
-@pytest.mark.parametrize(
-    "pages",
-    [
-        [(gradient(), {"extratags": [(50706, 1, 4, b"\1\4\0\0", True)]})],
-        [
-            (gradient(), {"subifds": 1, "subfiletype": 1}),
-            (noise((64, 64), np.uint16), {"photometric": "cfa"}),
-        ],
-    ],
-    ids=["dng", "nef"],
-)
-def test_raw_is_recognised_without_its_extension(pages):
-    with pytest.raises(InputError, match=r"camera RAW.*16-bit TIFF"):
-        images.probe(pages_bytes(*pages))
 
 
 def test_deep_colour_with_no_extension_is_whole(tmp_path):

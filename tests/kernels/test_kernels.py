@@ -3,18 +3,20 @@
 import naive
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from pksvd_cli import Dictionary, sparse_code
-from pksvd_cli.kernels.buffers import Canvas
+from pksvd_cli.kernels.buffers import Canvas, aligned_zeros
+from pksvd_cli.kernels.matching import MAX_WINDOW, SCRATCH_SIZE, match_patches
 from pksvd_cli.kernels.products import inner_products
 from pksvd_cli.learning.trainer import Trainer
 from pksvd_cli.sparse.patches import grid, take_patches
 from pksvd_cli.sparse.pursuit import Pursuit, popularity_penalties
-from pksvd_cli.stages import groups as refinement
+from pksvd_cli.stages import refine as refinement
 from pksvd_cli.stages.passes import PassTable
 from pksvd_cli.stages.reconstruct import reconstruct
+from pksvd_cli.stages.stage import Plane
 from pksvd_cli.threads import Workers
 
 quick = settings(max_examples=30, deadline=None, derandomize=True, database=None)
@@ -96,7 +98,7 @@ def test_the_weighted_average_solves_eq_10(seed, side, height, width):
         estimates[y, x] = patch.mean() + naive.pomp(centred, atoms, 3, penalties)[0] @ atoms
         paid = sum(penalties[turn, atom].sum() for turn, atom in enumerate(chosen))
         weights[y, x] = 1 / (np.sum((patch - estimates[y, x]) ** 2) + paid)
-    result = reconstruct(Canvas.of(noisy[None]), pursuit, Workers(2), noisy_weight=0.02)
+    (result,) = reconstruct([Plane(*[Canvas.of(noisy[None])] * 3)], pursuit, Workers(2), noisy_weight=0.02)
     expected = naive.solve_eq_10(noisy, side, estimates, weights, 0.02)
     np.testing.assert_allclose(result.pixels[0], expected, atol=1e-3)
 
@@ -118,12 +120,12 @@ def test_matching_and_filtering(seed, side, group, window, channels):
     filter_groups = refinement.groups.filter_groups
 
     def spy(pilot, data, variances, matches, *rest):
-        found.extend(np.stack(np.divmod(matches, pilot.shape[2]), axis=-1).tolist())
+        found.extend(np.stack(np.divmod(matches, pilot.shape[3]), axis=-1).tolist())
         filter_groups(pilot, data, variances, matches, *rest)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(refinement.groups, "filter_groups", spy)
-        refinement.refine(Canvas.of(noisy), result, one, guide_weights, Workers(1))
+        refinement.refine([Plane(Canvas.of(noisy), result, result)], one, guide_weights, Workers(1))
 
     rows, columns = grid(height, side, side), grid(width, side, side)
     groups = dict(zip([(y, x) for y in rows for x in columns], found, strict=True))
@@ -135,3 +137,20 @@ def test_matching_and_filtering(seed, side, group, window, channels):
         assert max(distances[ranked.index(tuple(corner))] for corner in corners) <= distances[group - 1] * 1.001
     expected = naive.refine(noisy, estimate, one, rows, columns, groups)
     np.testing.assert_allclose(result.pixels, expected, atol=2e-3)
+
+
+@quick
+@given(seeds, st.integers(3, 8), st.integers(1, 3), st.integers(-9, 9), st.integers(-9, 9))
+def test_a_search_goes_from_plane_to_plane(seed, side, depth, down, across):
+    rng = np.random.default_rng(seed)
+    guide = Canvas.of(rng.standard_normal((depth + 2, 43, 40))).buffer
+    reference, last = (1, *rng.integers(41 - side, size=2).tolist()), 40 - side
+    route = np.array([(1, 0, 0, 0), (2, 0, down, across), (0, 1, -across, down)], np.int32)
+    factors, matches = np.array([1, 1.05, 0.95], np.float32), np.empty((1, 16), np.int32)
+    corner, scratch = np.array([reference[1:]], np.int32).T, aligned_zeros(SCRATCH_SIZE).view(np.int32)
+    bias = np.ones((2 * MAX_WINDOW,) * 2, np.float32)
+    match_patches(guide, *corner, last, last, side, depth, 16, 8, route, factors, bias, scratch, matches)
+    distances, margin = naive.along_a_route(guide, reference, (depth, side, side), last, route, factors, [16, 8, 8])
+    assume(margin > 1.002)
+    found = [distances[tuple(each)] for each in np.transpose(np.unravel_index(matches[0], guide.shape)).tolist()]
+    assert len(set(matches[0])) == 16 and max(found) <= sorted(distances.values())[15] * 1.001

@@ -6,15 +6,16 @@ import pytest
 
 from pksvd_cli.fitted.tables import FOLDER
 from pksvd_cli.networks.network import Network
+from pksvd_cli.networks.weights import read_weights
 from pksvd_cli.threads import Workers
 
 
 @pytest.mark.parametrize(
-    ("name", "channels"), [("polish_fast", 16), ("polish_balanced", 16), ("polish_balanced", 48), ("judge", 112)]
+    ("name", "channels"), [("polish_fast", 16), ("polish_grey", 16), ("polish_grey", 48), ("judge", 112)]
 )
 @pytest.mark.parametrize("size", [(16, 16), (48, 32)])
 def test_a_network_gives_what_the_direct_sums_give(name, channels, size):
-    network, slow = Network.named(name), naive.Layers(np.load(FOLDER / f"{name}.npz"))
+    network, slow = Network.named(name), naive.Layers(read_weights(FOLDER / f"{name}.npz"))
     inputs = np.random.default_rng(0).standard_normal((1, *size, channels), np.float32)
     outputs, expected = network.apply(inputs, Workers(3)), network.shape.apply(slow, inputs.astype(float))
     np.testing.assert_allclose(outputs, expected, atol=1e-3 * np.abs(expected).max())

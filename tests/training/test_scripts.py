@@ -13,6 +13,7 @@ from skimage import data
 
 from pksvd_cli.fitted.tables import FOLDER, read_table
 from pksvd_cli.networks.network import Network
+from pksvd_cli.networks.weights import read_weights
 from pksvd_cli.threads import Workers
 
 ROOT = Path(__file__).parents[2]
@@ -55,13 +56,28 @@ def test_a_network_is_trained_and_a_run_can_be_resumed(name, words, sets, tmp_pa
     def trained(steps):
         folders = "--checkpoints", tmp_path, "--output", tmp_path
         run(words[0], sets, *words[1:], "--steps", steps, "--validation", 1, *folders)
-        return dict(np.load(tmp_path / f"{name}.npz"))
+        return read_weights(tmp_path / f"{name}.npz")
 
     first, again, further = trained(2), trained(2), trained(3)
     assert all(np.array_equal(first[key], again[key]) for key in first)
     assert not np.array_equal(first["last"], further["last"])
     assert json.loads((tmp_path / f"{name}.json").read_text())["shape"] == read_table(name)["shape"]
     assert further.keys() == Network.named(name).weights.keys()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["photo", "mosaic", "stack"])
+def test_a_network_is_trained_on_from_the_shipped_one(kind, sets, tmp_path):
+    name, (script, *words) = f"polish_{kind}", ["photo.py"] if kind == "photo" else ["polish.py", kind]
+    folders = "--checkpoints", tmp_path, "--output", tmp_path
+    run(script, sets, *words, "--steps", 1, "--validation", 1, "--warm-start", name, *folders)
+    before, after = (read_weights(folder / f"{name}.npz")["last"] for folder in (FOLDER, tmp_path))
+    assert 0 < np.abs(after - before).max() < 0.01
+    assert json.loads((tmp_path / f"{name}.json").read_text())["origin"]["start"] == read_table(name)["origin"]
+
+
+def test_the_weights_are_a_few_megabytes():
+    assert sum(path.stat().st_size for path in FOLDER.glob("*.npz")) < 6e6
 
 
 def test_training_computes_what_the_product_does(monkeypatch):
@@ -71,7 +87,7 @@ def test_training_computes_what_the_product_does(monkeypatch):
     from winograd import Convolution
 
     layers, network = TrainedLayers(), Network.named("judge")
-    layers.weights = {name: torch.from_numpy(each).float() for name, each in np.load(FOLDER / "judge.npz").items()}
+    layers.weights = {name: torch.from_numpy(each) for name, each in read_weights(FOLDER / "judge.npz").items()}
     inputs = np.random.default_rng(0).standard_normal((1, 16, 32, 112), np.float32)
     theirs, ours = network.shape.apply(layers, torch.from_numpy(inputs)), network.apply(inputs, Workers(1))
     np.testing.assert_allclose(theirs, ours, atol=0.01)

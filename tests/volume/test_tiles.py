@@ -13,10 +13,11 @@ from pksvd_cli.volume.volume import Volume
 def test_cores_cover_the_volume_once_and_are_read_for_no_longer_than_the_lag(shape, halo, monkeypatch):
     monkeypatch.setattr(tiles, "TILE_VALUES", 3 * 20**2)
     volume = Volume.from_array(np.zeros(shape))
-    tiling = Tiling.of(volume, volume.whole, halo)
+    spanned = tuple(range(len(shape) - 2))[::-1] * bool(halo.planes)
+    tiling = Tiling.of(volume, volume.whole, halo, spanned)
     for cut in tiling.cuts:
         volume.values[cut.core] += 1
-        reaches = [halo.planes] * (len(shape) - 2) + [halo.pixels] * 2
+        reaches = [halo.planes * (axis in spanned[:1]) for axis in range(len(shape) - 2)] + [halo.pixels] * 2
         for core, read, reach, size in zip(cut.core, cut.read, reaches, shape, strict=True):
             assert 0 <= max(0, core.start - reach) - read.start < tiles.GRID and read.stop == min(
                 size, core.stop + reach

@@ -54,6 +54,15 @@ def for_this_file(xml: bytes, pages: int) -> bytes | None:
     return None if root.find("{*}Image") is None else _serialised(root)
 
 
+def channel_names(xml: bytes) -> list[tuple[str, ...]]:
+    """For each image, those of its channels, or none unless all have one."""
+    images = (
+        [each.get("Name", "") for each in pixels.findall("{*}Channel")]
+        for pixels in _all_pixels(ElementTree.fromstring(xml))
+    )
+    return [tuple(names) * all(names) for names in images]
+
+
 def significant_bits(xml: bytes) -> list[int]:
     """For each image, its declared depth, or 0."""
     return [int(pixels.get("SignificantBits", 0)) for pixels in _all_pixels(ElementTree.fromstring(xml))]

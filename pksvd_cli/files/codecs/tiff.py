@@ -6,20 +6,20 @@ from typing import Any, BinaryIO
 import tifffile
 from tifffile import TiffFile, TiffPage, TiffPageSeries
 
-from pksvd_cli.errors import InputError
-from pksvd_cli.files.codecs import Opened, ome
+from pksvd_cli.files.codecs import Opened, OtherFormat, ome
 from pksvd_cli.files.codecs import tiff_tags as tags
 from pksvd_cli.files.codecs.tiff_damage import check_imagej, check_pages
 from pksvd_cli.files.codecs.tiff_series import LAYERS, VENDOR_POINTERS, SeriesReader
 from pksvd_cli.files.codecs.tiff_writing import write_image
-from pksvd_cli.files.formats import RAW_ADVICE
+from pksvd_cli.files.formats import DNG, RAW
 from pksvd_cli.files.picture import Series
 
 __all__ = ["open_image", "write_image"]
 
-# A DNG version, a sensor's colour filter pattern, and Sony's raw file type.
-_RAW_TAGS = (50706, 33422, 28672)
-_RAW_PHOTOMETRICS = (tifffile.PHOTOMETRIC.CFA, tifffile.PHOTOMETRIC.LINEAR_RAW)
+_DNG_VERSION = 50706
+# A sensor's colour filter pattern, and Sony's raw file type.
+_RAW_TAGS = (33422, 28672)
+RAW_PHOTOMETRICS = (tifffile.PHOTOMETRIC.CFA, tifffile.PHOTOMETRIC.LINEAR_RAW)
 # These kinds of series are read from sibling files, or skip the tags of later pages.
 _PLAIN_READING: dict[str, Any] = {"is_mmstack": False, "is_ndtiff": False, "is_scanimage": False}
 
@@ -28,18 +28,27 @@ def open_image(stream: BinaryIO) -> Opened:
     notes: list[str] = []
     with tags.quietly():
         file, xml = _open(stream, notes)
-        pages = [page for top in file.pages for page in _with_subpages(top.aspage())]
-        if any(p.photometric in _RAW_PHOTOMETRICS or any(code in p.tags for code in _RAW_TAGS) for p in pages):
-            raise InputError(RAW_ADVICE)
+        pages = all_pages(file)
+        if _DNG_VERSION in pages[0].tags:
+            raise OtherFormat(DNG)
+        if any(p.photometric in RAW_PHOTOMETRICS or any(code in p.tags for code in _RAW_TAGS) for p in pages):
+            raise OtherFormat(RAW)
         notes += check_pages(file, pages)
         check_imagej(file, pages)
         all_series = _all_series(file, pages, notes)
         depths = ome.significant_bits(xml) if xml else []
         if xml and len(depths) != sum(series.kind == "ome" for series in all_series):
             raise ValueError("its OME description does not match its pages")
+        names = ome.channel_names(xml) if xml else [_imagej_names(file, all_series[0])]
         by_offset = {page.offset: page for page in pages}
         readers = [
-            SeriesReader(series, by_offset, None if index else xml, depths[index] if index < len(depths) else 0)
+            SeriesReader(
+                series,
+                by_offset,
+                None if index else xml,
+                depths[index] if index < len(depths) else 0,
+                names[index] if index < len(names) else (),
+            )
             for index, series in enumerate(all_series)
         ]
     if LAYERS in pages[0].tags:
@@ -53,7 +62,20 @@ def open_image(stream: BinaryIO) -> Opened:
         notes.extend(tags.DAMAGED for reader in readers if reader.has_dangling_pointer)
         return loaded
 
-    return Opened([reader.layout for reader in readers], load, notes)
+    def stored() -> list[Series]:
+        with tags.quietly():
+            return [reader.stored() for reader in readers]
+
+    streams = all(reader.streams for reader in readers)
+    return Opened([reader.layout for reader in readers], load, notes, stored if streams else None)
+
+
+def _imagej_names(file: TiffFile, series: TiffPageSeries) -> tuple[str, ...]:
+    """ImageJ labels each plane, and its channels come first."""
+    labels = (file.imagej_metadata or {}).get("Labels")
+    count = series.sizes.get("channel", 0)
+    names = tuple(str(label).partition("\n")[0] for label in labels[:count]) if isinstance(labels, list) else ()
+    return names * (len(set(names)) == count and all(names))
 
 
 def _open(stream: BinaryIO, notes: list[str]) -> tuple[TiffFile, bytes | None]:
@@ -77,8 +99,8 @@ def _has_block_after_header(stream: BinaryIO) -> bool:
     return start[:4] == (54773648).to_bytes(4, "little") or start[8:] == (117637889).to_bytes(4, "little")
 
 
-def _with_subpages(page: TiffPage) -> list[TiffPage]:
-    return [page, *(subpage.aspage() for subpage in page.pages or ())]
+def all_pages(file: TiffFile) -> list[TiffPage]:
+    return [page.aspage() for top in file.pages for page in (top, *(top.aspage().pages or ()))]
 
 
 def _all_series(file: TiffFile, pages: list[TiffPage], notes: list[str]) -> list[TiffPageSeries]:

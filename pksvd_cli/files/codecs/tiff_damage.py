@@ -31,7 +31,7 @@ def check_pages(file: TiffFile, pages: list[TiffPage]) -> list[str]:
     for page in pages:
         lost |= _directory(page)[0] - {tag.code for tag in page.tags}
         ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
-        if max(ends, default=0) > file.filehandle.size:
+        if max([*ends, *(page.subifds or ())], default=0) > file.filehandle.size:
             raise EOFError("it is cut short")
         if page.size and min(len(page.dataoffsets), len(page.databytecounts)) < prod(page.chunked):
             raise ValueError("some of its strips or tiles are missing")

@@ -12,17 +12,19 @@ from pksvd_cli.errors import InputError
 from pksvd_cli.files.codecs import palette
 from pksvd_cli.files.codecs import tiff_tags as tags
 from pksvd_cli.files.codecs.tiff_storage import TiffStorage
+from pksvd_cli.files.failures import reading
 from pksvd_cli.files.layout import Colour, Layout, native_dtype
 from pksvd_cli.files.metadata import Metadata, needs_profile
 from pksvd_cli.files.picture import Series
+from pksvd_cli.files.stored import Pages
 
 LAYERS = 37724
 # MetaMorph, Olympus SIS, FluoView and Zeiss LSM blocks point to other places in the file, which move.
 VENDOR_POINTERS = (33628, 33629, 33630, 33631, 33471, 33560, 34361, 34412)
 # How the old pixels were cut up and compressed, and the tags that Metadata has fields for.
-_NOT_COPIED = {*tifffile.TIFF.TAG_FILTERED, 255, 288, 289, 292, 293, 347, *range(512, 522), 530, 531, 50674}
-_NOT_COPIED -= {tags.EXIF, tags.GPS}
-_NOT_COPIED |= {tags.ICC, LAYERS, *VENDOR_POINTERS}
+NOT_COPIED = {*tifffile.TIFF.TAG_FILTERED, 255, 288, 289, 292, 293, 347, *range(512, 522), 530, 531, 50674}
+NOT_COPIED -= {tags.EXIF, tags.GPS}
+NOT_COPIED |= {tags.ICC, LAYERS, *VENDOR_POINTERS}
 _YCBCR_TAGS = (529, 532)
 _JPEG_COMPRESSIONS = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
 _COLOURS: dict[int, Colour] = {
@@ -38,9 +40,14 @@ class SeriesReader:
     """`layout` is known at once, and `load` decodes the pixels."""
 
     def __init__(
-        self, series: TiffPageSeries, pages: dict[int, TiffPage], ome_xml: bytes | None, significant_bits: int
+        self,
+        series: TiffPageSeries,
+        pages: dict[int, TiffPage],
+        ome_xml: bytes | None,
+        significant_bits: int,
+        channel_names: tuple[str, ...],
     ) -> None:
-        self._series, self._ome_xml = series, ome_xml
+        self._series, self._ome_xml, self._channel_names = series, ome_xml, channel_names
         self._pages = [pages[page.offset] for page in series if page is not None]
         self._page = page = series.keyframe
         if page.dtype is None or not isinstance(page.bitspersample, int):
@@ -81,6 +88,27 @@ class SeriesReader:
                 (brightest <= samples[..., self.layout.alpha]).all()
             )
         return series
+
+    @property
+    def streams(self) -> bool:
+        """Whether it is a stack whose pages can be read one by one, and need no conversion."""
+        is_plain = self.layout.shape == self._stored.shape and self._photometric != PHOTOMETRIC.CIELAB
+        is_paged = len(self._pages) * self._page.size == self._series.size or self._series.dataoffset is not None
+        return is_plain and is_paged and not self.layout.premultiplied and self._series.size > self._page.size
+
+    def stored(self) -> Series:
+        page, file, start = self._page, self._page.parent, self._series.dataoffset
+
+        def read_page(number: int) -> np.ndarray:
+            with reading("TIFF"), tags.quietly():
+                if start is None:
+                    return self._pages[number].asarray(maxworkers=1)
+                file.filehandle.seek(start + number * page.nbytes)
+                return file.filehandle.read_array(file.byteorder + self._series.dtype.char, page.size)
+
+        pages = Pages(self._stored.shape, len(page.shape), self._stored.dtype, read_page)
+        lookup_table = None if self._palette is None else self._palette.lookup_table
+        return Series.on_disk(pages, self.layout, self._metadata(), lookup_table=lookup_table, no_data=self._no_data())
 
     @property
     def has_dangling_pointer(self) -> bool:
@@ -181,11 +209,12 @@ class SeriesReader:
             iptc=first[tags.IPTC].value if tags.IPTC in first else None,
             dpi=_dots_per_inch(first),
             tiff=storage,
+            channel_names=self._channel_names,
         )
 
     def _storage(self) -> TiffStorage:
         page, file = self._page, self._page.parent
-        dropped = set(_NOT_COPIED)
+        dropped = set(NOT_COPIED)
         if self._photometric != PHOTOMETRIC.YCBCR:
             dropped.update(_YCBCR_TAGS)
         if self._palette is not None:

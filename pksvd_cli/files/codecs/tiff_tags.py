@@ -87,13 +87,18 @@ def read_directory(page: tifffile.TiffPage, pointers: tuple[int, ...] = (EXIF, G
 
 
 def _read_nested(file: tifffile.TiffFile, code: int) -> Directory:
+    page = _nested_page(file)
+    return {} if page is None else read_directory(page, (INTEROPERABILITY,) if code == EXIF else ())
+
+
+def _nested_page(file: tifffile.TiffFile) -> tifffile.TiffPage | None:
+    """The directory at the file's position."""
     try:
         with quietly():  # It is no page, so tifffile misses the pixels.
-            page = tifffile.TiffPage(file, index=0)
+            return tifffile.TiffPage(file, index=0)
     except tifffile.TiffFileError:
         # Careless editors leave such pointers dangling.
-        return {}
-    return read_directory(page, (INTEROPERABILITY,) if code == EXIF else ())
+        return None
 
 
 def only(directory: Directory, codes: Collection[int]) -> Directory:
@@ -107,6 +112,20 @@ def without(directory: Directory, codes: Collection[int]) -> Directory:
 def text(directory: Directory, code: int) -> bytes:
     tag = directory.get(code)
     return tag.value.rstrip(b"\0") if tag and isinstance(tag.value, bytes) else b""
+
+
+def numbers(tag: Tag) -> list[float]:
+    if tag.datatype in (RATIONAL, SIGNED_RATIONAL):
+        return [above / (below or 1) for above, below in zip(tag.value[::2], tag.value[1::2], strict=True)]
+    return list(tag.value)
+
+
+def maker_note_offset(file: tifffile.TiffFile) -> int | None:
+    if (pointer := file.pages.first.tags.get(EXIF)) is None:
+        return None
+    file.filehandle.seek(pointer.valueoffset)
+    page = _nested_page(file)
+    return page.tags[MAKER_NOTE].valueoffset if page is not None and MAKER_NOTE in page.tags else None
 
 
 def for_display(directory: Directory) -> Directory:

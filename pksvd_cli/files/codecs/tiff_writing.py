@@ -43,7 +43,8 @@ def write_image(series: list[Series], stream: BinaryIO) -> None:
 
 def _write_large_imagej(series: Series, storage: TiffStorage, stream: BinaryIO) -> None:
     """ImageJ cannot open BigTIFF. Its own large stacks have one page, after whose pixels the other planes follow."""
-    first, *others = (series.pixels[index] for index in _page_indices(series, storage))
+    others = (series.pixels[index] for index in _page_indices(series, storage))
+    first = next(others)
     page = series.with_pixels(first, axes=series.layout.axes[-first.ndim :])
     _write_pages([page], [replace(storage, compressed=False, tile=None)], stream, bigtiff=False)
     stream.seek(0, io.SEEK_END)

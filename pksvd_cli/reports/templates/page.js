@@ -1,32 +1,80 @@
 "use strict";
 
-function wireViewer(viewer) {
-  const stage = viewer.querySelector(".stage");
-  const frame = viewer.querySelector(".window");
-  const slider = viewer.querySelector("input");
-  const showSplit = () => stage.style.setProperty("--split", `${slider.value}%`);
-
-  slider.addEventListener("input", showSplit);
-  for (const type of ["pointerdown", "pointermove"]) {
-    stage.addEventListener(type, (event) => {
-      if (event.buttons !== 1) return;
-      const box = stage.getBoundingClientRect();
-      slider.value = (100 * (event.clientX - box.left)) / box.width;
-      showSplit();
-    });
-  }
-
-  for (const button of viewer.querySelectorAll("button")) {
+function wireSwitch(group, choose) {
+  for (const button of group.children) {
     button.addEventListener("click", () => {
-      for (const other of button.parentElement.children) other.setAttribute("aria-pressed", other === button);
-      Object.assign(viewer.dataset, button.dataset);
-      if (!Number(button.dataset.zoom)) return;
-      // 1:1 is one image pixel on one screen pixel, also on dense screens.
-      const width = (viewer.dataset.width * button.dataset.zoom) / devicePixelRatio;
-      viewer.style.setProperty("--zoomed-width", `${width}px`);
-      frame.scrollTo((width * slider.value) / 100 - frame.clientWidth / 2, (frame.scrollHeight - frame.clientHeight) / 2);
+      for (const other of group.children) other.setAttribute("aria-pressed", other === button);
+      choose(button.dataset);
     });
   }
+}
+
+// Calls `move` with each event of a drag that starts on `element`, and with the event before it.
+function onDrag(element, move) {
+  let last = null;
+  element.addEventListener("pointerdown", (event) => {
+    if (event.button !== 0) return;
+    element.setPointerCapture(event.pointerId);
+    move(event, (last = event));
+  });
+  element.addEventListener("pointermove", (event) => {
+    if (last?.pointerId !== event.pointerId) return;
+    move(event, last);
+    last = event;
+  });
+  for (const type of ["pointerup", "pointercancel"]) element.addEventListener(type, () => (last = null));
+}
+
+function wireViewer(viewer) {
+  const [frame, pane, stage, divider] = [".frame", ".window", ".stage", ".divider"].map((name) => viewer.querySelector(name));
+  const split = viewer.querySelector(".split input");
+
+  // The divider stays in the window while the picture moves under it.
+  function showSplit() {
+    const box = frame.getBoundingClientRect();
+    frame.style.setProperty("--split", `${split.value}%`);
+    stage.style.setProperty("--cut", `${box.left + (box.width * split.value) / 100 - stage.getBoundingClientRect().left}px`);
+  }
+
+  function splitAt(event) {
+    const box = frame.getBoundingClientRect();
+    split.value = (100 * (event.clientX - box.left)) / box.width;
+    showSplit();
+  }
+
+  // The middle of the window, as shares of the picture's width and height.
+  let place = [0.5, 0.5];
+  function zoomTo(zoom) {
+    if (pane.scrollWidth > pane.clientWidth) place[0] = (pane.scrollLeft + pane.clientWidth / 2) / pane.scrollWidth;
+    if (pane.scrollHeight > pane.clientHeight) place[1] = (pane.scrollTop + pane.clientHeight / 2) / pane.scrollHeight;
+    viewer.dataset.zoom = zoom;
+    // 1:1 is one image pixel on one screen pixel, also on dense screens.
+    viewer.style.setProperty("--zoomed-width", `${(viewer.dataset.width * (Number(zoom) || 1)) / devicePixelRatio}px`);
+    pane.scrollTo(place[0] * pane.scrollWidth - pane.clientWidth / 2, place[1] * pane.scrollHeight - pane.clientHeight / 2);
+    showSplit();
+  }
+
+  split.addEventListener("input", showSplit);
+  pane.addEventListener("scroll", showSplit);
+  new ResizeObserver(showSplit).observe(frame);
+  onDrag(divider, splitAt);
+  onDrag(pane, (event, last) => {
+    const overflows = pane.scrollWidth > pane.clientWidth || pane.scrollHeight > pane.clientHeight;
+    if (viewer.dataset.zoom === "fit" || !overflows) splitAt(event);
+    else pane.scrollBy(last.clientX - event.clientX, last.clientY - event.clientY);
+  });
+  for (const group of viewer.querySelectorAll(".switch")) {
+    wireSwitch(group, ({ zoom, show }) => (zoom ? zoomTo(zoom) : (viewer.dataset.show = show)));
+  }
+  viewer.querySelector(".planes input")?.addEventListener("input", ({ target }) => {
+    [...stage.children].forEach((plane, number) => (plane.hidden = number !== Number(target.value)));
+    viewer.querySelector("output").value = stage.children[target.value].dataset.label;
+  });
+}
+
+function wireChannels(group) {
+  const channels = group.closest(".channels").querySelectorAll(".channel");
+  wireSwitch(group, ({ channel }) => channels.forEach((each, number) => (each.hidden = number !== Number(channel))));
 }
 
 function wireTable(table) {
@@ -63,4 +111,5 @@ function wireTable(table) {
 }
 
 document.querySelectorAll(".viewer").forEach(wireViewer);
+document.querySelectorAll(".channels > .toolbar .switch").forEach(wireChannels);
 document.querySelectorAll("#images").forEach(wireTable);

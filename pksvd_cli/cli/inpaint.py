@@ -1,0 +1,39 @@
+"""`pksvd inpaint`"""
+
+from dataclasses import dataclass
+
+import click
+
+from pksvd_cli.batch.amounts import Amount
+from pksvd_cli.cli import options, restoring
+
+
+@dataclass(frozen=True)
+class Arguments(restoring.Arguments):
+    mask: str | None
+
+
+@click.command(
+    epilog=options.examples(
+        "inpaint scan.png --mask scratches.png",
+        "inpaint frames/ --mask dead_pixels.tif",
+        "inpaint map.tif --no-data -9999 --sigma 2",
+    )
+)
+@restoring.paths("NAME_inpainted")
+@click.option("--mask", type=options.PATH, metavar="FILE", help="An image that is not 0 where pixels are to be filled.")
+@click.option(
+    "--sigma",
+    type=options.AmountType(),
+    metavar="S",
+    help="Also remove white noise of this strength.  [default: known pixels stay as they are]",
+)
+@restoring.choices
+@restoring.files
+@options.gathered_in(Arguments)
+def inpaint(given: Arguments) -> int:
+    """Fill missing pixels in images, stacks and folders.
+
+    It fills where the mask is not 0, and NaN and no-data. INPUT and the result are as for `pksvd denoise`.
+    """
+    return restoring.restore(given, restoring.Task(given.sigma or Amount.parse("0"), fills=True, mask=given.mask))

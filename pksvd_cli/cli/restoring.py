@@ -1,0 +1,249 @@
+"""What `denoise` and `inpaint` share: their options, and the run from the plan to the report."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from pksvd_cli.batch.amounts import Amount
+from pksvd_cli.batch.sources import STREAM, named_source
+from pksvd_cli.cli import options
+from pksvd_cli.cli.console import Console
+from pksvd_cli.denoising.preset_names import DEFAULT_PRESET, PRESET_NAMES
+from pksvd_cli.errors import PksvdError, UsageError
+from pksvd_cli.extras import missing_extra
+from pksvd_cli.files.formats import format_for_extension
+from pksvd_cli.reports.formats import report_format
+
+if TYPE_CHECKING:
+    from pksvd_cli.batch.denoise_job import DenoiseSettings
+    from pksvd_cli.batch.jobs import Outcome
+    from pksvd_cli.batch.plan import Plan
+    from pksvd_cli.noise.model import Detector
+
+
+@dataclass(frozen=True)
+class Arguments(options.Reading):
+    inputs: tuple[str, ...]
+    output: str | None
+    sigma: Amount | None
+    preset: str
+    method: str
+    untrained: bool
+    plane_by_plane: bool
+    remove_outliers: bool
+    dtype: str | None
+    dictionary: Path | None
+    save_dictionary: Path | None
+    reference: str | None
+    match_intensity: bool
+    report: Path | None
+    residual: str | None
+    crop: tuple[int, int, int, int] | None
+    recursive: bool
+    extension: str | None
+    overwrite: bool
+    skip_existing: bool
+    strip_metadata: bool
+    threads: int | None
+    scheduler: str | None
+    seed: int
+    as_json: bool
+    quiet: bool
+
+
+@dataclass(frozen=True)
+class Task:
+    """What the command itself asks for. `fills` the gaps, and where the `mask` is not 0."""
+
+    sigma: Amount | None
+    detector: "Detector | None" = None
+    strength: float = 1.0
+    colour_strength: float | None = None
+    fills: bool = False
+    mask: str | None = None
+
+
+def paths(default_name: str) -> options.Decorator:
+    described = f"A file, a folder, or - for stdout.  [default: {default_name} beside the input]"
+    return options.together(options.inputs, click.option("-o", "--output", type=options.PATH, help=described))
+
+
+choices = options.together(
+    click.option(
+        "--preset",
+        type=click.Choice(PRESET_NAMES),
+        default=DEFAULT_PRESET,
+        show_default=True,
+        help="Speed against quality. paper is the published pipeline alone.",
+    ),
+    options.method,
+    click.option("--untrained", is_flag=True, help="Leave out the trained network, so that none touches the pixels."),
+    click.option("--plane-by-plane", is_flag=True, help="In a stack, no plane borrows from its neighbours."),
+    click.option("--remove-outliers", is_flag=True, help="Find hot, dead and impulse pixels, and fill them."),
+)
+files = options.together(
+    click.option("--dictionary", type=options.FILE, metavar="FILE", help="Use a saved dictionary, and skip learning."),
+    click.option("--save-dictionary", type=options.FILE, metavar="FILE", help="Save the image's dictionary as .npz."),
+    click.option("--reference", type=options.PATH, help="A clean image or folder, to measure PSNR and SSIM against."),
+    options.match_intensity,
+    options.report,
+    click.option("--residual", type=options.PATH, help="Also write what was removed, to this file or folder."),
+    click.option(
+        "--crop",
+        type=options.CommaSeparated(options.WHOLE),
+        metavar="X,Y,W,H",
+        help="Preview one region, measured from the top left.",
+    ),
+    options.recursive,
+    click.option(
+        "--format", "extension", metavar="EXT", help="png, tif, jpg, ...  [default: the input's, or dng for RAW]"
+    ),
+    click.option(
+        "--dtype",
+        type=click.Choice(["float32", "uint16", "same"]),
+        help="The result's type.  [default: the input's, or float32 if it has too few levels]",
+    ),
+    options.overwrite,
+    click.option("--skip-existing", is_flag=True, help="Leave outputs that exist, as after an interrupted run."),
+    click.option("--strip-metadata", is_flag=True, help="Leave out EXIF (with GPS), XMP and IPTC."),
+    options.reading,
+    options.threads,
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, over a shared file system."),
+    options.seed,
+    options.as_json,
+    options.quiet,
+)
+
+
+def restore(given: Arguments, task: Task) -> int:
+    if given.output is None and given.inputs == (STREAM,):
+        given = replace(given, output=STREAM)
+    _check_usage(given, task)
+    console = Console(as_json=given.as_json, quiet=given.quiet, stdout_is_taken=given.output == STREAM)
+    plan = _plan(given, task)
+    for note in plan.notes:
+        console.note(note)
+    return _finish(_run(plan, console, given), plan, console, given)
+
+
+def _check_usage(given: Arguments, task: Task) -> None:
+    options.refuse_together(overwrite=given.overwrite, skip_existing=given.skip_existing)
+    if given.crop and (len(given.crop) != 4 or 0 in given.crop[2:]):
+        raise UsageError("--crop takes X,Y,W,H with a width and a height of 1 or more, as in 100,50,256,256")
+    idle = not (task.strength or task.colour_strength) or (given.sigma and given.sigma.value == 0)
+    if given.save_dictionary and idle and not task.fills:
+        raise UsageError("--save-dictionary has nothing to save when nothing is to be removed")
+    if "" in (*given.inputs, given.output, given.residual, given.reference, task.mask):
+        raise UsageError("a path is empty, as happens when a shell variable is not set")
+    if given.match_intensity and given.reference is None:
+        raise UsageError("--match-intensity needs --reference")
+    if given.extension is not None:
+        format_for_extension(given.extension)
+    if given.report:
+        report_format(given.report)
+    if given.output == STREAM:
+        if given.as_json:
+            raise UsageError("--json and the image cannot both go to stdout: use --report FILE.json")
+        options.refuse_terminal_for_image()
+
+
+def _settings(given: Arguments, task: Task) -> "DenoiseSettings":
+    from pksvd_cli.batch.denoise_job import DenoiseSettings
+    from pksvd_cli.denoising.options import DenoiseOptions
+    from pksvd_cli.files.dictionaries import load_dictionary
+
+    reader = given.reader()
+    return DenoiseSettings(
+        DenoiseOptions(
+            detector=task.detector,
+            dictionary=load_dictionary(given.dictionary) if given.dictionary else None,
+            preset=given.preset,
+            method=given.method,
+            strength=task.strength,
+            colour_strength=task.colour_strength,
+            plane_by_plane=given.plane_by_plane,
+            trained=not given.untrained,
+            remove_outliers=given.remove_outliers,
+            seed=given.seed,
+        ),
+        replace(reader, directory=Path.cwd()) if given.scheduler else reader,
+        estimate_psnr=given.report is not None,
+        return_dictionary=given.save_dictionary is not None,
+        sigma=task.sigma,
+        fills=task.fills,
+        mask=None if task.mask is None else named_source(task.mask),
+        match_intensity=given.match_intensity,
+        crop=given.crop,
+        dtype=given.dtype,
+        overwrite=given.overwrite,
+        strip_metadata=given.strip_metadata,
+    )
+
+
+def _plan(given: Arguments, task: Task) -> "Plan":
+    settings = _settings(given, task)
+
+    from pksvd_cli.batch.plan import Request, plan_denoising
+    from pksvd_cli.batch.targets import Existing
+
+    request = Request(
+        inputs=given.inputs,
+        output=given.output,
+        residual=given.residual,
+        reference=given.reference,
+        extension=given.extension,
+        dictionary=given.dictionary,
+        save_dictionary=given.save_dictionary,
+        report=given.report,
+        recursive=given.recursive,
+        existing=Existing.chosen(overwrite=given.overwrite, skip=given.skip_existing),
+    )
+    return plan_denoising(request, settings)
+
+
+def _run(plan: "Plan", console: Console, given: Arguments) -> "list[Outcome]":
+    from pksvd_cli.batch.local import run_here
+    from pksvd_cli.cli.running import follow
+    from pksvd_cli.reports.text import record_lines
+
+    if given.scheduler:
+        if problem := missing_extra("cluster", "--scheduler"):
+            raise UsageError(problem)
+        from pksvd_cli.batch.cluster import run_on_cluster
+
+        running = run_on_cluster(plan.jobs, given.scheduler, given.threads, console.note)
+    else:
+        running = run_here(plan.jobs, given.threads, console.progress)
+    return follow(
+        console,
+        plan.jobs,
+        plan.settled,
+        running,
+        lambda record: console.result(record_lines(record), record.as_dict()),
+    )
+
+
+def _finish(outcomes: "list[Outcome]", plan: "Plan", console: Console, given: Arguments) -> int:
+    from pksvd_cli.batch.jobs import exit_code
+    from pksvd_cli.batch.writing import writing
+    from pksvd_cli.cli.running import write_report
+    from pksvd_cli.files.dictionaries import save_dictionary
+    from pksvd_cli.reports.text import summary_line
+
+    code, first = exit_code(outcomes), outcomes[0]
+    if first.content is not None:
+        console.image(first.content)
+    if len(outcomes) > 1:
+        console.result([summary_line([outcome.record for outcome in outcomes])])
+    # A lone input that failed has had its one line, and a report of it would stand in the next run's way.
+    if given.report and given.report not in plan.kept and (len(outcomes) > 1 or code == 0):
+        write_report(given.report, outcomes, overwrite=given.overwrite)
+    path = given.save_dictionary
+    if path and path not in plan.kept and code == 0:
+        if first.dictionary is None:
+            raise PksvdError(f"{path} was not written: the image needed no dictionary")
+        with writing(path, [Path(first.record.input)]):
+            save_dictionary(first.dictionary, path, overwrite=given.overwrite)
+    return code

@@ -1,0 +1,1 @@
+"""Finding broken pixels, and the first estimate of missing ones."""

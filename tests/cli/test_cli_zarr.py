@@ -1,0 +1,143 @@
+"""OME-Zarr, and stacks that are denoised a block at a time."""
+
+import json
+import signal
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+import zarr
+from pictures import beads, gain_in_db, with_noise
+from zarr_samples import SCALES, ome_attributes, write_ome_zarr
+
+from pksvd_cli.batch import stream_job
+
+FAST = "--sigma 20 --preset fast"
+CLEAN = np.broadcast_to(500 + 100 * beads(96)[:80], (1, 2, 18, 80, 96))
+NOISY = with_noise(CLEAN, 20).round().astype(np.uint16)
+
+
+@pytest.fixture(params=["whole", "in blocks"])
+def either_way(request, monkeypatch):
+    if request.param == "in blocks":
+        monkeypatch.setattr(stream_job, "BLOCK_PIXELS", 50_000)
+
+
+@pytest.mark.parametrize("version", ["0.4", "0.5"])
+def test_axes_scales_channels_and_labels_stay_and_the_pyramid_is_new(version, pksvd, files, either_way):
+    write_ome_zarr("a.ome.zarr", NOISY, version)
+    before = files("a.ome.zarr")
+    (record,) = pksvd(f"denoise a.ome.zarr/ {FAST} --json").records
+    old, new = (zarr.open_group(name, mode="r") for name in ("a.ome.zarr", "a_denoised.ome.zarr"))
+    assert files("a.ome.zarr") == before and sorted(path.name for path in Path().iterdir()) == [
+        "a.ome.zarr",
+        "a_denoised.ome.zarr",
+    ]
+    assert new.attrs.asdict() == old.attrs.asdict() and new["0"].metadata == old["0"].metadata
+    assert gain_in_db(CLEAN, NOISY, new["0"][:]) > 15 and record["removed_rms"] == pytest.approx(20, rel=0.03)
+    means = new["0"][:].reshape(1, 2, 18, 40, 2, 48, 2).mean(axis=(4, 6))
+    assert np.abs(new["1"][:] - means).max() <= 0.5 and files("a_denoised.ome.zarr/labels") == files(
+        "a.ome.zarr/labels"
+    )
+
+
+@pytest.mark.parametrize(
+    "options", [{"imagej": True}, {"ome": True, "compression": "zlib"}, {"imagej": True, "truncate": True}]
+)
+def test_a_tiff_goes_through_in_blocks_and_to_zarr_and_back(options, pksvd, either_way):
+    pixels = NOISY[0].swapaxes(0, 1)
+    tifffile.imwrite("a.tif", pixels, metadata={"axes": "ZCYX"}, **options)
+    pksvd(f"denoise a.tif {FAST}")
+    with tifffile.TiffFile("a_denoised.tif") as file:
+        assert file.series[0].axes == "ZCYX" and gain_in_db(CLEAN[0].swapaxes(0, 1), pixels, file.asarray()) > 15
+    pksvd("denoise a.tif --sigma 0 -o b.zarr")
+    assert np.array_equal(zarr.open_group("b.zarr")["0"][:], NOISY[0])
+    assert [axis["name"] for axis in zarr.open_group("b.zarr").attrs["multiscales"][0]["axes"]] == list("czyx")
+    pksvd("denoise b.zarr --sigma 0 -o c.tif --dtype float32")
+    assert np.array_equal(tifffile.imread("c.tif"), NOISY[0].astype(np.float32))
+
+
+def test_a_bare_array_with_shards_and_a_folder_of_them(pksvd, either_way):
+    array = zarr.create_array("in/a.zarr", data=NOISY[0, 0], chunks=(3, 40, 48), shards=(6, 80, 48))
+    pksvd(f"denoise in {FAST}")
+    result = zarr.open_array("in_denoised/a.zarr")
+    assert result.metadata == array.metadata and gain_in_db(CLEAN[0, 0], NOISY[0, 0], result[:]) > 15
+
+
+def test_every_image_of_a_plate_is_denoised(pksvd):
+    zarr.open_group("plate.zarr", mode="w", zarr_format=2).create_group("A").create_group("1")
+    for field in "01":
+        write_ome_zarr(f"plate.zarr/A/1/{field}", NOISY[:, :1, :4], "0.4")
+    zarr.consolidate_metadata("plate.zarr")
+    pksvd(f"denoise plate.zarr {FAST} --dtype float32")
+    result = zarr.open_consolidated("plate_denoised.zarr")
+    for field in "01":
+        assert result[f"A/1/{field}/0"].dtype == np.float32
+        assert gain_in_db(CLEAN[:, :1, :4], NOISY[:, :1, :4], result[f"A/1/{field}/0"][:]) > 12
+
+
+def test_a_crop_keeps_its_place(pksvd):
+    write_ome_zarr("a.zarr", NOISY, "0.5")
+    pksvd("denoise a.zarr --sigma 0 --crop 10,20,40,30 -o b.zarr")
+    result = zarr.open_group("b.zarr")
+    moves = ome_attributes(result)["multiscales"][0]["datasets"][1]["coordinateTransformations"][1]["translation"]
+    assert moves == [0, 0, 0, 20 * SCALES[3], 10 * SCALES[4]] and result["1"].shape == (1, 2, 18, 15, 20)
+    assert np.array_equal(result["0"][:], NOISY[..., 20:50, 10:50])
+
+
+def test_a_missing_chunk_is_the_fill_value_and_a_damaged_one_is_named(pksvd, refused, either_way):
+    write_ome_zarr("a.zarr", NOISY, "0.4")
+    Path("a.zarr/0/0/1/2/1/0").unlink()
+    pksvd(f"denoise a.zarr {FAST} -o b.zarr")
+    assert not zarr.open_array("b.zarr/0")[0, 1, 12:, 40:, :48].any()
+    Path("a.zarr/0/0/1/2/1/0").write_bytes(b"not a chunk")
+    assert "the chunk 0/0/1/2/1/0 is damaged" in refused(f"denoise a.zarr {FAST}", code=1)
+    assert sorted(path.name for path in Path().iterdir()) == ["a.zarr", "b.zarr"]
+
+
+def test_pickled_chunks_are_never_loaded(refused):
+    zarr.create_array("a.zarr", data=NOISY[0, 0], zarr_format=2)
+    description = json.loads(Path("a.zarr/.zarray").read_text()) | {"compressor": {"id": "pickle"}}
+    Path("a.zarr/.zarray").write_text(json.dumps(description))
+    assert "pickle" in refused("denoise a.zarr", code=1)
+
+
+def test_only_an_earlier_result_is_replaced(pksvd, refused, image):
+    write_ome_zarr("a.zarr", NOISY[:, :1, :2], "0.4")
+    image("photos.zarr/a.png")
+    pksvd("denoise a.zarr --sigma 0")
+    assert "exists" in refused("denoise a.zarr --sigma 0")
+    assert "is an input" in refused("denoise a.zarr --sigma 0 -o a.zarr --overwrite")
+    assert "inside an input" in refused("denoise a.zarr --sigma 0 -o a.zarr/more.zarr")
+    assert "holds an input" in refused("denoise a.zarr/0 --sigma 0 -o a.zarr --overwrite")
+    assert "not a plain file" in refused("denoise a.zarr --sigma 0 -o photos.zarr --overwrite")
+    assert pksvd("denoise a.zarr --sigma 0 --skip-existing --json").records[0]["status"] == "skipped"
+    pksvd(f"denoise a.zarr {FAST} --overwrite")
+    assert zarr.open_array("a_denoised.zarr/0")[:].std() < NOISY[:, :1, :2].std()
+    assert sorted(path.name for path in Path().iterdir()) == ["a.zarr", "a_denoised.zarr", "photos.zarr"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
+def test_a_stopped_run_leaves_nothing_that_looks_whole(stop, start, pksvd, wait_until):
+    write_ome_zarr("a.zarr", np.tile(NOISY[:, :1], (1, 1, 2, 8, 7)), "0.4", chunks=(1, 1, 6, 320, 336))
+    process = start(f"denoise a.zarr {FAST}")
+    wait_until(lambda: list(Path().glob(".*partial/0/.zarray")))
+    process.send_signal(getattr(signal, stop))
+    process.wait()
+    assert not list(Path().glob(".*partial/.zattrs")) and not Path("a_denoised.zarr").exists()
+    if stop == "SIGKILL":
+        pksvd("denoise a.zarr --sigma 0")
+    assert not list(Path().glob(".*partial"))
+
+
+def test_what_is_larger_than_memory_is_still_denoised_and_measured(pksvd, monkeypatch):
+    write_ome_zarr("a.zarr", NOISY, "0.4")
+    monkeypatch.setattr(stream_job, "BLOCK_PIXELS", 50_000)
+    monkeypatch.setattr("pksvd_cli.files.limits._SMALL_BYTES", 0)
+    monkeypatch.setattr("pksvd_cli.files.limits.available_memory", lambda: 1000)
+    pksvd(f"denoise a.zarr {FAST} --report r.html")
+    ran = pksvd("estimate a.zarr --json")
+    assert ran.records[0]["sigma"] == pytest.approx(20, rel=0.05) and "only its middle" in ran.err
