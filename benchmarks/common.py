@@ -26,6 +26,15 @@ def parser(description):
     return arguments
 
 
+def run_parts(arguments, *parts):
+    """Call each of the `parts` with the data's folder, or only those that are asked for."""
+    named = {part.__name__: part for part in parts}
+    arguments.add_argument("--only", nargs="+", choices=named, default=list(named))
+    options = arguments.parse_args()
+    for name in options.only:
+        named[name](options.data)
+
+
 def read_set(folder):
     """The PNG images of a folder in sorted order, as float32 on the scale 0–255."""
     paths = sorted(Path(folder).glob("*.png"))

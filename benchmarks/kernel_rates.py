@@ -22,7 +22,7 @@ from pksvd_cli.learning import trainer
 from pksvd_cli.networks import network
 from pksvd_cli.noise.synthetic import add_noise
 from pksvd_cli.sparse import pursuit
-from pksvd_cli.stages import groups
+from pksvd_cli.stages import refine
 
 
 def group_work(pilot, data, variances, matches, side, *rest):
@@ -35,10 +35,10 @@ KERNELS = {
     (trainer, "update_atoms"): lambda atoms, residuals, values, ends, users, steps, _: (
         len(users) * atoms.shape[1] * (2 * steps + 2)
     ),
-    (groups, "match_patches"): lambda guide, rows, columns, _, __, side, window, *rest: (
+    (refine, "match_patches"): lambda guide, rows, columns, _, __, side, depth, window, *rest: (
         len(rows) * len(columns) * (side * window) ** 2
     ),
-    (groups.groups, "filter_groups"): group_work,
+    (refine.groups, "filter_groups"): group_work,
     # Winograd's 36 products for each square of 16 pixels. The direct sum would take 144.
     (network, "convolve_squares"): lambda images, weights, biases, floor, added, first, last, *rest: (
         (last - first) * weights.size

@@ -5,6 +5,7 @@ from common import noisy_set, parser, print_header, print_row, psnr, read_set, r
 from synthetic import make_problem, recovered_share
 
 from pksvd_cli import learn_dictionary
+from pksvd_cli.learning.settings import AS_PUBLISHED
 
 SNRS = (10, 20, 30, None)
 TABLE_1 = {"ksvd": (50.8, 77.6, 78.4, 76.4), "pksvd": (89.2, 89.2, 89.2, 95.2)}
@@ -41,7 +42,7 @@ def recovery(method, snr, seed, **settings):
         iterations=80,
         sigma=sigma,
         seed=seed,
-        **settings,
+        **AS_PUBLISHED | settings,
     )
     return 100 * recovered_share(problem.atoms, learned.atoms)
 

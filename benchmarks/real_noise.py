@@ -2,7 +2,7 @@
 
 import imageio.v3 as iio
 import numpy as np
-from common import noisy_set, parser, print_header, print_row, psnr, read_set, run
+from common import noisy_set, parser, print_header, print_row, psnr, read_set, run, run_parts
 from scipy import ndimage
 from skimage import data as pictures
 
@@ -138,12 +138,4 @@ def estimated_psnr(data):
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part
-        for part in (real_pairs, low_light, stars, white_noise, clean_pictures, photon_counts, estimated_psnr)
-    }
-    arguments = parser(__doc__)
-    arguments.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    options = arguments.parse_args()
-    for name in options.only:
-        parts[name](options.data)
+    run_parts(parser(__doc__), real_pairs, low_light, stars, white_noise, clean_pictures, photon_counts, estimated_psnr)

@@ -33,6 +33,7 @@ from skimage import data as pictures
 from threadpoolctl import threadpool_info
 
 from pksvd_cli import Dictionary, estimate_noise, learn_dictionary, sparse_code
+from pksvd_cli.learning.settings import AS_PUBLISHED, METHODS
 from pksvd_cli.machine import available_cores
 from pksvd_cli.noise.synthetic import add_noise
 
@@ -134,36 +135,36 @@ def coding(options):
 
 
 def learning(options):
-    """The peers make 10 passes at 5 atoms a patch. K-SVD gets the least work that matches the faster one's error."""
-    import dictlearn
+    """The peers make 10 passes at 5 atoms a patch, or stop earlier if they think that they have converged."""
+    from sklearn.decomposition import MiniBatchDictionaryLearning
 
     patches = _patches(options)
     train, test = patches[:40_000], patches[40_000:80_000]
-
-    def error(atoms):
-        return _rmse(test, sparse_code(test, Dictionary(atoms), sparsity=5), Dictionary(atoms).atoms)
-
-    def ksvd(**settings):
-        return learn_dictionary(train, method="ksvd", sparsity=5, **settings).atoms
-
-    calls = {"SPAMS trainDL": partial(_online_dictionary, train, available_cores())}
-    target = error(calls["SPAMS trainDL"]())
-    for name, counts, fixed in (
-        ("iterations", (20, 40, 60, 80), {}),
-        ("warm_up", range(10, 130, 10), {"iterations": 2}),
-    ):
-        count = next((count for count in counts if error(ksvd(**fixed, **{name: count})) <= target), counts[-1])
-        settings = fixed | {name: count}
-        calls["K-SVD, " + ", ".join(f"`{key}={value}`" for key, value in settings.items())] = partial(ksvd, **settings)
-    seconds, atoms = side_by_side(calls, 3)
-    other = dictlearn.DictionaryLearning(256, n_nonzero_coefs=5, max_iter=10, random_state=0)
+    online = MiniBatchDictionaryLearning(256, alpha=0.1, max_iter=10, batch_size=512, random_state=0)
+    calls = {
+        "`learn_dictionary`": lambda: learn_dictionary(train, sparsity=5).atoms,
+        "K-SVD as published, 60 iterations": lambda: (
+            learn_dictionary(train, method="ksvd", sparsity=5, iterations=60, **AS_PUBLISHED).atoms
+        ),
+        "SPAMS `trainDL`": partial(_online_dictionary, train, available_cores()),
+    }
+    seconds, atoms = side_by_side(calls, 5)
     for known, more in zip(
-        (seconds, atoms), side_by_side({"dictlearn": lambda: other.fit(train).components_}, 1), strict=True
+        (seconds, atoms), side_by_side({"scikit-learn": lambda: online.fit(train).components_}, 1), strict=True
     ):
         known.update(more)
-    print_header("40,000 patches, 256 atoms", "Test RMSE", "Seconds", "× SPAMS")
+    print_header("40,000 patches, 256 atoms", "Test RMSE", "Seconds", "÷ ours")
     for name, time in seconds.items():
-        print_row(name, f"{error(atoms[name]):.5f}", time, seconds["SPAMS trainDL"] / time)
+        error = _rmse(test, sparse_code(test, atoms[name], sparsity=5), Dictionary(atoms[name]).atoms)
+        print_row(name, f"{error:.5f}", time, time / seconds["`learn_dictionary`"])
+
+
+def methods(options):
+    clean = np.tile(read_set(options.data / "set12")[BOATS], (2, 2))
+    print_header("1 MP, seconds", *METHODS)
+    for sigma in (2, 25):
+        calls = {method: partial(run, add_noise(clean, sigma), sigma, method=method) for method in METHODS}
+        print_row(f"σ = {sigma}", *side_by_side(calls, 3)[0].values())
 
 
 def commands(options):
@@ -231,7 +232,7 @@ def blind(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (denoisers, one_core, coding, learning, commands, threads, blind)}
+    parts = {part.__name__: part for part in (denoisers, one_core, coding, learning, methods, commands, threads, blind)}
     arguments = parser(__doc__)
     arguments.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     arguments.add_argument("--avx2-python", help="a Python that has vapoursynth-bm3dcpu; one_core needs it")

@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from synthetic import make_problem, noise_at, recovered_share
 
 from pksvd_cli import learn_dictionary, sparse_code
+from pksvd_cli.learning.settings import AS_PUBLISHED
 
 SIDE, TARGET, PATCHES = 8, 0.018, 10_000
 # SNR in dB, and the points of recovery by which the paper leads K-SVD.
@@ -22,7 +23,7 @@ def synthetic(arguments):
         sizes, ours, theirs = Counter(), [], []
         for trial in range(arguments.trials):
             atoms, signals, sigma = make_problem([level, trial], snr)
-            common = {"threads": arguments.threads, "iterations": 20, "seed": trial}
+            common = {"threads": arguments.threads, "iterations": 20, "seed": trial, **AS_PUBLISHED}
             target = sigma or noise_at(signals, arguments.clean_snr)
             learned = learn_dictionary(signals, method="subksvd", target_rmse=target, sparsity=10, **common)
             baseline = learn_dictionary(signals, method="ksvd", atoms=50, sparsity=3, **common)
@@ -65,6 +66,7 @@ class Experiment:
             method="ksvd",
             atoms=size,
             iterations=self.ksvd_iterations,
+            **AS_PUBLISHED,
             fixed_dc=True,
             **self.coding,
         )

@@ -1,0 +1,79 @@
+"""Denoising a sensor's mosaic against denoising the developed picture. LibRaw develops every one alike."""
+
+import io
+import sys
+from pathlib import Path
+
+import numpy as np
+from common import parser, print_header, print_row, psnr, read_set, run, run_parts
+
+from pksvd_cli.files import images
+
+sys.path.append(str(Path(__file__).parents[1] / "tests/files"))
+from raw_samples import BAYER, BLACK, NEUTRAL, WHITE, X_TRANS, developed, dng_bytes, exposed, filtered
+
+# The photons at white in a pixel of an APS-C sensor.
+PHOTONS = {1600: 2400, 6400: 600, 25600: 150}
+READ_VARIANCE = 4
+
+
+def _planes_by_bm3d(mosaic, photons):
+    """It is told the noise, and gets the unbiased inverse of the generalised Anscombe transform."""
+    import bm3d
+
+    gain, result = (WHITE - BLACK) / photons, np.empty(mosaic.shape)
+    stable = 2 * np.sqrt(((mosaic - float(BLACK)) / gain + READ_VARIANCE + 3 / 8).clip(0))
+    for y, x in np.ndindex(2, 2):
+        result[y::2, x::2] = np.square(bm3d.bm3d(stable[y::2, x::2], 1) / 2) - 1 / 8 - READ_VARIANCE
+    return (BLACK + gain * result).round().clip(0, WHITE).astype(np.uint16)
+
+
+def _scores(scene, pattern, photons, seed):
+    def shown(mosaic):
+        return developed(dng_bytes(mosaic, pattern), adjust_maximum_thr=0)[8:-8, 8:-8]
+
+    clean, noisy = shown(exposed(filtered(scene, pattern))), exposed(filtered(scene, pattern), photons, seed)
+    results = [shown(noisy), run(shown(noisy)), shown(run(noisy))]
+    results += [shown(_planes_by_bm3d(noisy, photons))] if pattern is BAYER else []
+    return [psnr(clean, result) for result in results]
+
+
+def mosaics(data):
+    """Every eleventh picture of CBSD68. For X-Trans it is mirrored out to the 512 pixels that LibRaw needs."""
+    scenes = [(photo[:320, :320] / 255) ** 2.2 * NEUTRAL for photo in read_set(data / "cbsd68")[::11]]
+    large = [np.pad(scene, [(0, 196), (0, 196), (0, 0)], "reflect") for scene in scenes[:3]]
+    print_header(
+        "No options, dB", "Noisy", "Developed, then denoised", "Denoised, then developed", "`bm3d` on four planes"
+    )
+    for name, pattern, own, speeds in (("Bayer", BAYER, scenes, PHOTONS), ("X-Trans", X_TRANS, large, [6400])):
+        for iso in speeds:
+            rows = [_scores(scene, pattern, PHOTONS[iso], seed) for seed, scene in enumerate(own)]
+            print_row(f"{name}, ISO {iso}", *np.mean(rows, axis=0), *[""] * (pattern is not BAYER))
+
+
+def colour_chart(data):
+    """Means in squares of 48 pixels, in linear light."""
+    import rawpy
+
+    from pksvd_cli.denoising.options import DenoiseOptions
+    from pksvd_cli.denoising.pipeline import denoise_volume
+
+    original = (data / "formats/raw/colorchart.dng").read_bytes()
+    picture = images.read(original)
+    (part,) = picture.parts()
+    denoise_volume(part.volume, DenoiseOptions(), out=part.volume)
+    means = []
+    for content in (original, images.encode(picture, "dng")[0]):
+        with rawpy.imread(io.BytesIO(content)) as raw:
+            pixels = raw.postprocess(
+                half_size=True, gamma=(1, 1), no_auto_bright=True, output_bps=16, adjust_maximum_thr=0
+            )
+        rows, columns = (size // 24 for size in pixels.shape[:2])
+        means.append(pixels[: 24 * rows, : 24 * columns].reshape(rows, 24, columns, 24, 3).mean(axis=(1, 3)))
+    changes = np.abs(means[1] - means[0]).max(axis=2) / means[0].max(axis=2)
+    print_header("Change of colour", "Median", "99th percentile", "Most")
+    print_row("colorchart.dng", *(f"{each:.2%}" for each in np.quantile(changes, [0.5, 0.99, 1])))
+
+
+if __name__ == "__main__":
+    run_parts(parser(__doc__), mosaics, colour_chart)
