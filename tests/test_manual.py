@@ -66,7 +66,8 @@ def test_the_tables_of_presets(name):
 def test_the_signatures(name):
     stated = re.search(rf"`{name}\((.*?)\)`", page("python"), re.DOTALL)[1]
     own, told = (
-        inspect.signature(each).parameters.values() for each in (getattr(pksvd_cli, name), eval(f"lambda {stated}: 0"))
+        inspect.signature(each).parameters.values()
+        for each in (getattr(pksvd_cli, name), eval(f"(lambda {stated}: 0)"))
     )
     assert [(each.name, each.kind, each.default) for each in own] == [
         (each.name, each.kind, each.default) for each in told

@@ -141,7 +141,8 @@ class RealPairs:
         left, top = (rng.integers(extent - side + 1) for extent in pictures[0].size)
         if rng.random() < 0.6:
             left, top = left - left % 8, top - top % 8
-        both = np.dstack([picture.crop((left, top, left + side, top + side)) for picture in pictures])
+        box = int(left), int(top), int(left) + side, int(top) + side
+        both = np.dstack([picture.crop(box) for picture in pictures])
         both = scenes.turned(rng, both).astype(np.float32)
         order = np.arange(3)[:: rng.choice([1, -1])]
         return both[..., order], both[..., 3 + order]

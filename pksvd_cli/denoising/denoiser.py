@@ -60,6 +60,9 @@ class Denoiser:
 
         side = (given and given.patch_size) or PATCH_SIZE
         space = space_of(side, options.boosts)
+        if side != PATCH_SIZE and min(volume.shape[-2:]) >= PATCH_SIZE:
+            # The stages' constants were fitted to the power in patches of the usual size.
+            space = replace(space, powers=space_of(PATCH_SIZE, options.boosts).powers)
         sample, stages = Sample(space, options.method, given, options.seed, options.trained), preset.stages
         may_span = preset.for_stacks and not options.plane_by_plane and min(volume.shape[-2:]) >= max(side, PATCH_SIZE)
         if noise.mosaic and preset.for_mosaics:

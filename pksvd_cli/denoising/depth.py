@@ -32,6 +32,6 @@ def close_axes(volume: Volume, space: WorkingSpace, workers: Workers) -> tuple[i
             pairs = (*volume.shape[:axis], size - 1, *volume.shape[axis + 1 : -2], rows, columns)
             values = list(workers.map(closeness, ((axis, at) for at in zip(*spread_over(pairs, _PAIRS), strict=True))))
             if max(values) >= LEAST_CLOSENESS:
-                # An axis of two or three planes has less to give.
-                worth[axis] = float(np.mean(values)) * (1 - 1 / min(size, _PAIRS))
+                # The planes' worth adds up, and in a smooth scene it falls with the square of their distance.
+                worth[axis] = float(np.sum(np.mean(values) ** np.arange(1, min(size, _PAIRS)) ** 2))
     return tuple(sorted(worth, key=worth.__getitem__, reverse=True)[:2])

@@ -118,14 +118,18 @@ def _as_grey(
     if verdict.says(answers.CONSTANT):
         curve = ChannelNoise(_rounded_sigma(np.average(log_variances, weights=verdict.weights)))
     else:
+        if verdict.says(answers.WHITE):
+            log_variances = _within_the_data(log_variances, verdict)
         # A mosaic's darkest colour lies far below the mean of any cell.
         lowest = (values[len(values) // 200] - origin) / unit if isinstance(pattern, Mosaic) else np.inf
         curve = fit_curve(verdict.means, log_variances, verdict.weights, lowest)
         curve = with_offset(curve, verdict.means, verdict.thirds)
         log_variances = log_variances + verdict.tails
     logs = _unevenness(log_variances - np.log(curve.effective_variance_at(verdict.means)), verdict)
+    if isinstance(pattern, Mosaic) and curve.is_constant:
+        curve = _curve_over_colours(pattern.apart(volume), origin, unit, workers) or curve
     sigma = float(np.sqrt(np.mean(curve.variance_at(verdict.means[measured]) * np.exp(logs[measured]))))
-    plain = verdict.says(answers.CONSTANT) and verdict.says(answers.WHITE) and not logs.any()
+    plain = verdict.says(answers.CONSTANT) and curve.is_constant and verdict.says(answers.WHITE) and not logs.any()
     return _Found(
         _rescaled(replace(curve, sigma=sigma), origin, unit),
         spectrum / spectrum.mean(),
@@ -134,6 +138,27 @@ def _as_grey(
         plain,
         verdict.says(answers.COLD),
     )
+
+
+def _within_the_data(log_variances: np.ndarray, verdict: Verdict) -> np.ndarray:
+    """White noise is no stronger than a region's finest detail, which is that noise and some of the picture.
+
+    This mends the judge's usual error only. Where it says far more, it has seen rare and large values.
+    """
+    ratios, capped = verdict.finest / np.exp(log_variances), log_variances.copy()
+    for plane in np.ndindex(ratios.shape[:-2]):
+        weights = verdict.weights[plane] + 1e-9
+        ratio = blurred(weights * ratios[plane], _REGION) / blurred(weights, _REGION)
+        capped[plane] += np.log(ratio.clip(1 - _LEAST_UNEVENNESS, 1))
+    return capped
+
+
+def _curve_over_colours(sites: Volume, origin: float, unit: float, workers: Workers) -> ChannelNoise | None:
+    """An even scene, such as a night sky, shows how noise grows with brightness only from one colour to the next."""
+    if min(sites.shape[-2:]) < CELL or not (verdict := judge(sites, origin, unit, None, workers)).weights.any():
+        return None
+    curve = fit_curve(verdict.means, verdict.levels[0] + np.log(verdict.spectra.mean()), verdict.weights, np.inf)
+    return None if curve.is_constant else curve
 
 
 def _unevenness(deviations: np.ndarray, verdict: Verdict) -> np.ndarray:

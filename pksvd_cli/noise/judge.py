@@ -38,6 +38,7 @@ class Verdict:
     errors: the expected error of the first level. weights: its precision, or 0 where there is no measurement.
     tails: the log of the factor by which skewed noise counts as stronger.
     means, thirds: of the first channel. The third moments are NaN unless the cell holds nothing but noise.
+    finest: the first channel's mean energy at the highest third of the frequencies.
     whole: the answers on the whole volume, laid out as in `answers`.
     """
 
@@ -48,6 +49,7 @@ class Verdict:
     drawn: np.ndarray
     means: np.ndarray
     thirds: np.ndarray
+    finest: np.ndarray
     whole: np.ndarray
 
     def says(self, kind: int) -> bool:
@@ -67,10 +69,10 @@ class Verdict:
 def judge(volume: Volume, origin: float, unit: float, pattern: Bands | Mosaic | None, workers: Workers) -> Verdict:
     """`volume` has one channel or three, and planes of at least one cell. `pattern` is taken out of it first."""
     network, grid = Network.named("judge"), (*volume.shape[:-2], ceil(volume.height / CELL), ceil(volume.width / CELL))
-    levels, (errors, weights, tails, means, thirds) = (
-        np.empty((count, *grid), np.float32) for count in (volume.channels, 5)
+    levels, (errors, weights, tails, means, thirds, finest) = (
+        np.empty((count, *grid), np.float32) for count in (volume.channels, 6)
     )
-    verdict = Verdict(levels, errors, weights, tails, np.empty(grid, bool), means, thirds, np.empty(0))
+    verdict = Verdict(levels, errors, weights, tails, np.empty(grid, bool), means, thirds, finest, np.empty(0))
 
     def read(index: tuple[int, ...], window: tuple[slice, ...]) -> tuple[np.ndarray, np.ndarray]:
         part = volume.plane(index).read(window)
@@ -144,7 +146,8 @@ def _answers(network: Network, planes: np.ndarray, gaps: np.ndarray, change: np.
     alike = np.square(nearby - means) <= variances / 4
     means = (nearby * alike).sum(axis=0) / alike.sum(axis=0)
     tails = outputs[..., answers.LOG_TAIL].clip(0, 6)
-    return Verdict(levels, errors, weights, tails, drawn, means, thirds, summary)
+    (finest,) = band_means(np.square(transformed(cells)), THIRDS[2:])
+    return Verdict(levels, errors, weights, tails, drawn, means, thirds, finest, summary)
 
 
 def _looks_white(plane: np.ndarray, cells: np.ndarray) -> bool:

@@ -42,6 +42,12 @@ class Mosaic:
         period = len(self.pattern)
         return [(slice(y, None, period), slice(x, None, period)) for y, x in np.ndindex(period, period)]
 
+    def apart(self, volume: Volume) -> Volume:
+        """A stack with a plane for each set of sites, from the volume's first plane."""
+        tall, wide = (size // len(self.pattern) for size in volume.shape[-2:])
+        plane = volume.plane((0,) * len(volume.axes))
+        return plane.map(lambda array: np.stack([array[sites][:tall, :wide] for sites in self.sites]), "Q")
+
     def colours(self, origin: tuple[int, int], shape: tuple[int, ...]) -> np.ndarray:
         rows, columns = (np.arange(at, at + size) % len(self.pattern) for at, size in zip(origin, shape, strict=True))
         return self.pattern.astype(np.int8)[rows][:, columns]

@@ -33,10 +33,13 @@ class Detail:
         from scipy import fft
 
         tall, wide = (min(_SIDE, size) for size in plane.shape)
-        tops, lefts = (np.linspace(0, max(size - _SIDE, 0), round(size / _SIDE + 0.25) or 1, dtype=int) for size in plane.shape)
+        tops, lefts = (
+            np.linspace(0, max(size - _SIDE, 0), round(size / _SIDE + 0.25) or 1, dtype=int) for size in plane.shape
+        )
         rows, columns = spread_over((len(tops), len(lefts)), _BLOCKS)
         windows = [np.s_[y : y + tall, x : x + wide] for y, x in zip(tops[rows], lefts[columns], strict=True)]
-        blocks = np.array([plane[w] / (1 if variance is None else np.sqrt(variance[w].mean())) for w in windows])
+        self.variances = np.array([1.0 if variance is None else variance[window].mean() for window in windows])
+        blocks = np.array([plane[window] for window in windows]) / np.sqrt(self.variances)[:, None, None]
         # A plain cut would give all blocks the same edges, which would look like kinship.
         taper = np.outer(*(np.sin(np.pi * (np.arange(size) + 0.5) / size) ** 0.7 for size in (tall, wide)))
         blocks = (blocks - blocks.mean(axis=(1, 2), keepdims=True)) * (taper / np.sqrt(np.mean(taper**2)))
@@ -77,5 +80,7 @@ def kinship(first: Detail, second: Detail) -> Kinship:
     moved = overall[peak] > max(_CHANCE * error * 1.5, overall[0, 0] + error)
     together = overall[peak] if moved else overall[0, 0] + 2 * error
     apart = (surfaces.max(axis=(1, 2)) - _CHANCE * errors).sum()
-    closeness = (max(together, apart) + 10) / (full.sum() + 10)
-    return Kinship(float(np.clip(closeness, 0, 1)), (int(shifts[0][peak[0]] * moved), int(shifts[1][peak[1]] * moved)))
+    closeness = min((max(together, apart) + 10) / (full.sum() + 10), 1)
+    # A group of patches has one noise level, so planes of unlike levels harm each other.
+    closeness *= np.exp(-4 * np.log(first.variances / second.variances).mean() ** 2)
+    return Kinship(float(max(closeness, 0)), (int(shifts[0][peak[0]] * moved), int(shifts[1][peak[1]] * moved)))

@@ -30,6 +30,9 @@ class DeepPolish:
             for channel in spans(len(result.noisy.pixels), 1):
                 view = StackView(planes, links, *job, channel)
                 network.polish("polish_stack", result.channels(channel), view.features, self.turns, own)
+            if links.stride:
+                # It was trained along one axis, and overcorrects the cleaner estimate that two give.
+                result.estimate.pixels[...] = (result.estimate.pixels + planes[job[0]].estimate.pixels) / 2
             return result
 
         out, jobs = list(planes), [(place, run) for run in links.runs for place in run if self.turns]

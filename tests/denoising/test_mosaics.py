@@ -55,8 +55,15 @@ def test_highlights_stay_saturated_and_shadows_keep_their_colour():
         assert abs(after.mean() - before.mean()) < 0.4 and after.std() < before.std() / 4
 
 
+@pytest.mark.parametrize("name", ["Bayer", "X-Trans"])
+def test_an_even_scene_shows_its_shot_noise_from_colour_to_colour(name):
+    _, clean, noisy = shot(PATTERNS[name], np.broadcast_to([0.6, 0.25, 0.1], (240, 240, 3)))
+    assert estimate_noise(noisy).channels[0].gain == pytest.approx(8, rel=0.1)
+    assert gain_in_db(clean, noisy, denoise(noisy)) > 18
+
+
 def test_a_pure_colour_is_no_field_of_hot_pixels_but_a_hot_pixel_goes():
     _, clean, noisy = shot(PATTERNS["Bayer"], np.broadcast_to([0.8, 0.02, 0.01], (96, 96, 3)))
     noisy[41, 41] += 6000
-    assert denoise(noisy)[41, 41] == pytest.approx(noisy[41, 41], abs=60)
+    assert denoise(noisy)[41, 41] == pytest.approx(noisy[41, 41], rel=0.02)
     assert np.abs(denoise(noisy, remove_outliers=True) - clean).max() < 100

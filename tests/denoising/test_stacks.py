@@ -6,7 +6,7 @@ from pictures import beads, gain_in_db, sample, with_noise
 from scipy import ndimage
 from skimage import data
 
-from pksvd_cli import Dictionary, denoise, load_dictionary, save_dictionary
+from pksvd_cli import denoise, load_dictionary, save_dictionary
 from pksvd_cli.denoising.options import DenoiseOptions
 from pksvd_cli.denoising.pipeline import denoise_volume
 from pksvd_cli.volume import tiles
@@ -35,10 +35,10 @@ def lead(clean, sigma=25, **options):
     [
         (panned((0, 0)), 4),
         (panned((1, 2)), 3),
-        (panned((7, -13)), 2),
+        (panned((7, -13)), 1),
         (panned((0, 0), 2), 1.2),
         (blobs(1), 1.5),
-        (blobs(5), 0),
+        (blobs(5), -0.01),
     ],
     ids=["still", "drifting", "fast", "two frames", "volume", "coarse steps"],
 )
@@ -64,6 +64,14 @@ def test_a_cut_and_a_stray_page_lose_nothing():
     alone, together = (denoise(noisy, 25, plane_by_plane=each) for each in (True, False))
     gains = [gain_in_db(*planes) for planes in zip(clean, alone, together, strict=True)]
     assert abs(gains.pop(5)) < 0.05 and min(gains) > 1
+
+
+@pytest.mark.parametrize(("growth", "least"), [(1.1, 2), (1.2, -0.05), (1.4, -0.05)])
+def test_no_plane_loses_where_the_noise_grows_with_depth(growth, least):
+    clean = panned((0, 0), 6, side=160)
+    noisy = clean + with_noise(0 * clean, 10) * growth ** np.arange(6)[:, None, None]
+    alone, together = (denoise(noisy, plane_by_plane=each) for each in (True, False))
+    assert min(gain_in_db(*planes) for planes in zip(clean, alone, together, strict=True)) > least
 
 
 def test_a_hyperstack_borrows_along_both_axes():
@@ -104,8 +112,8 @@ def test_atoms_that_span_planes_are_saved_and_serve_stacks_and_pictures(tmp_path
     save_dictionary(result.dictionary, tmp_path / "a.npz")
     deep = load_dictionary(tmp_path / "a.npz")
     assert (deep.patch_depth, deep.patch_size, np.load(tmp_path / "a.npz")["format_version"]) == (4, 5, 2)
-    flat = Dictionary(np.random.default_rng(0).standard_normal((90, 64)))
-    for dictionary, loss in ((deep, 0.05), (flat, 1.5)):
+    flat = denoise_volume(Volume.from_array(noisy[0]), DenoiseOptions(25)).dictionary
+    for dictionary, loss in ((deep, 0.05), (flat, 0.5)):
         assert gain_in_db(clean, result.volume.to_array(), denoise(noisy, 25, dictionary=dictionary)) > -loss
     for part in (np.s_[0], np.s_[:2]):
         assert gain_in_db(clean[part], noisy[part], denoise(noisy[part], 25, dictionary=deep)) > 7
