@@ -1,5 +1,7 @@
 """Denoising with no options: real pairs, white noise, clean pictures, photon counts, and the estimated PSNR."""
 
+from itertools import product
+
 import imageio.v3 as iio
 import numpy as np
 from common import noisy_set, parser, print_header, print_row, psnr, read_set, run, run_parts
@@ -126,15 +128,16 @@ def photon_counts(data):
 
 def estimated_psnr(data):
     clean = [image.astype(np.uint8) for image in read_set(data / "bsd68")]
-    print_header("BSD68 as 8 bits", "Estimates given", "Mean absolute error, dB", "Bias")
-    for sigma in (15, 25, 50):
-        errors, options = [], DenoiseOptions(sigma)
+    print_header("BSD68 as 8 bits", "Estimates given", "Mean absolute error, dB", "Largest")
+    for is_given, sigma in product((True, False), (15, 25, 50)):
+        errors, options = [], DenoiseOptions(sigma if is_given else None)
         for seed, image in enumerate(clean):
             stack = Volume.from_array(add_noise(image, sigma, seed))
             denoised = denoise_volume(stack, options)
             if mse := estimate_error(stack, denoised, options).mse:
                 errors.append(psnr_from_mse(mse, 255) - psnr(image, denoised.volume.to_array()))
-        print_row(f"σ = {sigma}", f"{len(errors)} of {len(clean)}", np.mean(np.abs(errors)), np.mean(errors))
+        sizes = (np.mean(np.abs(errors)), np.max(np.abs(errors))) if errors else ("", "")
+        print_row(f"σ = {sigma}, {'given' if is_given else 'measured'}", f"{len(errors)} of {len(clean)}", *sizes)
 
 
 if __name__ == "__main__":

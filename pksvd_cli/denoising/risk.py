@@ -28,7 +28,10 @@ _MOST_CLIPPED = 0.25
 # Measured σ over given σ. Texture can only add to the measure, so there is more room above.
 _AGREEMENT = (0.93, 1.12)
 _LARGEST_RELATIVE_ERROR = 0.4
-_MOST_DISAGREEMENT = 1.1
+# With measured noise: the divergence's figure over SURE's, and the error over the divergence's figure.
+_FIGURES_AGREE, _EXCESS = (0.87, 1.3), 1.04
+# Where much is clipped, the two figures err alike.
+_MOST_CLIPPED_IF_MEASURED = 0.05
 
 
 class ErrorEstimate(NamedTuple):
@@ -58,7 +61,7 @@ def estimate_error(volume: Volume, denoised: Denoised, options: DenoiseOptions) 
     limits = known_noise(volume, sigma).channels
     below, above = (noisy == _limits(limits, name) for name in ("clipped_below", "clipped_above"))
     clipped = below | above
-    if (share := clipped[counted].mean()) > _MOST_CLIPPED:
+    if (share := clipped[counted].mean()) > (_MOST_CLIPPED if is_given else _MOST_CLIPPED_IF_MEASURED):
         return ErrorEstimate(None, f"{share:.0%} of the values are clipped")
 
     # A clipped pixel does not answer a small change in its noise. Its residual is that of the tail it hides.
@@ -74,9 +77,9 @@ def estimate_error(volume: Volume, denoised: Denoised, options: DenoiseOptions) 
         return ErrorEstimate(None, "the error left is too small to measure from this many pixels")
     if is_given:
         return ErrorEstimate(float(risks.mean()) * sigma**2)
-    if not 1 / _MOST_DISAGREEMENT < divergences.mean() / risks.mean() < _MOST_DISAGREEMENT:
+    if not _FIGURES_AGREE[0] < divergences.mean() / risks.mean() < _FIGURES_AGREE[1]:
         return ErrorEstimate(None, "the measured noise is not exact enough")
-    return ErrorEstimate(float(risks.mean() + divergences.mean()) / 2 * sigma**2)
+    return ErrorEstimate(_EXCESS * float(divergences.mean()) * sigma**2)
 
 
 def _limits(channels: tuple[ChannelNoise, ...], name: str) -> np.ndarray:

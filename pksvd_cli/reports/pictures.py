@@ -28,7 +28,7 @@ def rooms(count: int) -> list[Room]:
     if count == 1:
         return [Room(1024, 15, lossless=True)]
     in_full = {number * count // MOST_IN_FULL for number in range(MOST_IN_FULL)}
-    room = Room(512, 5) if count <= 4 else Room(320) if count <= 16 else Room(192)
+    room = Room(512, 5) if count <= 4 else Room(256) if count <= 16 else Room(192)
     return [room if number in in_full else Room() for number in range(count)]
 
 
