@@ -11,21 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from pksvd_cli.batch import facts
-from pksvd_cli.batch.amounts import Amount
-from pksvd_cli.batch.jobs import Outcome, Reader, attempt, blamed_on_options
+from pksvd_cli.batch.delivery import Delivery, scale_between
+from pksvd_cli.batch.jobs import Outcome, attempt, blamed_on_options
 from pksvd_cli.batch.masking import with_holes
 from pksvd_cli.batch.result_type import is_idle, needs_fractions, with_type
 from pksvd_cli.batch.scoring import Reference
+from pksvd_cli.batch.settings import DenoiseSettings
 from pksvd_cli.batch.sources import STREAM, Source
-from pksvd_cli.batch.writing import writing
 from pksvd_cli.denoising.options import DenoiseOptions
 from pksvd_cli.denoising.pipeline import Denoised, denoise_volume, noise_model, region_of
 from pksvd_cli.denoising.risk import ErrorEstimate, estimate_error
-from pksvd_cli.files import images
-from pksvd_cli.files.atomic import OutputError, write_bytes
-from pksvd_cli.files.formats import AVIF, FITS, GIF, JPEG, MRC, WEBP, format_for_extension
+from pksvd_cli.files.formats import FITS, MRC, format_for_extension
 from pksvd_cli.files.picture import Part, Picture
-from pksvd_cli.files.residual import residual
 from pksvd_cli.noise.model import NoiseModel
 from pksvd_cli.reports.excerpts import Room
 from pksvd_cli.reports.pictures import Before
@@ -33,34 +30,6 @@ from pksvd_cli.reports.records import Record, Treatment
 from pksvd_cli.reports.text import counted
 from pksvd_cli.sparse.dictionary import Dictionary
 from pksvd_cli.threads import Progress, Workers
-from pksvd_cli.volume.casting import scale_to
-
-_LOSSY_FORMATS = (JPEG, WEBP, AVIF, GIF)
-# Saving at quality 95 moves pixels by more than this.
-_RECOMPRESSION_RMS = 0.5
-
-
-@dataclass(frozen=True)
-class DenoiseSettings:
-    """What all jobs of a run share. `options.sigma` is set from `sigma` for each image."""
-
-    options: DenoiseOptions
-    reader: Reader
-    sigma: Amount | None = None
-    crop: tuple[int, int, int, int] | None = None
-    overwrite: bool = False
-    strip_metadata: bool = False
-    estimate_psnr: bool = False
-    return_dictionary: bool = False
-    dtype: str | None = None
-    match_intensity: bool = False
-    fills: bool = False
-    mask: Source | None = None
-
-    @property
-    def result_type(self) -> np.dtype | None:
-        """The type that was asked for, if it is not the input's."""
-        return None if self.dtype in (None, "same") else np.dtype(self.dtype)
 
 
 @dataclass(frozen=True)
@@ -143,19 +112,22 @@ class DenoiseJob:
         dictionary = next((denoised.dictionary for denoised in results if denoised.dictionary), None)
         if settings.return_dictionary and len(results) > 1:
             notes.append("the saved dictionary is that of the first channel")
+        delivery = Delivery(self.source, settings, self.output, self.extension, self.residual, self.kept)
         with timings.of("writing"):
-            copy = self._lossless_copy(result, results)
-            content, written_notes = self._write_all(noisy, result, copy)
+            copy = delivery.lossless_copy(result, results)
+            content, written_notes = delivery.write_all(noisy, result, copy)
         if copy is not None:
             # A whole copy leaves nothing out.
             notes = [note for note in notes if settings.strip_metadata or note not in picture.notes]
             notes.append("its picture was copied, since compressing it again would lose more than was removed")
 
         scores, pictures = facts.estimated_scores(parts, estimates, full_range), None
-        written = self._as_written(result, content) if reference or shown else result
+        written = delivery.as_written(result, content) if reference or shown else result
         if reference:
             with timings.of("scoring"):
-                scores = facts.measured_scores(reference, before, reference.score(written, _scale(picture, result)))
+                scores = facts.measured_scores(
+                    reference, before, reference.score(written, scale_between(picture, result))
+                )
         if shown:
             with timings.of("report pictures"):
                 pictures = shown.beside(written, facts.named_noises(parts, results), dictionary)
@@ -258,86 +230,11 @@ class DenoiseJob:
             removed_rms=facts.overall_rms(parts, [denoised.removed_rms for denoised in results]),
         )
 
-    def _lossless_copy(self, result: Picture, results: list[Denoised]) -> bytes | None:
-        """The output's bytes, if it is as lossy as the input and next to nothing was removed."""
-        settings, is_lossy = self.settings, result.series[0].metadata.quality is not None
-        if (
-            is_lossy
-            and format_for_extension(self.extension) == result.format
-            and not settings.crop
-            and not (settings.strip_metadata and result.format == AVIF)
-            and all(denoised.removed_rms < _RECOMPRESSION_RMS and not denoised.filled for denoised in results)
-        ):
-            return images.unchanged(
-                result, settings.reader.content(self.source), strip_metadata=settings.strip_metadata
-            )
-        return None
-
-    def _write_all(self, noisy: Picture | None, result: Picture, copy: bytes | None) -> tuple[bytes | None, list[str]]:
-        """Write the residual, and the result or its `copy`. Returns the bytes for stdout if any, and notes."""
-        notes = []
-        if noisy and self.residual:
-            removed = residual(_like(noisy, result), result, format_for_extension(self.residual.suffix))
-            notes += removed.notes
-            self._write(removed, self.residual)
-        if self.output:
-            return None, notes + self._write(copy or result, self.output)
-        content, more = self._encode(copy or result, self.extension)
-        return content, notes + more
-
-    def _encode(self, picture: Picture | bytes, extension: str) -> tuple[bytes, list[str]]:
-        if isinstance(picture, bytes):
-            return picture, []
-        return images.encode(picture, extension, strip_metadata=self.settings.strip_metadata)
-
-    def _write(self, picture: Picture | bytes, target: Path) -> list[str]:
-        if target in self.kept:
-            return [f"{target} exists and was left as it is"]
-        settings = self.settings
-        path = settings.reader.directory / target
-        try:
-            with writing(path, [settings.reader.directory / self.source.path] * (self.source.content is None)):
-                if isinstance(picture, bytes):
-                    write_bytes(path, picture, overwrite=settings.overwrite)
-                    return []
-                return images.write(picture, path, overwrite=settings.overwrite, strip_metadata=settings.strip_metadata)
-        except OutputError:
-            # A cluster runs a job again if its worker died between writing the file and saying so.
-            if path.is_file():
-                content, notes = self._encode(picture, path.suffix)
-                if content == path.read_bytes():
-                    return notes
-            raise
-
-    def _as_written(self, result: Picture, content: bytes | None) -> Picture:
-        layout = result.series[0].layout
-        is_converted = layout.raw or layout.inverted or layout.premultiplied or layout.maximum or layout.indexed
-        if format_for_extension(self.extension) not in _LOSSY_FORMATS or is_converted or self.output in self.kept:
-            return result
-        written, out = Source(self.output or Path(STREAM), content=content), result.copy()
-        # The format may hold grey as colour, or lose the orientation tag.
-        for own, read in zip(
-            out.parts(upright=True),
-            replace(self.settings.reader, axes=None).read(written).parts(upright=True),
-            strict=True,
-        ):
-            own.values[...] = read.values[..., : own.volume.channels]
-        return out
-
 
 class _Task(NamedTuple):
     part: Part
     options: DenoiseOptions
     noise: NoiseModel
-
-
-def _like(noisy: Picture, result: Picture) -> Picture:
-    """On the result's scale."""
-    return noisy if _scale(noisy, result) == 1 else noisy.as_type(result.series[0].layout.dtype)
-
-
-def _scale(noisy: Picture, result: Picture) -> int:
-    return scale_to(result.series[0].layout.dtype, noisy.series[0].layout.dtype)
 
 
 class Timings(Counter[str]):

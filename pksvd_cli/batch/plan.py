@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pksvd_cli.batch.denoise_job import DenoiseJob, DenoiseSettings
+from pksvd_cli.batch.denoise_job import DenoiseJob
 from pksvd_cli.batch.jobs import Outcome, draft_jobs
 from pksvd_cli.batch.naming import Destination, checked_extension, default_extension
 from pksvd_cli.batch.references import is_named_as_clean, pair_references
+from pksvd_cli.batch.settings import DenoiseSettings
 from pksvd_cli.batch.sources import (
     DENOISED_SUFFIX,
     INPAINTED_SUFFIX,

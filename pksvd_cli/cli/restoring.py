@@ -17,9 +17,9 @@ from pksvd_cli.files.formats import format_for_extension
 from pksvd_cli.reports.formats import report_format
 
 if TYPE_CHECKING:
-    from pksvd_cli.batch.denoise_job import DenoiseSettings
     from pksvd_cli.batch.jobs import Outcome
     from pksvd_cli.batch.plan import Plan
+    from pksvd_cli.batch.settings import DenoiseSettings
     from pksvd_cli.noise.model import Detector
 
 
@@ -150,7 +150,7 @@ def _check_usage(given: Arguments, task: Task) -> None:
 
 
 def _settings(given: Arguments, task: Task) -> "DenoiseSettings":
-    from pksvd_cli.batch.denoise_job import DenoiseSettings
+    from pksvd_cli.batch.settings import DenoiseSettings
     from pksvd_cli.denoising.options import DenoiseOptions
     from pksvd_cli.files.dictionaries import load_dictionary
 

@@ -2,8 +2,9 @@ import imageio.v3 as iio
 import numpy as np
 
 from pksvd_cli.batch.amounts import Amount
-from pksvd_cli.batch.denoise_job import DenoiseJob, DenoiseSettings
+from pksvd_cli.batch.denoise_job import DenoiseJob
 from pksvd_cli.batch.jobs import Reader
+from pksvd_cli.batch.settings import DenoiseSettings
 from pksvd_cli.batch.sources import Source
 from pksvd_cli.denoising.options import DenoiseOptions
 from pksvd_cli.threads import no_progress
