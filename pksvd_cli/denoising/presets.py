@@ -52,10 +52,10 @@ def _built(name: str, patches: int, coding: SparseCoding, polish: Polish) -> Pre
 PRESETS = {
     "fast": _built("fast", 4_000, SparseCoding(atoms=64, iterations=3, step=2), Polish("polish_fast", "polish_fast")),
     "balanced": _built(
-        "balanced", 8_000, SparseCoding(atoms=128, iterations=3, step=2), Polish("polish_grey", "polish_grey")
+        "balanced", 8_000, SparseCoding(atoms=128, iterations=3, step=2), Polish("polish_grey", "polish_colour")
     ),
     "best": _built(
-        "best", 40_000, SparseCoding(atoms=256, iterations=10, step=1), Polish("polish_grey", "polish_grey", turns=8)
+        "best", 40_000, SparseCoding(atoms=256, iterations=10, step=1), Polish("polish_grey", "polish_colour", turns=8)
     ),
     "paper": Preset(40_000, (SparseCoding(atoms=256, iterations=10, step=1),), published_only=True),
 }
