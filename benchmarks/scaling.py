@@ -48,6 +48,30 @@ def sizes(folder):
         row(f"{planes} planes of 512×512, 16 bits", stack.size / 1e6, "denoise", path, "--sigma", 15)
 
 
+def capped_zarr(folder, plane_counts=(32, 128)):
+    """Planes of 1024×1024 in float64, with `ulimit -v` at 1.5 GiB."""
+    import zarr
+
+    header("Zarr, `--preset fast --sigma 15`")
+    scene = np.tile(pictures.camera().astype(np.float64), (2, 2))
+    for planes in plane_counts:
+        array = zarr.create_array(
+            path := folder / f"{planes}.zarr",
+            shape=(planes, 1024, 1024),
+            chunks=(8, 256, 256),
+            dtype="f8",
+            compressors=None,
+        )
+        for first in range(0, planes, 8):
+            array[first : first + 8] = add_noise(np.stack([scene] * 8), 15, first)
+        cost = measured(["prlimit", f"--as={3 << 29}", *PKSVD, "denoise", path, "--sigma", "15", "--preset", "fast"])
+        print_row(f"{array.nbytes / 2**30:g} GiB", cost.seconds, cost.seconds / array.size * 1e6, round(cost.mebibytes))
+
+
+def huge_zarr(folder):
+    capped_zarr(folder, [512])
+
+
 def thumbnails(folder):
     paths = [folder / f"{index}.png" for index in range(200)]
     for index, path in enumerate(paths):
@@ -109,7 +133,7 @@ def formats(folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (sizes, thumbnails, options, formats)}
+    parts = {part.__name__: part for part in (sizes, capped_zarr, huge_zarr, thumbnails, options, formats)}
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     for name in arguments.parse_args().only:
