@@ -40,7 +40,7 @@ def _damage(kind, side, rng):
         else:
             font = ImageFont.load_default(side // 14)
             draw.text((4, (width - 1) * side // 8), "Sparse codes fill the gaps 0123", 1, font, stroke_width=width % 2)
-    return np.asarray(picture)
+    return np.array(picture, np.uint8) > 0
 
 
 def strokes(data):

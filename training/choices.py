@@ -11,6 +11,7 @@ from unittest.mock import patch
 import numpy as np
 import scenes
 import sequences
+from cameras import simulated_pair
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
@@ -30,6 +31,11 @@ def correlated_noise(rng, photos):
     clean = photos.grey(rng, 192)
     noise = ndimage.gaussian_filter(rng.standard_normal(clean.shape), rng.uniform(0.5, 1.2))
     return decibels(denoise(clean + noise * rng.uniform(0.03, 0.12) / noise.std()), clean)
+
+
+def camera_noise(rng, photos):
+    noisy, clean = simulated_pair(rng, photos, 256)
+    return decibels(denoise(noisy.round().clip(0, 255), channel_axis=-1), clean.clip(0, 255))
 
 
 def missing_pixels(rng, photos):
@@ -68,6 +74,7 @@ def estimated_psnr(rng, photos):
 # The modules that hold a constant, its name, its values, and the score.
 CHOICES = [
     (["space.working"], "_MARGIN", (1.0, 1.2, 1.4), correlated_noise),
+    (["stages.photo"], "_FINE_SHARE", (0.4, 0.7, 1.0), camera_noise),
     (["denoising.filling"], "_FIRST_LEVEL", (4.0, 8.0, 16.0), missing_pixels),
     (["denoising.filling"], "_LAST_LEVEL", (0.2, 0.35, 0.7), missing_pixels),
     (["denoising.filling"], "_MOMENTUM", (0.0, 0.5, 0.8), missing_pixels),

@@ -20,6 +20,8 @@ from pksvd_cli.volume.smoothing import blurred, coarsely_blurred
 
 FEATURES = 8
 _COARSE_CELL = 8
+# The network and the groups err differently on fine detail, so a blend of the two is nearer than either.
+_FINE_SHARE = 0.7
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Cleaning:
         view = View(self.space, plane, workers)
         answer = answer_over(self.network, view.features, view.estimate.shape, self.turns, workers)
         answer *= view.unit
+        for channel, coarse in zip(answer, workers.map(lambda each: blurred(each, NEAR), answer), strict=True):
+            channel[...] = coarse + _FINE_SHARE * (channel - coarse)
         answer += view.estimate
         return replace(plane, estimate=Canvas.of(view.whitening.forward(answer, workers)))
 
