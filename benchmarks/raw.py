@@ -62,17 +62,26 @@ def colour_chart(data):
     picture = images.read(original)
     (part,) = picture.parts()
     denoise_volume(part.volume, DenoiseOptions(), out=part.volume)
-    means = []
+
+    def means(pixels):
+        rows, columns = (size // 24 for size in pixels.shape[:2])
+        return pixels[: 24 * rows, : 24 * columns].reshape(rows, 24, columns, 24, -1).mean(axis=(1, 3))
+
+    sensed, shown = [], []
     for content in (original, images.encode(picture, "dng")[0]):
         with rawpy.imread(io.BytesIO(content)) as raw:
-            pixels = raw.postprocess(
-                half_size=True, gamma=(1, 1), no_auto_bright=True, output_bps=16, adjust_maximum_thr=0
-            )
-        rows, columns = (size // 24 for size in pixels.shape[:2])
-        means.append(pixels[: 24 * rows, : 24 * columns].reshape(rows, 24, columns, 24, 3).mean(axis=(1, 3)))
-    changes = np.abs(means[1] - means[0]).max(axis=2) / means[0].max(axis=2)
-    print_header("Change of colour", "Median", "99th percentile", "Most")
-    print_row("colorchart.dng", *(f"{each:.2%}" for each in np.quantile(changes, [0.5, 0.99, 1])))
+            light = raw.raw_image_visible - np.float32(raw.black_level_per_channel)[raw.raw_colors_visible]
+            light = light[: len(light) // 2 * 2, : light.shape[1] // 2 * 2]
+            sensed.append(means(np.dstack([light[y::2, x::2] for y, x in np.ndindex(2, 2)])))
+            settings = {"gamma": (1, 1), "no_auto_bright": True, "output_bps": 16, "adjust_maximum_thr": 0}
+            shown.append(means(raw.postprocess(half_size=True, **settings)))
+    # LibRaw cuts the original's noise off at black, which lifts its shadows.
+    is_lit = shown[0].max(axis=2) > 0.03 * 65535
+    print_header("Change of colour", "Squares", "Median", "99th percentile", "Most")
+    for place, (before, after) in {"On the sensor": sensed, "Developed": shown}.items():
+        changes = np.abs(after - before).max(axis=2) / before.max(axis=2)
+        for name, own in (("above 3 % of white", changes[is_lit]), ("darker", changes[~is_lit])):
+            print_row(f"{place}, {name}", len(own), *(f"{each:.2%}" for each in np.quantile(own, [0.5, 0.99, 1])))
 
 
 if __name__ == "__main__":

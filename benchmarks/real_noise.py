@@ -128,15 +128,15 @@ def photon_counts(data):
 
 def estimated_psnr(data):
     clean = [image.astype(np.uint8) for image in read_set(data / "bsd68")]
-    print_header("BSD68 as 8 bits", "Estimates given", "Mean absolute error, dB", "Largest")
-    for is_given, sigma in product((True, False), (15, 25, 50)):
+    print_header("BSD68 as 8 bits", "Estimates given", "Within 0.5 dB", "Largest error")
+    for is_given, sigma in product((True, False), (5, 15, 25)):
         errors, options = [], DenoiseOptions(sigma if is_given else None)
         for seed, image in enumerate(clean):
             stack = Volume.from_array(add_noise(image, sigma, seed))
             denoised = denoise_volume(stack, options)
             if mse := estimate_error(stack, denoised, options).mse:
                 errors.append(psnr_from_mse(mse, 255) - psnr(image, denoised.volume.to_array()))
-        sizes = (np.mean(np.abs(errors)), np.max(np.abs(errors))) if errors else ("", "")
+        sizes = (np.count_nonzero(np.abs(errors) < 0.5), np.max(np.abs(errors))) if errors else ("", "")
         print_row(f"σ = {sigma}, {'given' if is_given else 'measured'}", f"{len(errors)} of {len(clean)}", *sizes)
 
 

@@ -82,6 +82,7 @@ CHOICES = [
     (["denoising.depth", "stages.stack"], "LEAST_CLOSENESS", (0.2, 0.45, 0.7), coarse_stack),
     (["learning.learn"], "_WARM_UP", (20, 60, 120), coding_error),
     (["denoising.risk"], "_FIGURES_AGREE", ((0.5, 2), (0.87, 1.3), (0.95, 1.05)), estimated_psnr),
+    (["denoising.risk"], "_LEAST_DIVERGENCE", (0, 0.1, 0.2), estimated_psnr),
     (["denoising.risk"], "_EXCESS", (0.95, 1.04, 1.15), estimated_psnr),
 ]
 

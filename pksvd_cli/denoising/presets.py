@@ -79,6 +79,6 @@ def _filling(turns: int, name: str) -> Filling:
 FILLING = {
     "fast": _filling(10, "fast"),
     "balanced": _filling(24, "balanced"),
-    "best": _filling(16, "best"),
+    "best": _filling(24, "best"),
     "paper": Filling(0, PRESETS["paper"]),
 }

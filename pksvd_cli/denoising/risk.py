@@ -30,8 +30,8 @@ _AGREEMENT = (0.93, 1.12)
 _LARGEST_RELATIVE_ERROR = 0.4
 # With measured noise: the divergence's figure over SURE's, and the error over the divergence's figure.
 _FIGURES_AGREE, _EXCESS = (0.87, 1.3), 1.04
-# Where much is clipped, the two figures err alike.
-_MOST_CLIPPED_IF_MEASURED = 0.05
+# The two figures err alike where much is clipped, or where little of the noise is left.
+_MOST_CLIPPED_IF_MEASURED, _LEAST_DIVERGENCE = 0.05, 0.2
 
 
 class ErrorEstimate(NamedTuple):
@@ -77,9 +77,10 @@ def estimate_error(volume: Volume, denoised: Denoised, options: DenoiseOptions) 
         return ErrorEstimate(None, "the error left is too small to measure from this many pixels")
     if is_given:
         return ErrorEstimate(float(risks.mean()) * sigma**2)
-    if not _FIGURES_AGREE[0] < divergences.mean() / risks.mean() < _FIGURES_AGREE[1]:
+    divergence = float(divergences.mean())
+    if divergence < _LEAST_DIVERGENCE or not _FIGURES_AGREE[0] < divergence / risks.mean() < _FIGURES_AGREE[1]:
         return ErrorEstimate(None, "the measured noise is not exact enough")
-    return ErrorEstimate(_EXCESS * float(divergences.mean()) * sigma**2)
+    return ErrorEstimate(_EXCESS * divergence * sigma**2)
 
 
 def _limits(channels: tuple[ChannelNoise, ...], name: str) -> np.ndarray:

@@ -197,8 +197,8 @@ def test_the_noise_is_drawn_and_a_given_gain_is_not_called_measured(visit):
 
 
 def test_a_default_run_gives_a_right_estimated_psnr_or_none(visit):
-    clean = data.camera()[100:356, 100:356] * 0.7 + 40
-    iio.imwrite("white.png", noisy(clean, 20))
+    clean = data.astronaut()[200:456, 100:356, 1] * 0.7 + 40
+    iio.imwrite("white.png", noisy(clean, 6))
     denoise("white.png", "-o", "out.png")
     estimate = float(re.search(r"([\d.]+) ?dB", figures(visit())["Estimated PSNR"])[1])
     assert estimate == pytest.approx(10 * np.log10(255**2 / np.mean((iio.imread("out.png") - clean) ** 2)), abs=0.5)
