@@ -1,6 +1,7 @@
 """Time and peak memory of whole commands, from thumbnails to 100 MP, over formats, noise levels and options."""
 
 import argparse
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -48,7 +49,17 @@ def sizes(folder):
         row(f"{planes} planes of 512×512, 16 bits", stack.size / 1e6, "denoise", path, "--sigma", 15)
 
 
-def capped_zarr(folder, plane_counts=(32, 128)):
+def raw_file(folder):
+    sys.path.append(str(Path(__file__).parents[1] / "tests/files"))
+    from raw_samples import BAYER, NEUTRAL, dng_bytes, exposed, filtered
+
+    light = (photo(4000, 6000, 0) / np.float32(255)) ** 2.2 * NEUTRAL
+    (path := folder / "24.dng").write_bytes(dng_bytes(exposed(filtered(light, BAYER), 600, 0), BAYER))
+    header("`denoise`")
+    row("24 MP Bayer DNG", 24, "denoise", path)
+
+
+def capped_zarr(folder, plane_counts=(32, 64)):
     """Planes of 1024×1024 in float64, with `ulimit -v` at 1.5 GiB."""
     import zarr
 
@@ -133,7 +144,7 @@ def formats(folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (sizes, capped_zarr, huge_zarr, thumbnails, options, formats)}
+    parts = {part.__name__: part for part in (sizes, raw_file, capped_zarr, huge_zarr, thumbnails, options, formats)}
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     for name in arguments.parse_args().only:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pksvd_cli.volume.volume import Region, Volume
 
-TILE_VALUES = 3 * 1200**2
+TILE_VALUES = 3 * 1150**2
 # Tiles are read from multiples of this, so that a stage that works at coarser scales sees the same grid in each.
 GRID = 8
 _SIDEWAYS_PLANES, _MOST_PLANES = 5, 128
