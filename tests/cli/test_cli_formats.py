@@ -41,7 +41,9 @@ def test_each_is_denoised_with_no_options(pksvd, inputs):
     clean = developed(dng_bytes(exposed(MOSAIC)))
     before, after = (psnr(clean, developed(Path(name).read_bytes())) for name in ("shot.dng", "shot_denoised.dng"))
     assert after > before + 4
-    assert np.array_equal(*(sensor_values(Path(f"{name}_denoised.dng").read_bytes()) for name in ("shot", "nikon")))
+    # The NEF holds the same values in another orientation, and is denoised upright.
+    shot, nikon = (sensor_values(Path(f"{name}_denoised.dng").read_bytes()) for name in ("shot", "nikon"))
+    assert np.std(shot - nikon.astype(float)) < 0.2 * np.std(shot - exposed(MOSAIC, 200).astype(float))
 
 
 def test_sigma_0_changes_no_value(pksvd, inputs):

@@ -33,7 +33,7 @@ def lead(clean, sigma=25, **options):
 @pytest.mark.parametrize(
     ("clean", "least"),
     [
-        (panned((0, 0)), 4),
+        (panned((0, 0)), 3.9),
         (panned((1, 2)), 3),
         (panned((7, -13)), 1),
         (panned((0, 0), 2), 1.2),

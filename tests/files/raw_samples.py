@@ -55,7 +55,8 @@ def _with_preview(values, main_tags, raw_tags, **options):
     with tifffile.TiffWriter(stream) as writer:
         common = {"metadata": None, "software": False}
         writer.write(np.zeros((8, 8, 3), np.uint8), subfiletype=1, subifds=1, extratags=main_tags, **common)
-        writer.write(values, photometric=32803 if values.ndim == 2 else 34892, extratags=raw_tags, **common, **options)
+        kind = {"photometric": 32803} if values.ndim == 2 else {"photometric": 34892, "planarconfig": "contig"}
+        writer.write(values, extratags=raw_tags, **kind, **common, **options)
     stream.seek(0)
     structure = tifftools.read_tiff(stream)
     details = {34855: (3, [6400]), 42036: (2, "50 mm lens"), 37500: (7, b"secret maker note")}

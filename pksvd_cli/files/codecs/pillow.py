@@ -69,15 +69,19 @@ def opened(image: Image.Image, metadata: Metadata) -> Opened:
 
 def opened_with_palette(image: Image.Image, metadata: Metadata) -> Opened:
     """An image of indices, in mode P, or in mode L with a transparent value."""
+    transparency = image.info.get("transparency")
     if image.mode == "L" or image.palette is None:
         table = palette.table_from_bytes([level for level in range(256) for _ in "rgb"])
     else:
         # Asking the image itself for its palette would decode it.
         swatch = Image.new("P", (1, 1))
-        swatch.putpalette(image.palette.palette, image.palette.rawmode or "RGB")
+        swatch.putpalette(image.palette.palette, image.palette.rawmode or image.palette.mode)
+        # Pillow 13 keeps a PNG's transparency in its palette.
+        if image.palette.mode == "RGBA":
+            transparency = bytes((swatch.getpalette("RGBA") or [])[3::4])
         table = palette.table_from_bytes(swatch.getpalette() or [])
     opacity = None
-    if (transparency := image.info.get("transparency")) is not None:
+    if transparency is not None:
         levels = transparency if isinstance(transparency, bytes) else b"\xff" * transparency + b"\0"
         opacity = np.frombuffer(levels.ljust(256, b"\xff"), np.uint8)
     indices = flat_layout(image.height, image.width, "grey")
