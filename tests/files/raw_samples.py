@@ -7,6 +7,7 @@ import rawpy
 import tifffile
 import tifftools
 from skimage import data
+from threadpoolctl import threadpool_limits
 
 BAYER = np.array([[0, 1], [1, 2]])
 X_TRANS = np.array([list(map(int, row)) for row in ("110112", "112110", "201021", "112110", "110112", "021201")])
@@ -105,5 +106,6 @@ def sensor_values(content):
 
 
 def developed(content, **options):
-    with rawpy.imread(io.BytesIO(content)) as raw:
+    # LibRaw's threads race when they halve an X-Trans mosaic, so that one file gives different pictures.
+    with threadpool_limits(1, "openmp"), rawpy.imread(io.BytesIO(content)) as raw:
         return raw.postprocess(use_camera_wb=True, no_auto_bright=True, gamma=(2.4, 12.92), **options)
