@@ -80,7 +80,7 @@ def denoise(
             noise = mapped_noise(sigmas[..., : volume.distinct_channels().channels])
         noise = carried_over(noise, volume.distinct_channels())
         noise = noise.white_part() if PRESETS[preset].published_only else noise
-    out = Volume(np.empty(volume.values.shape, _result_type(dtype, volume)), volume.axes)
+    out = _empty_result(dtype, volume)
     result = denoise_volume(volume, options, noise=noise, out=out).volume.to_array(channel_axis)
     return (
         np.ma.array(
@@ -137,7 +137,7 @@ def inpaint(
         holes = marks if holes is None else holes | marks
     if holes is not None and holes.all():
         raise InputError("every pixel is to be filled, so there is nothing to fill from")
-    out = Volume(np.empty(volume.values.shape, _result_type(dtype, volume)), volume.axes)
+    out = _empty_result(dtype, volume)
     return denoise_volume(replace(volume, holes=holes), options, out=out).volume.to_array(channel_axis)
 
 
@@ -152,6 +152,10 @@ def _per_value(array: Any, volume: Volume, channel_axis: int | None, complaint: 
         return np.broadcast_to(values[..., None], volume.values.shape)
     except (TypeError, ValueError):
         raise UsageError(complaint) from None
+
+
+def _empty_result(dtype: Any, volume: Volume) -> Volume:
+    return Volume(np.empty(volume.values.shape, _result_type(dtype, volume)), volume.axes)
 
 
 def _result_type(dtype: Any, volume: Volume) -> np.dtype:

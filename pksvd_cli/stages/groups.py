@@ -11,9 +11,6 @@ from pksvd_cli.stages.refine import refine_channels
 from pksvd_cli.stages.stage import Halo, Plane, Sample, Step, Tile, Unchanged
 from pksvd_cli.threads import Workers
 
-# One job takes the reference patches of a square this wide, so that its buffers stay in the cache.
-_BLOCK = 132
-
 
 @dataclass(frozen=True)
 class Groups:
@@ -43,7 +40,10 @@ class Strengthening:
     refining: "Refining"
     excess: np.ndarray
     name = "refining"
-    halo = Halo(28)
+
+    @property
+    def halo(self) -> Halo:
+        return self.refining.halo
 
     def apply(self, tile: Tile, workers: Workers) -> Tile:
         def again(plane: Plane) -> Plane:
