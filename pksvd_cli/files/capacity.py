@@ -35,7 +35,7 @@ CAPACITIES = {
 METADATA_FIELDS = {
     PNG: ("icc", "exif", "xmp", "iptc", "comment", "dpi", "png_chunks"),
     TIFF: ("icc", "exif", "xmp", "iptc", "comment", "dpi", "tiff"),
-    JPEG: ("icc", "exif", "xmp", "iptc", "comment", "dpi", "aspect", "jpeg_segments"),
+    JPEG: ("icc", "exif", "xmp", "iptc", "comment", "dpi", "aspect", "jpeg_segments", "gain_map"),
     WEBP: ("icc", "exif", "xmp"),
     AVIF: ("icc", "exif", "xmp"),
     BMP: ("dpi",),

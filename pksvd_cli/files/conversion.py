@@ -21,6 +21,7 @@ _FIELD_NAMES = {
     "aspect": "the pixels' aspect ratio",
     "png_chunks": "PNG's own text and colour chunks",
     "jpeg_segments": "JPEG's application segments",
+    "gain_map": "the HDR gain map",
 }
 
 
@@ -35,8 +36,8 @@ def fitted(series: Series, format: Format, *, strip_metadata: bool) -> tuple[Ser
         notes.append("the result holds the sensor's values, and is not developed")
     metadata = series.metadata.without_descriptions() if strip_metadata else series.metadata
     if not _stays_in(metadata, format):
-        metadata = replace(metadata, exif=_exif(series, metadata, format, strip_metadata))
         series = _reshaped(series, format)
+        metadata = replace(metadata, exif=_exif(series, metadata, format, strip_metadata))
     notes += _notes_on(_left_out(series, metadata, format), format)
     if _moves_maker_note(metadata, format):
         notes.append("the camera's maker note had to move within EXIF, and some programs may now misread it")
@@ -115,7 +116,10 @@ def _moves_maker_note(metadata: Metadata, format: Format) -> bool:
 def _reshaped(series: Series, format: Format) -> Series:
     """With the plane's axes last, and upright if the format has no orientation tag."""
     layout = series.layout
-    turn = layout.orientation != 1 and "exif" not in METADATA_FIELDS[format]
+    container = series.metadata.container
+    # The row order of a scientific format is no tag that its users' other programs would look for.
+    keeps_tag = "exif" in METADATA_FIELDS[format] and not (container and container.format.measures)
+    turn = layout.orientation != 1 and not keeps_tag
     if format == NPY and not (turn or series.metadata.tiff or series.metadata.container):
         return series
     if format.measures and format != NPY and not turn and layout.axes.endswith("YX"):

@@ -9,21 +9,21 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any, BinaryIO, NamedTuple, cast
+from typing import Any, BinaryIO, cast
 
 from pksvd_cli.errors import InputError, UsageError
 from pksvd_cli.extras import missing_extra
 from pksvd_cli.files import formats
 from pksvd_cli.files.atomic import atomic_folder, atomic_write, failing_as_output
 from pksvd_cli.files.capacity import obstacle
-from pksvd_cli.files.codecs import Opened, OtherFormat
+from pksvd_cli.files.codecs import Made, Opened, OtherFormat
 from pksvd_cli.files.conversion import described_for, fitted
 from pksvd_cli.files.failures import reading
 from pksvd_cli.files.formats import DNG, HEIC, JPEG, MAX_PIXELS, NPY, PNG, RAW, TIFF, ZARR, Format
 from pksvd_cli.files.layout import Header, Layout, checked_axes
 from pksvd_cli.files.limits import check_memory, check_size
 from pksvd_cli.files.picture import Picture, Series
-from pksvd_cli.files.stored import Runner, Spool, Stored, in_turn
+from pksvd_cli.files.stored import Runner, Spool, in_turn
 
 Source = str | os.PathLike[str] | bytes
 
@@ -95,13 +95,6 @@ def write(
         return _write_to(stream, picture, format, strip_metadata)
 
 
-class Made(NamedTuple):
-    """An array to fill for each series. The notes are complete once the file is."""
-
-    arrays: list[Stored]
-    notes: list[str]
-
-
 @contextmanager
 def creating(picture: Picture, path: Path, run: Runner, *, overwrite: bool, strip_metadata: bool) -> Iterator[Made]:
     """Write a TIFF or an OME-Zarr like `picture`, from pixels that come a region at a time and in any order."""
@@ -109,9 +102,10 @@ def creating(picture: Picture, path: Path, run: Runner, *, overwrite: bool, stri
         described = [described_for(series, ZARR, strip_metadata=strip_metadata) for series in picture.series]
         with (
             atomic_folder(path, overwrite=overwrite) as folder,
-            _codec(ZARR).creating([series for series, _ in described], folder, run) as arrays,
+            _codec(ZARR).creating([series for series, _ in described], folder, run) as made,
         ):
-            yield Made(arrays, list(dict.fromkeys(note for _, notes in described for note in notes)))
+            made.notes.extend(dict.fromkeys(note for _, notes in described for note in notes))
+            yield made
         return
     with failing_as_output(path), ExitStack() as files:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -156,8 +150,9 @@ def unchanged(picture: Picture, original: bytes, *, strip_metadata: bool) -> byt
 def _write_to(stream: BinaryIO, picture: Picture, format: Format, strip_metadata: bool) -> list[str]:
     picture.clip()
     results = [fitted(series, format, strip_metadata=strip_metadata) for series in picture.series]
-    _codec(format).write_image([series for series, _ in results], stream)
-    return list(dict.fromkeys(note for _, notes in results for note in notes))
+    writer_notes = _codec(format).write_image([series for series, _ in results], stream) or []
+    fitting_notes = [note for _, notes in results for note in notes]
+    return list(dict.fromkeys(fitting_notes + writer_notes))
 
 
 def _check_installed(format: Format) -> None:

@@ -44,6 +44,7 @@ class Metadata:
     aspect: tuple[int, int] | None = None
     png_chunks: tuple[tuple[bytes, bytes], ...] = ()
     jpeg_segments: tuple[tuple[int, bytes], ...] = ()
+    gain_map: bytes | None = None
     tiff: "TiffStorage | None" = None
     container: Container | None = None
     channel_names: tuple[str, ...] = ()

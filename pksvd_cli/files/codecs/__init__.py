@@ -1,6 +1,6 @@
 """One module for each format, with `open_image(stream) -> Opened` and `write_image(series, stream)`.
 
-Writers take series that `files.conversion` has already fitted to their format.
+Writers take series that `files.conversion` has already fitted to their format. They may return notes for the user.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pksvd_cli.files.formats import Format
 from pksvd_cli.files.layout import Layout
 from pksvd_cli.files.picture import Series
+from pksvd_cli.files.stored import Stored
 
 
 class Opened(NamedTuple):
@@ -21,6 +22,13 @@ class Opened(NamedTuple):
     load: Callable[[], list[Series]]
     notes: Sequence[str] = ()
     stored: Callable[[], list[Series]] | None = None
+
+
+class Made(NamedTuple):
+    """An array to fill for each series. The notes are complete once the file is."""
+
+    arrays: list[Stored]
+    notes: list[str]
 
 
 class OtherFormat(Exception):

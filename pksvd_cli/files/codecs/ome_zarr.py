@@ -12,14 +12,14 @@ import numpy as np
 import zarr
 
 from pksvd_cli.errors import InputError
-from pksvd_cli.files.codecs import Opened
+from pksvd_cli.files.codecs import Made, Opened
 from pksvd_cli.files.codecs.npy import guess_layout
 from pksvd_cli.files.codecs.zarr_array import ZarrArray, create_like, fill_by_means
 from pksvd_cli.files.formats import ZARR, Format
 from pksvd_cli.files.layout import Layout, ome_axes
 from pksvd_cli.files.metadata import Metadata
 from pksvd_cli.files.picture import Series
-from pksvd_cli.files.stored import Runner, Stored
+from pksvd_cli.files.stored import Runner
 
 _AXIS_TYPES = {"t": "time", "c": "channel", "z": "space", "y": "space", "x": "space"}
 _NEW_CHUNK, _SMALLEST_LEVEL = {"z": 16, "y": 256, "x": 256}, 256
@@ -101,14 +101,14 @@ def _layout(array: ZarrArray, names: list[str] | None) -> Layout:
 
 
 @contextmanager
-def creating(series: Sequence[Series], folder: Path, run: Runner) -> Iterator[list[Stored]]:
+def creating(series: Sequence[Series], folder: Path, run: Runner) -> Iterator[Made]:
     """Yields an array to fill for each series. Afterwards come the smaller levels, and last what makes it an image."""
     pyramids = [each.metadata.container for each in series if isinstance(each.metadata.container, Pyramid)]
     if pyramids:
         levels = [_levels_like(pyramid, each.layout, folder) for pyramid, each in zip(pyramids, series, strict=True)]
     else:
         levels = [_new_levels(series[0].layout, folder)]
-    yield [each[0] for each in levels]
+    yield Made([each[0] for each in levels], [])
     for each in levels:
         for finer, coarser in pairwise(each):
             fill_by_means(finer, coarser, run)
