@@ -22,7 +22,7 @@ from pksvd_cli.learning import trainer
 from pksvd_cli.networks import network
 from pksvd_cli.noise.synthetic import add_noise
 from pksvd_cli.sparse import pursuit
-from pksvd_cli.stages import refine
+from pksvd_cli.stages import group_filter as refine
 
 
 def group_work(pilot, data, variances, matches, side, *rest):

@@ -1,11 +1,13 @@
 """The dictionary learner as a scikit-learn transformer. Only this module needs scikit-learn."""
 
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
 from pksvd_cli.extras import missing_extra
 from pksvd_cli.learning.learn import learn_dictionary
+from pksvd_cli.machine import available_cores
 from pksvd_cli.sparse.pursuit import sparse_code
 
 if problem := missing_extra("sklearn", "pksvd_cli.sklearn"):
@@ -24,7 +26,7 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     n_components: the number of atoms, by default that of the features. For "subksvd" it is a cap, and none by default.
     n_nonzero_coefs: the most atoms for one sample.
     max_iter: the iterations on all the samples.
-    n_jobs: the threads, by default all.
+    n_jobs: the threads, by default all. -2 leaves one core free, and so on.
     The other parameters are those of `learn_dictionary`.
 
     After `fit`, `dictionary_` is the `Dictionary`, `components_` its atoms, and `n_iter_` the iterations that were run.
@@ -90,7 +92,10 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
 
     @property
     def _threads(self) -> int | None:
-        return None if self.n_jobs is None or self.n_jobs < 0 else self.n_jobs
+        if isinstance(self.n_jobs, Integral) and self.n_jobs < 0:
+            # As in joblib, -1 is every core and -2 all but one.
+            return max(1, available_cores() + 1 + self.n_jobs)
+        return self.n_jobs
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

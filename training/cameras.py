@@ -9,7 +9,7 @@ from PIL import Image
 from scenes import LUMA, log_uniform, one_of
 from scipy import ndimage
 
-from pksvd_cli.noise.mosaic import PATTERNS, Mosaic
+from pksvd_cli.noise.cfa_detection import PATTERNS, CFAPattern
 
 # Linear demosaicing of Malvar, He and Cutler (2004), in eighths.
 _GREEN = np.array([[0, 0, -1, 0, 0], [0, 0, 2, 0, 0], [-1, 2, 4, 2, -1], [0, 0, 2, 0, 0], [0, 0, -1, 0, 0]])
@@ -91,7 +91,7 @@ def subject(rng, photos, side):
 def under_filters(rng, photos, side):
     """The light on each site of a sensor, from 0 to 1, and its mosaic."""
     name = one_of(rng, {"Bayer": 14, "X-Trans": 5, "quad Bayer": 1})
-    mosaic = Mosaic(name, np.roll(scenes.turned(rng, PATTERNS[name]), rng.integers(6, size=2), (0, 1)))
+    mosaic = CFAPattern(name, np.roll(scenes.turned(rng, PATTERNS[name]), rng.integers(6, size=2), (0, 1)))
     kind = one_of(rng, {photos.colour: 5, photos.coloured: 1.2, subject: 4})
     light, _, _ = sensor_light(rng, kind(rng, photos, side) if kind is subject else kind(rng, side))
     return np.take_along_axis(light, mosaic.colours((0, 0), (side, side))[..., None], -1)[..., 0], mosaic

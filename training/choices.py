@@ -79,7 +79,7 @@ CHOICES = [
     (["denoising.filling"], "_LAST_LEVEL", (0.2, 0.35, 0.7), missing_pixels),
     (["denoising.filling"], "_MOMENTUM", (0.0, 0.5, 0.8), missing_pixels),
     (["mending.coding"], "_SMOOTH_SHARE", (0.3, 0.55, 0.8), missing_columns),
-    (["denoising.depth", "stages.stack"], "LEAST_CLOSENESS", (0.2, 0.45, 0.7), coarse_stack),
+    (["denoising.depth", "stages.stack"], "MIN_COHERENCE", (0.2, 0.45, 0.7), coarse_stack),
     (["learning.learn"], "_WARM_UP", (20, 60, 120), coding_error),
     (["denoising.risk"], "_FIGURES_AGREE", ((0.5, 2), (0.87, 1.3), (0.95, 1.05)), estimated_psnr),
     (["denoising.risk"], "_LEAST_DIVERGENCE", (0, 0.1, 0.2), estimated_psnr),

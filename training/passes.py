@@ -30,8 +30,8 @@ from pksvd_cli.noise.estimate import measure_noise
 from pksvd_cli.noise.model import ChannelNoise, NoiseModel
 from pksvd_cli.noise.synthetic import add_noise
 from pksvd_cli.stages.passes import PassTable, heaviness
-from pksvd_cli.stages.refine import refine
-from pksvd_cli.stages.routes import ALONE
+from pksvd_cli.stages.group_filter import refine
+from pksvd_cli.stages.search_paths import ALONE
 from pksvd_cli.stages.stage import Tile
 from pksvd_cli.threads import Workers
 from pksvd_cli.volume.volume import Volume
@@ -198,7 +198,7 @@ def fitted_table(data, name, kind, count, rounds):
         cases = POOL.map(partial(white_case, preset), crops(data, count, kind == "colour"), range(count))
         return tune(list(cases), table, kind, rounds)
     cases = POOL.map(partial(camera_case, preset, Photos(data), RealPairs(data)), range(count))
-    cases = [case for case in cases if case.space.noise.shared]
+    cases = [case for case in cases if case.space.noise.correlated_channels]
     fitted = tune(cases, replace(table, light=table.camera, heavy=table.camera), kind, rounds)
     return replace(table, camera=fitted.blended(1.0))
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from pksvd_cli.batch.amounts import Amount
-from pksvd_cli.batch.sources import STREAM
+from pksvd_cli.batch.inputs.amounts import Amount
+from pksvd_cli.batch.inputs.sources import STREAM
 from pksvd_cli.cli import options
 from pksvd_cli.cli.console import Console
 from pksvd_cli.files.formats import format_for_extension
@@ -57,11 +57,11 @@ def add_noise(given: Arguments) -> int:
 
     import numpy as np
 
-    from pksvd_cli.batch.naming import checked_extension
-    from pksvd_cli.batch.noising import add_noise_in_place
-    from pksvd_cli.batch.sources import named_source
-    from pksvd_cli.batch.targets import Existing, Target, claim_targets
-    from pksvd_cli.batch.writing import writing
+    from pksvd_cli.batch.outputs.naming import checked_extension
+    from pksvd_cli.batch.jobs.add_noise import add_noise_in_place
+    from pksvd_cli.batch.inputs.sources import named_source
+    from pksvd_cli.batch.outputs.targets import Existing, Target, claim_targets
+    from pksvd_cli.batch.outputs.writing import writing
     from pksvd_cli.files import images
     from pksvd_cli.reports.text import amount
 

@@ -47,7 +47,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
         Console().error(str(error))
         return error.exit_code
     except (OSError, MemoryError) as error:
-        from pksvd_cli.batch.jobs import explain
+        from pksvd_cli.batch.jobs.job import explain
 
         Console().error(explain(error))
         return 1

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from pksvd_cli.batch.amounts import Amount
+from pksvd_cli.batch.inputs.amounts import Amount
 from pksvd_cli.cli import options
 from pksvd_cli.cli.console import Console
 from pksvd_cli.denoising.preset_names import DEFAULT_PRESET, PRESET_NAMES
@@ -76,11 +76,11 @@ def bench(given: Arguments) -> int:
     if report:
         report_format(report)
 
-    from pksvd_cli.batch.bench_job import plan_bench
-    from pksvd_cli.batch.jobs import exit_code
-    from pksvd_cli.batch.local import run_in_turn
-    from pksvd_cli.batch.sources import find_sources
-    from pksvd_cli.batch.targets import Existing, Target, claim_targets
+    from pksvd_cli.batch.jobs.bench import plan_bench
+    from pksvd_cli.batch.jobs.job import exit_code
+    from pksvd_cli.batch.execution.local import run_in_turn
+    from pksvd_cli.batch.inputs.sources import find_sources
+    from pksvd_cli.batch.outputs.targets import Existing, Target, claim_targets
     from pksvd_cli.cli.running import follow, write_report
     from pksvd_cli.denoising.options import DenoiseOptions
     from pksvd_cli.reports.bench_table import BenchTable

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import click
 
-from pksvd_cli.batch.amounts import Amount
+from pksvd_cli.batch.inputs.amounts import Amount
 from pksvd_cli.cli import options, restoring
 
 

@@ -34,8 +34,8 @@ def inspect(file: Path, plot: Path | None, sort: str | None, overwrite: bool, as
 
     dictionary = load_dictionary(file)
     if plot:
-        from pksvd_cli.batch.targets import Existing, Target, claim_targets
-        from pksvd_cli.batch.writing import write_content
+        from pksvd_cli.batch.outputs.targets import Existing, Target, claim_targets
+        from pksvd_cli.batch.outputs.writing import write_content
         from pksvd_cli.reports.plot import dictionary_plot
 
         claim_targets([Target(plot, "the plot")], [file], Existing.chosen(overwrite=overwrite))

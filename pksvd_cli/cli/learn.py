@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from pksvd_cli.batch.amounts import Amount
+from pksvd_cli.batch.inputs.amounts import Amount
 from pksvd_cli.cli import options
 from pksvd_cli.cli.console import Console
 from pksvd_cli.errors import UsageError
@@ -81,12 +81,12 @@ def learn(given: Arguments) -> int:
     if output.suffix.lower() != ".npz":
         raise UsageError(f"{output}: a dictionary's name must end in .npz")
 
-    from pksvd_cli.batch.jobs import exit_code
-    from pksvd_cli.batch.sources import find_sources
-    from pksvd_cli.batch.targets import Existing, Target, claim_targets
-    from pksvd_cli.batch.training_set import NoUsableImage, TrainingSet
-    from pksvd_cli.batch.writing import writing
-    from pksvd_cli.denoising.training import learn_from_images
+    from pksvd_cli.batch.jobs.job import exit_code
+    from pksvd_cli.batch.inputs.sources import find_sources
+    from pksvd_cli.batch.outputs.targets import Existing, Target, claim_targets
+    from pksvd_cli.batch.jobs.training_set import NoUsableImage, TrainingSet
+    from pksvd_cli.batch.outputs.writing import writing
+    from pksvd_cli.denoising.patch_dictionaries import learn_from_images
     from pksvd_cli.files.dictionaries import load_dictionary, save_dictionary
     from pksvd_cli.reports.dictionary_facts import dictionary_facts, learned_line
     from pksvd_cli.reports.records import Record

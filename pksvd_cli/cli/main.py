@@ -50,7 +50,7 @@ def _fill_closed_streams() -> None:
 def _stop(number: int, frame: FrameType | None) -> NoReturn:
     for each in _STOP_SIGNALS:
         signal.signal(each, signal.SIG_IGN)
-    from pksvd_cli.batch.processes import abandon_work
+    from pksvd_cli.batch.execution.processes import abandon_work
 
     abandon_work()
     with suppress(OSError):

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pksvd_cli.batch.amounts import Amount
+from pksvd_cli.batch.inputs.amounts import Amount
 from pksvd_cli.errors import UsageError
 from pksvd_cli.files.formats import MAX_PIXELS
 from pksvd_cli.learning.settings import METHODS
 
 if TYPE_CHECKING:
-    from pksvd_cli.batch.jobs import Reader
+    from pksvd_cli.batch.jobs.job import Reader
     from pksvd_cli.noise.model import Detector
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -149,7 +149,7 @@ class Reading:
     max_pixels: int
 
     def reader(self) -> "Reader":
-        from pksvd_cli.batch.jobs import Reader
+        from pksvd_cli.batch.jobs.job import Reader
         from pksvd_cli.files.layout import checked_axes
 
         return Reader(

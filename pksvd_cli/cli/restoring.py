@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pksvd_cli.batch.amounts import Amount
-from pksvd_cli.batch.sources import STREAM, named_source
+from pksvd_cli.batch.inputs.amounts import Amount
+from pksvd_cli.batch.inputs.sources import STREAM, named_source
 from pksvd_cli.cli import options
 from pksvd_cli.cli.console import Console
 from pksvd_cli.denoising.preset_names import DEFAULT_PRESET, PRESET_NAMES
@@ -17,9 +17,9 @@ from pksvd_cli.files.formats import format_for_extension
 from pksvd_cli.reports.formats import report_format
 
 if TYPE_CHECKING:
-    from pksvd_cli.batch.jobs import Outcome
+    from pksvd_cli.batch.jobs.job import Outcome
     from pksvd_cli.batch.plan import Plan
-    from pksvd_cli.batch.settings import DenoiseSettings
+    from pksvd_cli.batch.jobs.settings import DenoiseSettings
     from pksvd_cli.noise.model import Detector
 
 
@@ -150,7 +150,7 @@ def _check_usage(given: Arguments, task: Task) -> None:
 
 
 def _settings(given: Arguments, task: Task) -> "DenoiseSettings":
-    from pksvd_cli.batch.settings import DenoiseSettings
+    from pksvd_cli.batch.jobs.settings import DenoiseSettings
     from pksvd_cli.denoising.options import DenoiseOptions
     from pksvd_cli.files.dictionaries import load_dictionary
 
@@ -186,7 +186,7 @@ def _plan(given: Arguments, task: Task) -> "Plan":
     settings = _settings(given, task)
 
     from pksvd_cli.batch.plan import Request, plan_denoising
-    from pksvd_cli.batch.targets import Existing
+    from pksvd_cli.batch.outputs.targets import Existing
 
     request = Request(
         inputs=given.inputs,
@@ -204,14 +204,14 @@ def _plan(given: Arguments, task: Task) -> "Plan":
 
 
 def _run(plan: "Plan", console: Console, given: Arguments) -> "list[Outcome]":
-    from pksvd_cli.batch.local import run_here
+    from pksvd_cli.batch.execution.local import run_here
     from pksvd_cli.cli.running import follow
     from pksvd_cli.reports.text import record_lines
 
     if given.scheduler:
         if problem := missing_extra("cluster", "--scheduler"):
             raise UsageError(problem)
-        from pksvd_cli.batch.cluster import run_on_cluster
+        from pksvd_cli.batch.execution.cluster import run_on_cluster
 
         running = run_on_cluster(plan.jobs, given.scheduler, given.threads, console.note)
     else:
@@ -226,8 +226,8 @@ def _run(plan: "Plan", console: Console, given: Arguments) -> "list[Outcome]":
 
 
 def _finish(outcomes: "list[Outcome]", plan: "Plan", console: Console, given: Arguments) -> int:
-    from pksvd_cli.batch.jobs import exit_code
-    from pksvd_cli.batch.writing import writing
+    from pksvd_cli.batch.jobs.job import exit_code
+    from pksvd_cli.batch.outputs.writing import writing
     from pksvd_cli.cli.running import write_report
     from pksvd_cli.files.dictionaries import save_dictionary
     from pksvd_cli.reports.text import summary_line

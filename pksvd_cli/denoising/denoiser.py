@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pksvd_cli.denoising.depth import close_axes
+from pksvd_cli.denoising.stack_axes import coherent_axes
 from pksvd_cli.denoising.options import DenoiseOptions
 from pksvd_cli.denoising.passage import Passage, enter, leave
 from pksvd_cli.denoising.presets import Preset
 from pksvd_cli.noise.model import NoiseModel
 from pksvd_cli.space.working import WorkingSpace, fit_space
 from pksvd_cli.sparse.dictionary import Dictionary
-from pksvd_cli.stages.dictionary import DEEP_PATCH, PATCH_SIZE, Coding
+from pksvd_cli.stages.dictionary import PATCH_3D, PATCH_SIZE, Coding
 from pksvd_cli.stages.stack import InRuns
-from pksvd_cli.stages.stage import Cuboids, Sample, Step, Tile
+from pksvd_cli.stages.stage import Patches3D, Sample, Step, Tile
 from pksvd_cli.threads import Progress, Workers
 from pksvd_cli.volume.sampling import sample_patches
-from pksvd_cli.volume.tiles import Cut, Halo, within
+from pksvd_cli.volume.tiles import TileBounds, Halo, within
 from pksvd_cli.volume.volume import Volume
 
 # Patches to fit the working space on, when no dictionary has to be learned.
@@ -41,7 +41,7 @@ class Denoiser:
 
     space: WorkingSpace
     steps: tuple[Step, ...]
-    guarded: bool
+    robust: bool
     options: DenoiseOptions
     spanned: tuple[int, ...] = ()  # The leading axes along which planes borrow from each other.
 
@@ -49,36 +49,36 @@ class Denoiser:
     def fit(
         cls, volume: Volume, noise: NoiseModel, preset: Preset, options: DenoiseOptions, workers: Workers
     ) -> "Denoiser":
-        given, guarded = options.dictionary, not preset.published_only
+        given, robust = options.dictionary, not preset.published_only
 
-        def space_of(side: int, boosts: tuple[float, float], depth: int = 1, axis: int = 0) -> WorkingSpace:
+        def space_of(side: int, sigma_multipliers: tuple[float, float], depth: int = 1, axis: int = 0) -> WorkingSpace:
             values = max(3 * preset.patches * PATCH_SIZE**2, min(_SAMPLE_VALUES, 2 * volume.values.size))
             most = max(32, values // (volume.channels * depth * side**2))
             count = min(_SURVEY_PATCHES if given else preset.patches, most)
             patches = sample_patches(volume, side, count, np.random.default_rng(options.seed), depth, axis)
-            return fit_space(noise, patches, boosts=boosts, guarded=guarded)
+            return fit_space(noise, patches, sigma_multipliers=sigma_multipliers, robust=robust)
 
         side = (given and given.patch_size) or PATCH_SIZE
-        space = space_of(side, options.boosts)
+        space = space_of(side, options.sigma_multipliers)
         if side != PATCH_SIZE and min(volume.shape[-2:]) >= PATCH_SIZE:
             # The stages' constants were fitted to the power in patches of the usual size.
-            space = replace(space, powers=space_of(PATCH_SIZE, options.boosts).powers)
+            space = replace(space, powers=space_of(PATCH_SIZE, options.sigma_multipliers).powers)
         sample, stages = Sample(space, options.method, given, options.seed, options.trained), preset.stages
         may_span = preset.for_stacks and not options.plane_by_plane and min(volume.shape[-2:]) >= max(side, PATCH_SIZE)
         if noise.mosaic and preset.for_mosaics:
             stages = preset.for_mosaics
-        elif may_span and (axes := close_axes(volume, space, workers)):
-            depth, side = (given.patch_depth, side) if given else DEEP_PATCH
+        elif may_span and (axes := coherent_axes(volume, space, workers)):
+            depth, side = (given.patch_depth, side) if given else PATCH_3D
             if depth > volume.shape[axes[0]]:
                 depth, side = (1, side) if given else (volume.shape[axes[0]], side + 1)
-            cuboids = Cuboids(axes, space_of(side, options.boosts, depth, axes[0]))
-            sample, stages = replace(sample, cuboids=cuboids), preset.for_stacks
-        elif noise.shared and options.trained and preset.for_photos:
+            patches_3d = Patches3D(axes, space_of(side, options.sigma_multipliers, depth, axes[0]))
+            sample, stages = replace(sample, patches_3d=patches_3d), preset.for_stacks
+        elif noise.correlated_channels and options.trained and preset.for_photos:
             # The network for photos finds the noise's true strength again, so a boost has to come after it.
-            space = space if max(options.boosts) == 1 else space_of(side, (1.0, 1.0))
-            sample, stages = replace(sample, space=space, boosts=options.boosts), preset.for_photos
+            space = space if max(options.sigma_multipliers) == 1 else space_of(side, (1.0, 1.0))
+            sample, stages = replace(sample, space=space, sigma_multipliers=options.sigma_multipliers), preset.for_photos
         steps = tuple(stage.fit(sample, workers) for stage in stages)
-        return cls(space, steps, guarded, options, sample.cuboids.axes if sample.cuboids else ())
+        return cls(space, steps, robust, options, sample.patches_3d.axes if sample.patches_3d else ())
 
     @property
     def halo(self) -> Halo:
@@ -90,9 +90,9 @@ class Denoiser:
         return next((step.dictionary for step in self.steps if isinstance(step, Coding | InRuns)), None)
 
     def enter(self, volume: Volume, index: tuple[int, ...], window: tuple[slice, ...], workers: Workers) -> Passage:
-        return enter(self.space, volume, index, window, workers, guarded=self.guarded)
+        return enter(self.space, volume, index, window, workers, robust=self.robust)
 
-    def denoise_tile(self, volume: Volume, cut: Cut, dtype: np.dtype, workers: Workers, progress: Progress) -> Finished:
+    def denoise_tile(self, volume: Volume, cut: TileBounds, dtype: np.dtype, workers: Workers, progress: Progress) -> Finished:
         """`progress` hears of each stage as it starts."""
         progress(self.steps[0].name, 0)
         window, shape = cut.read[-2:], tuple(span.stop - span.start for span in cut.read[:-2])
@@ -109,7 +109,7 @@ class Denoiser:
 
         def finished(index: tuple[int, ...], own: Workers) -> tuple[np.ndarray, float]:
             return leave(
-                self.space, passages[index], planes[index], core, dtype, self.options, own, guarded=self.guarded
+                self.space, passages[index], planes[index], core, dtype, self.options, own, robust=self.robust
             )
 
         results = workers.share(finished, _planes_of(cut.core))

@@ -60,7 +60,7 @@ class DenoiseOptions:
         return self.strength, self.strength if self.colour_strength is None else self.colour_strength
 
     @property
-    def boosts(self) -> tuple[float, float]:
+    def sigma_multipliers(self) -> tuple[float, float]:
         """How much stronger the noise is taken to be."""
         return max(self.strengths[0], 1.0), max(self.strengths[1], 1.0)
 

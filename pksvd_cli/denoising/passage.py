@@ -9,7 +9,7 @@ from pksvd_cli.denoising.options import DenoiseOptions
 from pksvd_cli.kernels.buffers import Canvas
 from pksvd_cli.noise.clipping import unclipped
 from pksvd_cli.noise.model import NoiseModel
-from pksvd_cli.noise.mosaic import EVERY_SITE, Sites
+from pksvd_cli.noise.cfa_detection import EVERY_SITE, Sites
 from pksvd_cli.space.brightness import conserved, conserved_in_photo, free_of_clipping
 from pksvd_cli.space.stabilise import LIMIT
 from pksvd_cli.space.working import WorkingSpace, set_outliers_aside
@@ -54,9 +54,9 @@ def enter(
     window: tuple[slice, ...],
     workers: Workers,
     *,
-    guarded: bool,
+    robust: bool,
 ) -> Passage:
-    """`guarded` also looks for padding and outliers."""
+    """`robust` also looks for padding and outliers."""
     read, noise = volume.plane(index).read(window), space.noise
     source, origin = at_least(read, len(space.patch_amplitudes)), (window[0].start, window[1].start)
     rows, columns = (
@@ -74,14 +74,14 @@ def enter(
         original = np.where(gaps, np.nan, original)
     if noise.places.drawn is not None:
         gaps |= noise.places.at(noise.places.drawn, (*index, rows[:, None], columns))
-    if guarded and (flat := padding(original)) is not None:
+    if robust and (flat := padding(original)) is not None:
         gaps |= flat[0]
         reserved = [own + np.unique(plane[flat[1]]).tolist() for own, plane in zip(reserved, original, strict=True)]
     for channel, sites in product(np.flatnonzero(gaps.any(axis=(1, 2))), _sites(noise)):
         stable[channel][sites] = filled(stable[channel][sites], gaps[channel][sites])
 
     variance, outliers = noise.places.variance_in(index, rows, columns), np.zeros(stable.shape, bool)
-    if guarded:
+    if robust:
         stable, outliers = set_outliers_aside(noise, stable, variance)
     counted = ~(gaps | outliers)
     if source.kept is not None:
@@ -104,13 +104,13 @@ def leave(
     options: DenoiseOptions,
     workers: Workers,
     *,
-    guarded: bool,
+    robust: bool,
 ) -> tuple[np.ndarray, float]:
     """The `core` of the result (height, width, channels) in `dtype`, and the sum of the squares removed from it."""
     source = passage.source.read(core)
     out, scale = converted(source, dtype).copy(), scale_to(dtype, source.values.dtype)
     restored = _in_pixel_values(
-        space, passage, space.unwhitened(plane.estimate.pixels, workers), core, workers, guarded
+        space, passage, space.unwhitened(plane.estimate.pixels, workers), core, workers, robust
     )
     originals = [source.values[..., channel] for channel in space.channels]
     removals = [
@@ -133,7 +133,7 @@ def leave(
             removed -= spared
         # The others must not take part in the rounding.
         values[~counted] = 0
-        result, cast = np.empty(values.shape, dtype), cast_keeping_means if guarded else cast_like
+        result, cast = np.empty(values.shape, dtype), cast_keeping_means if robust else cast_like
         for sites in _sites(space.noise):
             result[sites] = cast(values[sites] * scale if scale > 1 else values[sites], dtype)
         for value in passage.reserved[own]:
@@ -145,14 +145,14 @@ def leave(
 
 
 def _in_pixel_values(
-    space: WorkingSpace, passage: Passage, stable: np.ndarray, core: tuple[slice, ...], workers: Workers, guarded: bool
+    space: WorkingSpace, passage: Passage, stable: np.ndarray, core: tuple[slice, ...], workers: Workers, robust: bool
 ) -> list[np.ndarray]:
     """The `core` of each channel of an estimate, with the brightness that the data has."""
-    free = free_of_clipping(passage.stable) if space.noise.shared else None
+    free = free_of_clipping(passage.stable) if space.noise.correlated_channels else None
 
     def restored(own: int) -> np.ndarray:
         stabiliser, data = space.stabilising.stabilisers[own], (passage.pixels[own], passage.counted[own])
-        if not guarded:
+        if not robust:
             return stabiliser.inverse(stable[own][core])
         if free is not None:
             return conserved_in_photo(stabiliser.inverse(stable[own]), *data, free, passage.origin)[core]

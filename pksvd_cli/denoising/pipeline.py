@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pksvd_cli.denoising.denoiser import Denoiser
-from pksvd_cli.denoising.filling import fill_holes
+from pksvd_cli.denoising.inpainting import fill_holes
 from pksvd_cli.denoising.options import DenoiseOptions
-from pksvd_cli.denoising.outliers import with_sharp_marked, with_stuck_marked
+from pksvd_cli.denoising.defects import with_sharp_marked, with_stuck_marked
 from pksvd_cli.denoising.presets import PRESETS
 from pksvd_cli.denoising.runner import run_tiles
 from pksvd_cli.denoising.stopwatch import Stopwatch

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pksvd_cli.stages.check import Check
+from pksvd_cli.stages.residual_correction import ResidualCorrection
 from pksvd_cli.stages.dictionary import SparseCoding
-from pksvd_cli.stages.groups import Groups, Stronger
-from pksvd_cli.stages.mosaic import AsGrey, MosaicPolish
-from pksvd_cli.stages.network import Polish
-from pksvd_cli.stages.photo import Photo
-from pksvd_cli.stages.stack import ByRuns, DeepAtoms, DeepGroups, Link
-from pksvd_cli.stages.stack_network import DeepPolish
+from pksvd_cli.stages.non_local import NonLocalFilter, ExtraSmoothing
+from pksvd_cli.stages.cfa_cnn import AsGrey, CFARefinement
+from pksvd_cli.stages.cnn import CNNRefinement
+from pksvd_cli.stages.photo_cnn import Photo
+from pksvd_cli.stages.stack import ByRuns, SparseCoding3D, NonLocalFilter3D, Link
+from pksvd_cli.stages.stack_cnn import StackRefinement
 from pksvd_cli.stages.stage import Stage
 
 
@@ -32,30 +32,30 @@ class Preset:
     published_only: bool = False
 
 
-def _built(name: str, patches: int, coding: SparseCoding, polish: Polish) -> Preset:
-    groups, turns = Groups(f"passes_{name}"), polish.turns
+def _built(name: str, patches: int, coding: SparseCoding, polish: CNNRefinement) -> Preset:
+    groups, turns = NonLocalFilter(f"passes_{name}"), polish.turns
     return Preset(
         patches,
-        (coding, groups, polish, Check()),
-        for_photos=(coding, groups, Photo(turns), Stronger(groups)),
-        for_mosaics=(coding, groups, MosaicPolish(turns), AsGrey(Check())),
+        (coding, groups, polish, ResidualCorrection()),
+        for_photos=(coding, groups, Photo(turns), ExtraSmoothing(groups)),
+        for_mosaics=(coding, groups, CFARefinement(turns), AsGrey(ResidualCorrection())),
         for_stacks=(
             Link(),
-            ByRuns(coding, DeepAtoms(coding)),
-            ByRuns(groups, DeepGroups("passes_stack_fast" if name == "fast" else "passes_stack_balanced")),
-            ByRuns(polish, DeepPolish(turns)),
-            Check(),
+            ByRuns(coding, SparseCoding3D(coding)),
+            ByRuns(groups, NonLocalFilter3D("passes_stack_fast" if name == "fast" else "passes_stack_balanced")),
+            ByRuns(polish, StackRefinement(turns)),
+            ResidualCorrection(),
         ),
     )
 
 
 PRESETS = {
-    "fast": _built("fast", 4_000, SparseCoding(atoms=64, iterations=3, step=2), Polish("polish_fast", "polish_fast")),
+    "fast": _built("fast", 4_000, SparseCoding(atoms=64, iterations=3, step=2), CNNRefinement("cnn_fast", "cnn_fast")),
     "balanced": _built(
-        "balanced", 8_000, SparseCoding(atoms=128, iterations=3, step=2), Polish("polish_grey", "polish_colour")
+        "balanced", 8_000, SparseCoding(atoms=128, iterations=3, step=2), CNNRefinement("cnn_grey", "cnn_colour")
     ),
     "best": _built(
-        "best", 40_000, SparseCoding(atoms=256, iterations=10, step=1), Polish("polish_grey", "polish_colour", turns=8)
+        "best", 40_000, SparseCoding(atoms=256, iterations=10, step=1), CNNRefinement("cnn_grey", "cnn_colour", turns=8)
     ),
     "paper": Preset(40_000, (SparseCoding(atoms=256, iterations=10, step=1),), published_only=True),
 }

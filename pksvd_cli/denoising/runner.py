@@ -7,7 +7,7 @@ import numpy as np
 
 from pksvd_cli.denoising.denoiser import Denoiser, Finished
 from pksvd_cli.threads import Progress, Workers, no_progress
-from pksvd_cli.volume.tiles import Cut, Tiling, within
+from pksvd_cli.volume.tiles import TileBounds, Tiling, within
 from pksvd_cli.volume.volume import Region, Volume
 
 # Tiles up to this size go a tile to a thread. Larger ones have enough jobs of their own.
@@ -36,7 +36,7 @@ def run_tiles(
 
 
 def _denoised(
-    denoiser: Denoiser, volume: Volume, cuts: list[Cut], dtype: np.dtype, workers: Workers, progress: Progress
+    denoiser: Denoiser, volume: Volume, cuts: list[TileBounds], dtype: np.dtype, workers: Workers, progress: Progress
 ) -> Iterator[Finished]:
     def report(number: int) -> Progress:
         return lambda name, done: progress(name, (number + done) / len(cuts))

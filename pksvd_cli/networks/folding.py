@@ -7,15 +7,18 @@ import numpy as np
 from pksvd_cli.kernels.buffers import aligned_zeros, round_up
 from pksvd_cli.networks.network import Network
 from pksvd_cli.threads import Workers, spans
+from pksvd_cli.volume.dihedral import dihedral
 from pksvd_cli.volume.tiles import GRID, even_spans, within
 
 # Blocks have up to this side, which bounds the memory, and this much context.
 _BLOCK, _CONTEXT = 720, 24
 _BAND_ROWS = 128
+# The order of the self-ensemble, in which any first few rotations and reflections differ most.
+_ENSEMBLE_ORDER = (0, 7, 2, 5, 1, 6, 3, 4)
 
 
-def answer_over(
-    network: Network, features: Callable[[slice], np.ndarray], shape: tuple[int, ...], turns: int, workers: Workers
+def predict_image(
+    network: Network, features: Callable[[slice], np.ndarray], shape: tuple[int, ...], ensemble_size: int, workers: Workers
 ) -> np.ndarray:
     """The answer for a picture of this `shape` (C, height, width), averaged over some ways to lay it down.
 
@@ -35,9 +38,9 @@ def answer_over(
         for kept, seen in even_spans(slice(0, width), width, _BLOCK, _CONTEXT, GRID):
             block = inputs[..., seen]
             total = np.zeros((channels, *block.shape[2:]), np.float32)
-            for turn in range(turns):
-                _add_answer(network, _turned(block, turn), _turned(total, turn), workers)
-            np.divide(total[:, *within((core, kept), (read, seen))], turns, out=answer[:, core, kept])
+            for index in _ENSEMBLE_ORDER[:ensemble_size]:
+                _add_answer(network, dihedral(block, index), dihedral(total, index), workers)
+            np.divide(total[:, *within((core, kept), (read, seen))], ensemble_size, out=answer[:, core, kept])
 
     for rows in even_spans(slice(0, height), height, _BLOCK, _CONTEXT, GRID):
         over_rows(*rows)
@@ -65,10 +68,6 @@ def _add_answer(network: Network, inputs: np.ndarray, total: np.ndarray, workers
             target += answer[: len(target), : target.shape[1], 4 * channel + 2 * y + x]
 
     workers.run(unfold, range(2))
-
-
-def _turned(images: np.ndarray, turn: int) -> np.ndarray:
-    return np.rot90(images[..., ::-1] if turn % 2 else images, [0, 1, 2, 3, 1, 0, 3, 2][turn], (-2, -1))
 
 
 def saturated(values: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from pksvd_cli.kernels.buffers import aligned_empty, padded, round_up
 from pksvd_cli.kernels.convolution import BATCH, WEIGHT_TRANSFORM, convolve_squares, scratch_size
 from pksvd_cli.kernels.matrices import multiply
 from pksvd_cli.networks.shape import Shape
-from pksvd_cli.networks.weights import read_weights
+from pksvd_cli.networks.weights import WeightFile
 from pksvd_cli.threads import Workers, spans
 
 _NOTHING = np.zeros((0, 0, 0, 0), np.float32)
@@ -24,12 +24,15 @@ class Network:
 
     def __init__(self, shape: Shape, weights: Mapping[str, np.ndarray]) -> None:
         self.shape = shape
-        self.weights = {name: _prepared(padded(values, *values.shape)) for name, values in weights.items()}
+        self._plain_weights = weights
 
-    @staticmethod
-    @cache
-    def named(name: str) -> "Network":
-        return Network(Shape(**read_table(name)["shape"]), read_weights(FOLDER / f"{name}.npz"))
+    def __reduce__(self) -> tuple[type, tuple[Shape, Mapping[str, np.ndarray]]]:
+        return Network, (self.shape, self._plain_weights)
+
+    @cached_property
+    def weights(self) -> dict[str, np.ndarray]:
+        """As the kernels read them. Most runs use one network of several, so this waits for the first use."""
+        return {name: _prepared(padded(values, *values.shape)) for name, values in self._plain_weights.items()}
 
     def apply(self, inputs: np.ndarray, workers: Workers) -> np.ndarray:
         """`inputs` is contiguous float32 (1, height, width, channels), with sides that suit the shape."""
@@ -37,6 +40,11 @@ class Network:
 
     def summarise(self, inputs: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         return self.shape.summarise(_Layers(self.weights, Workers(1)), inputs, outputs).ravel()
+
+
+@cache
+def shipped_network(name: str) -> Network:
+    return Network(Shape(**read_table(name)["shape"]), WeightFile(FOLDER / f"{name}.npz"))
 
 
 def _prepared(weights: np.ndarray) -> np.ndarray:

@@ -1,54 +1,98 @@
-"""Noise that differs from place to place."""
+"""What belongs to one image and not to its sensor: its variance map, its graphics, its bands and its clipping."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from pksvd_cli.noise.bands import Bands
 from pksvd_cli.noise.frequencies import CELL
+from pksvd_cli.volume.volume import Region
+
+if TYPE_CHECKING:
+    from pksvd_cli.noise.model import ChannelNoise
+
+# The numbers of a plane, then arrays of rows and of columns that broadcast against each other.
+PixelIndex = tuple[np.ndarray | int, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class NoiseMap:
-    """For each square of `cell` pixels, in planes of this `size`. It counts planes as the volume does, or has one.
+class VarianceMap:
+    """Noise that differs from place to place, for each square of `cell` pixels.
 
     logs: (C, ..., rows, columns), the log of the variance over what the channel's curve gives. None if it is even.
-    drawn: the same shape, true where there is no measurement but text, labels, dither or padding. None for nowhere.
     """
 
-    size: tuple[int, ...]
     logs: np.ndarray | None = None
-    drawn: np.ndarray | None = None
     cell: int = CELL
 
     @property
     def extent(self) -> tuple[float, float]:
         """The variance of the quietest and of the noisiest hundredth, against the curve's."""
-        return (1.0, 1.0) if self.logs is None else tuple(np.exp(np.quantile(self.logs, [0.01, 0.99])).tolist())
+        if self.logs is None:
+            return 1.0, 1.0
+        least, most = np.exp(np.quantile(self.logs, [0.01, 0.99])).tolist()
+        return least, most
 
-    def for_shape(self, shape: tuple[int, ...]) -> "NoiseMap":
-        """The map of one plane serves every plane of its size. For any other volume, nothing is known."""
-        if self.size not in (shape, shape[-2:]):
-            return NoiseMap(shape)
-
-        def spread(cells: np.ndarray | None) -> np.ndarray | None:
-            if cells is None or self.size == shape:
-                return cells
-            return np.moveaxis(np.broadcast_to(cells, (*shape[:-2], *cells.shape)), -3, 0)
-
-        return replace(self, size=shape, logs=spread(self.logs), drawn=spread(self.drawn))
-
-    def at(self, cells: np.ndarray, index: tuple[np.ndarray | int, ...]) -> np.ndarray:
-        """The values of `logs` or `drawn` at these pixels."""
-        return cells[:, *index[:-2], index[-2] // self.cell, index[-1] // self.cell]
-
-    def variance_in(self, plane: tuple[int, ...], rows: np.ndarray, columns: np.ndarray) -> np.ndarray | None:
-        """(C, rows, columns), interpolated between the middles of the cells."""
+    def interpolated(self, plane: tuple[int, ...], rows: np.ndarray, columns: np.ndarray) -> np.ndarray | None:
+        """The variance (C, rows, columns), linear in its log between the middles of the cells."""
         if self.logs is None:
             return None
-        values = np.moveaxis(self.logs, 0, -3)[plane]
+        logs = np.moveaxis(self.logs, 0, -3)[plane]
         for axis, pixels in ((1, rows), (2, columns)):
-            places = ((pixels + 0.5) / self.cell - 0.5).clip(0, values.shape[axis] - 1)
-            before = places.astype(int)
-            first, second = (values.take(each, axis, mode="clip") for each in (before, before + 1))
-            values = first + (second - first) * (places - before).astype(np.float32).reshape(-1, *[1] * (2 - axis))
-        return np.exp(values)
+            positions = ((pixels + 0.5) / self.cell - 0.5).clip(0, logs.shape[axis] - 1)
+            before = positions.astype(int)
+            fractions = (positions - before).astype(np.float32).reshape(-1, *[1] * (2 - axis))
+            first = logs.take(before, axis, mode="clip")
+            second = logs.take(before + 1, axis, mode="clip")
+            logs = first + (second - first) * fractions
+        return np.exp(logs)
+
+
+@dataclass(frozen=True, eq=False)
+class ImageMaps:
+    """Arrays have an entry for each channel that has noise, except `bands` and `clipping`, which have all channels.
+
+    graphics: (C, ..., rows, columns), true for the cells that hold text, labels, dither or padding. None for nowhere.
+    clipping: the model's channels, with the limits at which this image is clipped. It may be empty if there are none.
+    start: where, in the mapped volume, the region starts whose coordinates the methods take.
+    """
+
+    variance: VarianceMap = field(default_factory=VarianceMap)
+    graphics: np.ndarray | None = None
+    bands: Bands | None = None
+    clipping: "tuple[ChannelNoise, ...]" = ()
+    start: tuple[int, ...] | None = None
+
+    def of_region(self, region: Region) -> Self:
+        return replace(self, start=tuple(span.start for span in region))
+
+    def variance_in(self, plane: tuple[int, ...], rows: np.ndarray, columns: np.ndarray) -> np.ndarray | None:
+        """(C, rows, columns), or None if the noise is even."""
+        *plane_index, rows, columns = self._absolute((*plane, rows, columns))
+        return self.variance.interpolated(tuple(plane_index), rows, columns)
+
+    def variance_at(self, index: PixelIndex) -> np.ndarray | None:
+        """(C, ...): that of the cells in which these pixels lie."""
+        logs = self.variance.logs
+        return None if logs is None else np.exp(self._cells_at(logs, self.variance.cell, index))
+
+    def graphics_at(self, index: PixelIndex) -> np.ndarray | None:
+        return None if self.graphics is None else self._cells_at(self.graphics, CELL, index)
+
+    def band_offsets(self, plane: tuple[int, ...], window: Region) -> np.ndarray | None:
+        """(all channels, height, width)"""
+        if self.bands is None:
+            return None
+        lines = (np.arange(span.start, span.stop) for span in window)
+        *plane_index, rows, columns = self._absolute((*plane, *lines))
+        return self.bands.offsets(tuple(plane_index), (rows, columns))
+
+    def _cells_at(self, cells: np.ndarray, side: int, index: PixelIndex) -> np.ndarray:
+        *plane, rows, columns = self._absolute(index)
+        return cells[:, *plane, rows // side, columns // side]
+
+    def _absolute(self, index: PixelIndex) -> list:
+        if self.start is None:
+            return list(index)
+        return [each + start for each, start in zip(index, self.start, strict=True)]

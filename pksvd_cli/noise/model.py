@@ -7,8 +7,8 @@ import numpy as np
 
 from pksvd_cli.errors import InputError, UsageError, check_number, is_finite_number
 from pksvd_cli.noise.bands import Bands
-from pksvd_cli.noise.maps import NoiseMap
-from pksvd_cli.noise.mosaic import Mosaic
+from pksvd_cli.noise.maps import VarianceMap
+from pksvd_cli.volume.cfa import CFAPattern
 
 
 @dataclass(frozen=True)
@@ -89,25 +89,31 @@ class ChannelNoise:
 
 @dataclass(frozen=True, eq=False)
 class NoiseModel:
-    """The noise of an image or a stack.
+    """The noise of a sensor, as it was measured on an image or a stack.
 
     spectra: None for noise that is white and independent between channels. Otherwise (C, 8, 8): the variance of each
         8×8 DCT coefficient of each channel that has noise, once that is divided by its own deviation.
-    shared: the three colours share their noise, as in a developed photo. The spectra and the map are then those of the
-        opponent channels.
-    places: how the noise differs from place to place and from plane to plane, in the channels that have any.
-    bands: the offsets of whole rows and columns, if there are any.
-    cold: the noise has a tail of single dark pixels, as subtracting a dark frame leaves.
-    mosaic: the pattern of colour filters, if the one channel is a sensor's mosaic.
+    correlated_channels: the three colours share their noise, as in a developed photo. The spectra and the map are then
+        those of the opponent channels.
+    dark_outliers: the noise has a tail of single dark pixels, as subtracting a dark frame leaves.
+    mosaic: the CFA pattern, if the one channel is a sensor's values under colour filters.
+
+    The last three fields describe the measured data. They say whether the noise is uneven or banded, and are never
+    applied to another image, whose own maps are measured.
+
+    places: how the noise differed from place to place and from plane to plane, in the channels that have any.
+    bands: the offsets of whole rows and columns, if there were any.
+    graphics_share: how much was text, labels or padding.
     """
 
     channels: tuple[ChannelNoise, ...]
     spectra: np.ndarray | None = None
-    shared: bool = False
-    places: NoiseMap = field(default_factory=lambda: NoiseMap(()))
+    correlated_channels: bool = False
+    dark_outliers: bool = False
+    mosaic: CFAPattern | None = None
+    places: VarianceMap = field(default_factory=VarianceMap)
     bands: Bands | None = None
-    cold: bool = False
-    mosaic: Mosaic | None = None
+    graphics_share: float = 0.0
 
     @property
     def sigma(self) -> float:
@@ -139,7 +145,7 @@ class NoiseModel:
         else:
             lines = [f"Noise: σ = {self.sigma:.3g} over all channels."]
             lines += [f"Channel {index}: {each.describe()}." for index, each in enumerate(self.channels, 1)]
-        (least, most), drawn = self.places.extent, self.places.drawn
+        least, most = self.places.extent
         if (spread := (most / least) ** 0.5) >= 1.15:
             lines.append(f"It is uneven: up to {spread:.1f} times as strong in some places as in others.")
         if self.bands is not None:
@@ -147,13 +153,13 @@ class NoiseModel:
             lines += [
                 f"There is banding: each {line} is offset by about {rms:.3g}." for line, rms in strengths.items() if rms
             ]
-        if drawn is not None and drawn.mean() >= 0.005:
-            lines.append(f"{drawn.mean():.0%} of the image is text, labels or padding, and stays as it is.")
+        if self.graphics_share >= 0.005:
+            lines.append(f"{self.graphics_share:.0%} of the image is text, labels or padding, and stays as it is.")
         if self.mosaic:
             lines.append(f"The image is a sensor's mosaic of colours, in the {self.mosaic.name} pattern.")
-        if self.cold:
+        if self.dark_outliers:
             lines.append("It has a tail of single dark pixels.")
-        if self.shared:
+        if self.correlated_channels:
             lines.append("The colours share it, as they do in a developed photo.")
         return [*lines, self._describe_spectrum()]
 
@@ -172,7 +178,7 @@ class NoiseModel:
             "white": self.is_white,
             "correlation": {"across": across, "down": down},
             "local_range": self.places.extent,
-            "shared": self.shared,
+            "shared": self.correlated_channels,
             "mosaic": self.mosaic and self.mosaic.name,
             "banding": self.bands
             and {"rows": float(self.bands.rows.std()), "columns": float(self.bands.columns.std())},

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from pksvd_cli.noise.frequencies import cosine_basis
+from pksvd_cli.noise.maps import ImageMaps
 from pksvd_cli.noise.model import NoiseModel
 from pksvd_cli.space.colour import Rotation, principal_axes
 from pksvd_cli.space.stabilise import LIMIT, Stabiliser, Stabilising
@@ -78,7 +79,7 @@ class WorkingSpace:
 
     def whitened_variance(self, variance: np.ndarray | None) -> np.ndarray | None:
         """The model's map, for the channels of this space."""
-        if variance is None or self.noise.shared:
+        if variance is None or self.noise.correlated_channels:
             return variance
         return np.einsum("oc,cyx->oyx", np.square(self.basis), variance)
 
@@ -89,7 +90,7 @@ def _margin(noise: NoiseModel) -> float:
 
 def stable_deviation(noise: NoiseModel, variance: np.ndarray | None) -> np.ndarray | float:
     """Of the stabilised channels, from the model's map."""
-    return 1.0 if variance is None else np.sqrt(variance.max(axis=0) if noise.shared else variance)
+    return 1.0 if variance is None else np.sqrt(variance.max(axis=0) if noise.correlated_channels else variance)
 
 
 def set_outliers_aside(
@@ -97,7 +98,7 @@ def set_outliers_aside(
 ) -> tuple[np.ndarray, np.ndarray]:
     """As `without_outliers`. In a mosaic, an outlier must also stand out among the pixels of its own colour."""
     deviation = np.broadcast_to(np.float32(stable_deviation(noise, variance)), stable.shape)
-    mended, outliers = without_outliers(stable, deviation, cold=noise.cold)
+    mended, outliers = without_outliers(stable, deviation, cold=noise.dark_outliers)
     for sites in noise.mosaic.sites if noise.mosaic else ():
         among_own, found = without_outliers(stable[:, *sites], deviation[:, *sites])
         outliers[:, *sites] &= found
@@ -117,32 +118,35 @@ def _without_outliers(patches: np.ndarray, side: int, deviation: np.ndarray | fl
 
 
 def fit_space(
-    noise: NoiseModel, sample: Patches, *, boosts: tuple[float, float] = (1.0, 1.0), guarded: bool = True
+    noise: NoiseModel, maps: ImageMaps, sample: Patches, *, sigma_multipliers: tuple[float, float] = (1.0, 1.0), robust: bool = True
 ) -> WorkingSpace:
-    """`boosts` take the noise of brightness and of colour as that much stronger. `guarded` leaves out outliers."""
-    channels, places = [index for index, each in enumerate(noise.channels) if each.sigma > 0], noise.places
-    scales = _margin(noise) * np.array([boosts[0]] + [boosts[1]] * (len(channels) - 1), np.float32)
+    """`sigma_multipliers` take the noise of brightness and of colour as that much stronger. `robust` leaves out outliers."""
+    channels = [index for index, each in enumerate(noise.channels) if each.sigma > 0]
+    scales = _margin(noise) * np.array([sigma_multipliers[0]] + [sigma_multipliers[1]] * (len(channels) - 1), np.float32)
     measured: Any = slice(None)
-    if places.drawn is not None and not (drawn := places.at(places.drawn, sample.places).any(axis=0)).all():
-        measured = ~drawn
+    graphics = maps.graphics_at(sample.places)
+    if graphics is not None and not graphics.any(axis=0).all():
+        measured = ~graphics.any(axis=0)
     patches, side, here = sample.values[channels][:, measured], sample.side, Workers(1)
-    variance = None if places.logs is None else np.exp(places.at(places.logs, sample.places)[:, measured, None])
+    variance = maps.variance_at(sample.places)
+    if variance is not None:
+        variance = variance[:, measured, None]
     # The median pixel is a value of the image itself, so a constant image maps to exactly 0.
     centres = np.sort(patches[:, :, 0], axis=1)[:, patches.shape[1] // 2].tolist()
     stabilising = Stabilising(tuple(map(Stabiliser, [noise.channels[index] for index in channels], centres)))
     patches = stabilising.forward(patches, here)
     # Patches that hold a marker for no data, or its edge, say nothing of the picture.
-    spans = np.ptp(patches, axis=2).max(axis=0) * guarded
+    spans = np.ptp(patches, axis=2).max(axis=0) * robust
     usable = (np.abs(patches) < LIMIT).all(axis=(0, 2)) & (spans <= _MARKER * max(np.quantile(spans, 0.75), 1))
     if usable.any() and not usable.all():
         patches, variance = patches[:, usable], None if variance is None else variance[:, usable]
-    if guarded and not noise.mosaic:
-        patches = _without_outliers(patches, side, stable_deviation(noise, variance), noise.cold)
+    if robust and not noise.mosaic:
+        patches = _without_outliers(patches, side, stable_deviation(noise, variance), noise.dark_outliers)
     patches -= patches.mean(axis=2, keepdims=True)
 
     later: list[Transform] = []
     basis, related, in_patches = cosine_basis(len(patches)), True, np.ones((side, side), np.float32)
-    if noise.shared:
+    if noise.correlated_channels:
         later.append(Rotation(basis, scales))
         patches = later[-1].forward(patches, here)
     if noise.spectra is not None:
@@ -153,8 +157,8 @@ def fit_space(
     # A few patches of huge contrast must not decide everything that follows.
     contrast = np.sqrt(np.einsum("cnx,cnx->n", patches, patches) / patches[:, 0].size)
     patches /= np.maximum(contrast / max(40, 10 * np.quantile(contrast, 0.75)), 1)[:, None]
-    if not noise.shared:
-        if boosts[0] == boosts[1]:
+    if not noise.correlated_channels:
+        if sigma_multipliers[0] == sigma_multipliers[1]:
             basis, related = principal_axes(patches)
         later.append(Rotation(basis, scales))
         patches = later[-1].forward(patches, here)

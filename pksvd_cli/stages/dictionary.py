@@ -20,7 +20,7 @@ from pksvd_cli.threads import Workers
 
 PATCH_SIZE = 8
 # The planes and the side of a patch in a stack.
-DEEP_PATCH = 4, 5
+PATCH_3D = 4, 5
 # The papers' λ is for σ on a scale of 0–255. A photo's 8×8 patches vary by about this much on that scale.
 _TYPICAL_PATCH_RMS = 20.0
 # Atoms learned from too few patches are those patches, noise and all. Tiny images get a fixed DCT.

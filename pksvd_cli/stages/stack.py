@@ -9,10 +9,10 @@ import numpy as np
 
 from pksvd_cli.sparse.dictionary import Dictionary
 from pksvd_cli.stages.dictionary import Coding, SparseCoding
-from pksvd_cli.stages.kinship import LEAST_CLOSENESS, Detail, kinship
+from pksvd_cli.stages.coherence import MIN_COHERENCE, BlockSpectra, measure_coherence
 from pksvd_cli.stages.passes import Pass, PassTable
-from pksvd_cli.stages.refine import refine_channels
-from pksvd_cli.stages.routes import Links
+from pksvd_cli.stages.group_filter import filter_channels
+from pksvd_cli.stages.search_paths import Links
 from pksvd_cli.stages.stage import Halo, Plane, Sample, Stage, Step, Tile
 from pksvd_cli.threads import Workers
 
@@ -24,8 +24,8 @@ class Link:
     """Finds the cuts and the drift between the planes of each tile."""
 
     def fit(self, sample: Sample, workers: Workers) -> "Linking":
-        assert sample.cuboids is not None
-        return Linking(sample.cuboids.axes, sample.space.guide_weights)
+        assert sample.patches_3d is not None
+        return Linking(sample.patches_3d.axes, sample.space.guide_weights)
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,9 @@ class Linking:
     def apply(self, tile: Tile, workers: Workers) -> Tile:
         chains = np.moveaxis(np.arange(len(tile.planes)).reshape(tile.shape), self.axes[0], -1)
         order, length = chains.ravel().tolist(), chains.shape[-1]
-        details = list(workers.map(lambda number: Detail.of(tile.planes[number], self.guide_weights), order))
-        found = list(workers.map(lambda pair: kinship(*pair), pairwise(details)))
-        cuts = [place for place, each in enumerate(found, 1) if each.closeness < LEAST_CLOSENESS or not place % length]
+        details = list(workers.map(lambda number: BlockSpectra.of(tile.planes[number], self.guide_weights), order))
+        found = list(workers.map(lambda pair: measure_coherence(*pair), pairwise(details)))
+        cuts = [place for place, each in enumerate(found, 1) if each.coherence < MIN_COHERENCE or not place % length]
         runs = tuple(range(start, stop) for start, stop in pairwise([0, *cuts, len(order)]))
         drift = np.cumsum([(0, 0), *(each.drift for each in found)], axis=0)
         # Along any axis but these two, a tile is one plane thick.
@@ -82,7 +82,7 @@ class InRuns:
 
     @property
     def dictionary(self) -> Dictionary | None:
-        return self.linked.deep.dictionary if isinstance(self.linked, DeepCoding) else None
+        return self.linked.deep.dictionary if isinstance(self.linked, Coding3D) else None
 
     def apply(self, tile: Tile, workers: Workers) -> Tile:
         assert tile.links is not None
@@ -97,18 +97,18 @@ class InRuns:
 
 
 @dataclass(frozen=True)
-class DeepAtoms:
+class SparseCoding3D:
     """Learns atoms that span planes, with the same method as flat ones."""
 
     coding: SparseCoding
 
-    def fit(self, sample: Sample, lone: Step, workers: Workers) -> "DeepCoding":
-        assert sample.cuboids is not None and isinstance(lone, Coding)
-        return DeepCoding(self.coding.fit(replace(sample, space=sample.cuboids.space), workers), lone)
+    def fit(self, sample: Sample, lone: Step, workers: Workers) -> "Coding3D":
+        assert sample.patches_3d is not None and isinstance(lone, Coding)
+        return Coding3D(self.coding.fit(replace(sample, space=sample.patches_3d.space), workers), lone)
 
 
 @dataclass(frozen=True)
-class DeepCoding:
+class Coding3D:
     """`flat` codes the runs that are shorter than an atom."""
 
     deep: Coding
@@ -123,18 +123,18 @@ class DeepCoding:
 
 
 @dataclass(frozen=True)
-class DeepGroups:
-    """`table` names the fitted constants of passes whose patches and searches span planes."""
+class NonLocalFilter3D:
+    """`table` holds the fitted constants of passes whose patches and searches span planes."""
 
-    table: str
+    table: PassTable
 
-    def fit(self, sample: Sample, lone: Step, workers: Workers) -> "DeepRefining":
-        passes = PassTable.named(self.table).blended(sample.space.signal_power)
-        return DeepRefining(passes, sample.space.guide_weights if sample.space.related else None)
+    def fit(self, sample: Sample, lone: Step, workers: Workers) -> "NonLocalStep3D":
+        passes = self.table.blended(sample.space.signal_power)
+        return NonLocalStep3D(passes, sample.space.guide_weights if sample.space.related else None)
 
 
 @dataclass(frozen=True)
-class DeepRefining:
+class NonLocalStep3D:
     passes: tuple[Pass, ...]
     guide_weights: np.ndarray | None
 
@@ -144,5 +144,5 @@ class DeepRefining:
             for depth in sorted({min(len(run), settings.depth) for run in links.runs}):
                 runs = tuple(run for run in links.runs if min(len(run), settings.depth) == depth)
                 own = settings._replace(depth=depth, plane_step=min(settings.plane_step, depth))
-                refine_channels(planes, own, self.guide_weights, workers, origin, replace(links, runs=runs))
+                filter_channels(planes, own, self.guide_weights, workers, origin, replace(links, runs=runs))
         return list(planes)

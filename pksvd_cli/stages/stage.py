@@ -11,12 +11,12 @@ from pksvd_cli.noise.model import NoiseModel
 from pksvd_cli.space.working import WorkingSpace
 from pksvd_cli.sparse.dictionary import Dictionary
 from pksvd_cli.sparse.patches import values_at_patches
-from pksvd_cli.stages.routes import Links
+from pksvd_cli.stages.search_paths import Links
 from pksvd_cli.threads import Workers
 from pksvd_cli.volume.tiles import Halo as Halo
 
 
-class Cuboids(NamedTuple):
+class Patches3D(NamedTuple):
     """`axes` are numbers of leading axes, the closest first. `space` has patches that span planes along that one."""
 
     axes: tuple[int, ...]
@@ -27,17 +27,16 @@ class Cuboids(NamedTuple):
 class Sample:
     """What is known of a volume before any tile: its working space with patches in it, and the user's choices.
 
-    cuboids: for a stack whose planes resemble each other, the axes along which they do, and patches that span planes.
-    boosts: how much stronger the user takes the noise of brightness and of colour, if the space has not seen to that.
+    patches_3d: for a stack whose planes resemble each other, the axes along which they do, and patches that span planes.
+    sigma_multipliers: how much stronger the user takes the noise of brightness and of colour, if the space has not seen to that.
     """
 
     space: WorkingSpace
     method: str = "pksvd"
     dictionary: Dictionary | None = None
     seed: int = 0
-    trained: bool = True
-    boosts: tuple[float, float] = (1.0, 1.0)
-    cuboids: Cuboids | None = None
+    sigma_multipliers: tuple[float, float] = (1.0, 1.0)
+    patches_3d: Patches3D | None = None
 
     @property
     def noise(self) -> NoiseModel:

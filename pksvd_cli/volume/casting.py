@@ -3,6 +3,7 @@
 import numpy as np
 
 from pksvd_cli.errors import InputError
+from pksvd_cli.volume.lazy import AnyVolume, in_blocks
 from pksvd_cli.volume.volume import Volume
 
 _FEWEST_STEPS = 100
@@ -48,19 +49,13 @@ def converted(volume: Volume, dtype: np.dtype) -> np.ndarray:
     )
 
 
-def check_fits(volume: Volume, dtype: np.dtype) -> None:
+def check_fits(volume: AnyVolume, dtype: np.dtype) -> None:
     """Refuse a change to whole numbers that would clip the values, round them coarsely, or lose which are missing."""
-    if dtype.kind == "f" or dtype == volume.values.dtype:
+    if dtype.kind == "f" or dtype == volume.dtype:
         return
-    low, high = float(volume.values.min()), float(volume.values.max())
-    coarse = volume.values.dtype.kind == "f" and high - low < _FEWEST_STEPS
+    ends = [(float(block.values.min()), float(block.values.max())) for block in in_blocks(volume)]
+    low = float(np.min(ends))
+    high = float(np.max(ends))
+    coarse = volume.dtype.kind == "f" and high - low < _FEWEST_STEPS
     if coarse or not np.iinfo(dtype).min <= low <= high <= np.iinfo(dtype).max:
         raise InputError(f"{dtype} cannot hold values from {low:.4g} to {high:.4g} without loss: use float32")
-
-
-def plus_base(values: np.ndarray, base: int, dtype: np.dtype) -> np.ndarray:
-    """Undo `Volume.near_zero`. A result just past the type's limits stays within them."""
-    limits = np.iinfo(dtype)
-    low, high = (limit - base if abs(limit - base) < 2**40 else None for limit in (limits.min, limits.max))
-    near = np.abs(values) < 2**41
-    return np.where(near, np.clip(values, low, high), values).astype(dtype) + dtype.type(base)

@@ -6,7 +6,8 @@ from itertools import pairwise, product
 from math import ceil, prod
 from typing import NamedTuple
 
-from pksvd_cli.volume.volume import Region, Volume
+from pksvd_cli.volume.lazy import AnyVolume
+from pksvd_cli.volume.volume import Region
 
 TILE_VALUES = 3 * 1150**2
 # Tiles are read from multiples of this, so that a stage that works at coarser scales sees the same grid in each.
@@ -25,7 +26,7 @@ class Halo(NamedTuple):
         return cls(*map(max, zip(*halos, strict=True)))
 
 
-class Cut(NamedTuple):
+class TileBounds(NamedTuple):
     """Where a tile lies in the volume: the `core` that it gives, and the region that it reads, with the halo."""
 
     core: Region
@@ -41,11 +42,11 @@ def within(region: Region, outer: Region) -> Region:
 class Tiling:
     """`lag`: no tile reads the core of one that is more than this many places before it."""
 
-    cuts: list[Cut]
+    tiles: list[TileBounds]
     lag: int
 
     @classmethod
-    def of(cls, volume: Volume, region: Region, halo: Halo, spanned: tuple[int, ...] = ()) -> "Tiling":
+    def of(cls, volume: AnyVolume, region: Region, halo: Halo, spanned: tuple[int, ...] = ()) -> "Tiling":
         """Even tiles that cover `region`.
 
         They have a halo in depth along the first `spanned` axis, a few planes along the second, and one along others.
@@ -64,7 +65,7 @@ class Tiling:
         axes = list(map(even_spans, region, volume.shape, lengths, reaches, grids))
         counts = [len(each) for each in axes]
         lag = sum(prod(counts[axis + 1 :]) for axis, reach in enumerate(reaches) if reach and counts[axis] > 1)
-        return cls([Cut(*zip(*spans, strict=True)) for spans in product(*axes)], lag)
+        return cls([TileBounds(*zip(*spans, strict=True)) for spans in product(*axes)], lag)
 
 
 def _least_overlap(planes: int, size: tuple[int, ...], halo: Halo, room: float) -> tuple[float, float]:

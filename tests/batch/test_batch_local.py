@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from pksvd_cli.batch.local import JOBS_PER_PROCESS, PIXELS_PER_CORE, run_here
-from pksvd_cli.batch.sources import Source
+from pksvd_cli.batch.execution.local import JOBS_PER_PROCESS, PIXELS_PER_CORE, run_here
+from pksvd_cli.batch.inputs.sources import Source
 
 
 @dataclass

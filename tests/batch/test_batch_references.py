@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from pksvd_cli.batch.references import pair_references
-from pksvd_cli.batch.sources import Source
+from pksvd_cli.batch.inputs.pairing import pair_references
+from pksvd_cli.batch.inputs.sources import Source
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pksvd_cli.batch.local import JOBS_PER_PROCESS
+from pksvd_cli.batch.execution.local import JOBS_PER_PROCESS
 
 FAST = "--sigma 20 --preset fast"
 

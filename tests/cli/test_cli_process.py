@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import pksvd_cli
-from pksvd_cli.batch.local import JOBS_PER_PROCESS
+from pksvd_cli.batch.execution.local import JOBS_PER_PROCESS
 
 FAST = "--sigma 20 --preset fast"
 

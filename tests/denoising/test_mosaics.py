@@ -6,7 +6,7 @@ from pictures import as_uint8, gain_in_db, sample, with_noise
 from PIL import Image
 
 from pksvd_cli import denoise, estimate_noise
-from pksvd_cli.noise.mosaic import PATTERNS, find_mosaic
+from pksvd_cli.noise.cfa_detection import PATTERNS, detect_cfa
 from pksvd_cli.volume.volume import Volume
 
 LIGHT = (sample("astronaut_clean")[:216, :216] / 255) ** 2.2 * [0.5, 1, 0.6]
@@ -23,7 +23,7 @@ def shot(pattern, light=LIGHT, photons=400):
 @pytest.mark.parametrize("name", PATTERNS)
 def test_the_pattern_is_found(name, shift):
     pattern = np.roll(PATTERNS[name], shift, (0, 1))
-    found = find_mosaic(Volume.from_array(shot(pattern)[2]))
+    found = detect_cfa(Volume.from_array(shot(pattern)[2]))
     assert found.name == name and np.array_equal(found.pattern == 1, pattern == 1)
 
 
@@ -32,7 +32,7 @@ def test_nothing_else_is_taken_for_one():
     ordered = np.array([[0, 8, 2, 10], [12, 4, 14, 6], [3, 11, 1, 9], [15, 7, 13, 5]])[rows % 4, columns % 4]
     dithered = np.asarray(Image.fromarray(as_uint8(grey)).convert("1"))
     others = grey, with_noise(grey, 25), with_noise(0 * grey, 1), grey + 9 * (rows % 2), grey > 16 * ordered, dithered
-    assert [find_mosaic(Volume.from_array(each)) for each in others] == [None] * len(others)
+    assert [detect_cfa(Volume.from_array(each)) for each in others] == [None] * len(others)
 
 
 @pytest.mark.parametrize("name", PATTERNS)

@@ -23,7 +23,7 @@ class Box:
     name, halo = "averaging", Halo(pixels=1, planes=1)
 
     def fit(self, sample, workers):
-        Box.axis = sample.cuboids.axes[0]
+        Box.axis = sample.patches_3d.axes[0]
         return self
 
     @staticmethod

@@ -13,7 +13,7 @@ from pksvd_cli.kernels.products import inner_products
 from pksvd_cli.learning.trainer import Trainer
 from pksvd_cli.sparse.patches import grid, take_patches
 from pksvd_cli.sparse.pursuit import Pursuit, popularity_penalties
-from pksvd_cli.stages import refine as refinement
+from pksvd_cli.stages import group_filter as refinement
 from pksvd_cli.stages.passes import PassTable
 from pksvd_cli.stages.reconstruct import reconstruct
 from pksvd_cli.stages.stage import Plane

@@ -4,7 +4,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from pictures import sample
 
 from pksvd_cli import Dictionary, PksvdError, learn_dictionary, sparse_code
-from pksvd_cli.denoising.training import TrainingImage, learn_from_images
+from pksvd_cli.denoising.patch_dictionaries import TrainingImage, learn_from_images
 from pksvd_cli.learning.ksvd import annealed_sigmas
 from pksvd_cli.learning.replacement import crowded_directions, spent_atoms
 from pksvd_cli.sparse.norms import row_norms

@@ -11,7 +11,7 @@ from pksvd_cli.threads import Workers
 
 
 @pytest.mark.parametrize(
-    ("name", "channels"), [("polish_fast", 16), ("polish_grey", 16), ("polish_colour", 48), ("judge", 112)]
+    ("name", "channels"), [("cnn_fast", 16), ("cnn_grey", 16), ("cnn_colour", 48), ("judge", 112)]
 )
 @pytest.mark.parametrize("size", [(16, 16), (48, 32)])
 def test_a_network_gives_what_the_direct_sums_give(name, channels, size):

@@ -10,7 +10,7 @@ from scipy import ndimage
 from skimage import data
 
 from pksvd_cli import Detector, denoise, estimate_noise
-from pksvd_cli.denoising.training import TrainingImage, learn_from_images
+from pksvd_cli.denoising.patch_dictionaries import TrainingImage, learn_from_images
 from pksvd_cli.metrics import psnr
 from pksvd_cli.noise.estimate import measure_noise
 from pksvd_cli.volume.volume import Volume

@@ -51,7 +51,7 @@ def test_the_passes_are_fitted(sets, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "words"), [("judge", ["judge.py"]), ("polish_fast", ["polish.py", "fast"])])
+@pytest.mark.parametrize(("name", "words"), [("judge", ["judge.py"]), ("cnn_fast", ["polish.py", "fast"])])
 def test_a_network_is_trained_and_a_run_can_be_resumed(name, words, sets, tmp_path):
     def trained(steps):
         folders = "--checkpoints", tmp_path, "--output", tmp_path
@@ -86,7 +86,7 @@ def test_training_computes_what_the_product_does(monkeypatch):
     from learner import TrainedLayers
     from winograd import Convolution
 
-    layers, network = TrainedLayers(), Network.named("judge")
+    layers, network = TrainedLayers(), Network.named("noise_estimator")
     layers.weights = {name: torch.from_numpy(each) for name, each in read_weights(FOLDER / "judge.npz").items()}
     inputs = np.random.default_rng(0).standard_normal((1, 16, 32, 112), np.float32)
     theirs, ours = network.shape.apply(layers, torch.from_numpy(inputs)), network.apply(inputs, Workers(1))

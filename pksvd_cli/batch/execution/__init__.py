@@ -1,0 +1,1 @@
+"""Running jobs on threads, on processes or on a Dask cluster."""

@@ -1,0 +1,1 @@
+"""The work that each command does on one file."""

@@ -1,0 +1,106 @@
+"""Writing the result of one file, and its residual."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pksvd_cli.batch.jobs.settings import DenoiseSettings
+from pksvd_cli.batch.inputs.sources import STREAM, Source
+from pksvd_cli.batch.outputs.writing import writing
+from pksvd_cli.denoising.pipeline import Denoised
+from pksvd_cli.files import images
+from pksvd_cli.files.atomic import OutputError, write_bytes
+from pksvd_cli.files.formats import AVIF, GIF, JPEG, WEBP, format_for_extension
+from pksvd_cli.files.picture import Picture
+from pksvd_cli.files.residual import residual
+from pksvd_cli.volume.casting import scale_to
+
+_LOSSY_FORMATS = (JPEG, WEBP, AVIF, GIF)
+# Saving at quality 95 moves pixels by more than this.
+_RECOMPRESSION_RMS = 0.5
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """The fields are those of a `DenoiseJob`."""
+
+    source: Source
+    settings: DenoiseSettings
+    output: Path | None
+    extension: str
+    residual: Path | None
+    kept: frozenset[Path]
+
+    def lossless_copy(self, result: Picture, results: list[Denoised]) -> bytes | None:
+        """The output's bytes, if it is as lossy as the input and next to nothing was removed."""
+        settings, is_lossy = self.settings, result.series[0].metadata.quality is not None
+        if (
+            is_lossy
+            and format_for_extension(self.extension) == result.format
+            and not settings.crop
+            and not (settings.strip_metadata and result.format == AVIF)
+            and all(denoised.removed_rms < _RECOMPRESSION_RMS and not denoised.filled for denoised in results)
+        ):
+            return images.unchanged(
+                result, settings.reader.content(self.source), strip_metadata=settings.strip_metadata
+            )
+        return None
+
+    def write_all(self, noisy: Picture | None, result: Picture, copy: bytes | None) -> tuple[bytes | None, list[str]]:
+        """Write the residual, and the result or its `copy`. Returns the bytes for stdout if any, and notes."""
+        notes = []
+        if noisy and self.residual:
+            removed = residual(_like(noisy, result), result, format_for_extension(self.residual.suffix))
+            notes += removed.notes
+            self._write(removed, self.residual)
+        if self.output:
+            return None, notes + self._write(copy or result, self.output)
+        content, more = self._encode(copy or result, self.extension)
+        return content, notes + more
+
+    def _encode(self, picture: Picture | bytes, extension: str) -> tuple[bytes, list[str]]:
+        if isinstance(picture, bytes):
+            return picture, []
+        return images.encode(picture, extension, strip_metadata=self.settings.strip_metadata)
+
+    def _write(self, picture: Picture | bytes, target: Path) -> list[str]:
+        if target in self.kept:
+            return [f"{target} exists and was left as it is"]
+        settings = self.settings
+        path = settings.reader.directory / target
+        try:
+            with writing(path, [settings.reader.directory / self.source.path] * (self.source.content is None)):
+                if isinstance(picture, bytes):
+                    write_bytes(path, picture, overwrite=settings.overwrite)
+                    return []
+                return images.write(picture, path, overwrite=settings.overwrite, strip_metadata=settings.strip_metadata)
+        except OutputError:
+            # A cluster runs a job again if its worker died between writing the file and saying so.
+            if path.is_file():
+                content, notes = self._encode(picture, path.suffix)
+                if content == path.read_bytes():
+                    return notes
+            raise
+
+    def as_written(self, result: Picture, content: bytes | None) -> Picture:
+        layout = result.series[0].layout
+        is_converted = layout.raw or layout.inverted or layout.premultiplied or layout.maximum or layout.indexed
+        if format_for_extension(self.extension) not in _LOSSY_FORMATS or is_converted or self.output in self.kept:
+            return result
+        written, out = Source(self.output or Path(STREAM), content=content), result.copy()
+        # The format may hold grey as colour, or lose the orientation tag.
+        for own, read in zip(
+            out.parts(upright=True),
+            replace(self.settings.reader, axes=None).read(written).parts(upright=True),
+            strict=True,
+        ):
+            own.values[...] = read.values[..., : own.volume.channels]
+        return out
+
+
+def _like(noisy: Picture, result: Picture) -> Picture:
+    """On the result's scale."""
+    return noisy if scale_between(noisy, result) == 1 else noisy.as_type(result.series[0].layout.dtype)
+
+
+def scale_between(noisy: Picture, result: Picture) -> int:
+    return scale_to(result.series[0].layout.dtype, noisy.series[0].layout.dtype)

@@ -1,0 +1,1 @@
+"""Naming, claiming and writing what a command makes."""

@@ -1,0 +1,1 @@
+"""Scores against a reference, and the other facts of a record."""

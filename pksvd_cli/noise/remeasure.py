@@ -1,0 +1,76 @@
+"""The maps and masks of an image whose sensor is already known: another image, or one block of a large volume."""
+
+import numpy as np
+
+from pksvd_cli.noise.bands import Bands, measure_bands
+from pksvd_cli.noise.clipping import with_clipping
+from pksvd_cli.noise.estimate import is_measurable
+from pksvd_cli.noise.estimator import predict_noise
+from pksvd_cli.noise.frequencies import CELL
+from pksvd_cli.noise.levels import cell_log_variances, grey_map, photo_maps, white_colour_map
+from pksvd_cli.noise.maps import ImageMaps, VarianceMap
+from pksvd_cli.noise.model import ChannelNoise, NoiseModel
+from pksvd_cli.noise.scale import Scale
+from pksvd_cli.threads import Workers
+from pksvd_cli.volume.sampling import sorted_values
+from pksvd_cli.volume.volume import Volume
+
+
+def measure_maps(volume: Volume, model: NoiseModel, workers: Workers) -> ImageMaps:
+    """Only for what the model has shown to occur, apart from graphics, which any image may have.
+
+    The map is nowhere above the strongest noise that the model has seen, so that texture cannot overrule the model.
+    """
+    samples = sorted_values(volume)
+    bands = measure_bands(volume) if model.bands else None
+    noisy = [index for index, channel in enumerate(model.channels) if channel.sigma]
+    cells = (*volume.shape[:-2], -(-volume.height // CELL), -(-volume.width // CELL))
+    logs = np.zeros((len(noisy), *cells), np.float32)
+    graphics = np.zeros(logs.shape, bool)
+    if _has_joint_colours(model):
+        if any(is_measurable(volume, values) for values in samples):
+            logs[...], graphics[...] = _colour_maps(volume, samples, model, bands, workers)
+    else:
+        for row, index in enumerate(noisy):
+            if is_measurable(volume, samples[index]):
+                scale = Scale.of(samples[index])
+                pattern = model.mosaic or (bands and bands.of_channel(index))
+                prediction = predict_noise(volume.channel(index), scale, pattern, workers)
+                curve = scale.from_pixel_values(model.channels[index])
+                logs[row] = grey_map(prediction, cell_log_variances(prediction), curve)
+                graphics[row] = prediction.graphics
+    clipping = _own_clipping(volume, model, samples)
+    return ImageMaps(_within_the_model(logs, model), graphics if graphics.any() else None, bands, clipping)
+
+
+def _has_joint_colours(model: NoiseModel) -> bool:
+    return len(model.channels) == 3 and model.sigma > 0 and len({each.variance for each in model.channels}) == 1
+
+
+def _colour_maps(
+    volume: Volume, samples: list[np.ndarray], model: NoiseModel, bands: Bands | None, workers: Workers
+) -> tuple[np.ndarray, np.ndarray]:
+    scale = Scale.of_channels(samples)
+    prediction = predict_noise(volume, scale, bands, workers)
+    variance = model.channels[0].variance[0] / scale.unit**2
+    if model.spectra is None:
+        return white_colour_map(prediction, np.log(variance)), prediction.graphics
+    ratios = model.spectra.mean(axis=(1, 2)) / prediction.spectra.mean(axis=(1, 2))
+    levels = np.log(variance * ratios).astype(np.float32)
+    return np.array(photo_maps(prediction, levels)), prediction.graphics
+
+
+def _within_the_model(logs: np.ndarray, model: NoiseModel) -> VarianceMap:
+    if model.places.logs is None:
+        return VarianceMap()
+    for own, seen in zip(logs, model.places.logs, strict=True):
+        own[...] = np.minimum(own, seen.max()) if seen.any() else 0
+    return VarianceMap(logs)
+
+
+def _own_clipping(volume: Volume, model: NoiseModel, samples: list[np.ndarray]) -> tuple[ChannelNoise, ...]:
+    channels = list(model.channels)
+    for index, channel in enumerate(channels):
+        if channel.clipped_below is not None or channel.clipped_above is not None:
+            channels[index] = with_clipping(channel, samples[index], volume.channel(index))
+    return tuple(channels)

@@ -1,0 +1,48 @@
+"""The scale on which the estimator sees values, so that it depends on neither their size nor their offset."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from pksvd_cli.noise.model import ChannelNoise
+
+
+class Scale(NamedTuple):
+    """A pixel value is centre + unit × x."""
+
+    centre: float
+    unit: float
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> Self:
+        """The median and the spread of sorted values. The extremes may be saturation or markers, and are left out."""
+        if len(values) == 0:
+            return cls(0.0, 1.0)
+        inner = values[(values > values[0]) & (values < values[-1])]
+        if len(inner) > 1 and inner[0] < inner[-1]:
+            values = inner
+        margin = len(values) // 100
+        spread = values[-1 - margin] - values[margin]
+        return cls(float(values[len(values) // 2]), float(spread or np.ptp(values) or 1))
+
+    @classmethod
+    def of_channels(cls, samples: Sequence[np.ndarray]) -> Self:
+        return cls.of(np.sort(np.concatenate(samples)))
+
+    def forward(self, values: Any) -> Any:
+        return (values - self.centre) / self.unit
+
+    def in_pixel_values(self, noise: ChannelNoise) -> ChannelNoise:
+        brightness = tuple(self.centre + self.unit * value for value in noise.brightness)
+        return ChannelNoise(
+            sigma=noise.sigma * self.unit,
+            brightness=(0.0,) if noise.is_constant else brightness,
+            variance=tuple(self.unit * self.unit * value for value in noise.variance),
+            gain=noise.gain and noise.gain * self.unit,
+            offset=None if noise.offset is None else self.centre + self.unit * noise.offset,
+            read_noise=noise.read_noise and noise.read_noise * self.unit,
+        )
+
+    def from_pixel_values(self, noise: ChannelNoise) -> ChannelNoise:
+        return Scale(-self.centre / self.unit, 1 / self.unit).in_pixel_values(noise)

@@ -1,0 +1,84 @@
+"""The colour filter array (CFA) of a sensor."""
+
+from dataclasses import dataclass
+from math import lcm
+from typing import Self
+
+import numpy as np
+
+from pksvd_cli.volume.smoothing import blurred, gaussian_taps
+
+GREEN = 1
+_BAYER = np.array([[0, 1], [1, 2]])
+PATTERNS = {
+    "Bayer": _BAYER,
+    "quad Bayer": np.kron(_BAYER, np.ones((2, 2), int)),
+    "X-Trans": np.array([list(map(int, row)) for row in ("110112", "112110", "201021", "112110", "110112", "021201")]),
+}
+
+Sites = tuple[slice, slice]
+EVERY_SITE: Sites = (slice(None), slice(None))
+
+
+@dataclass(frozen=True, eq=False)
+class CFAPattern:
+    """`pattern` is a square of each site's colour, counted from the plane's corner: 0 is red, 1 green and 2 blue.
+
+    A pattern that was detected from the pixels may have red and blue swapped.
+    """
+
+    name: str
+    pattern: np.ndarray
+
+    @classmethod
+    def of(cls, pattern: np.ndarray) -> Self:
+        """From the rectangle that a file declares."""
+        period = lcm(*pattern.shape)
+        square = np.tile(pattern, [period // size for size in pattern.shape]).astype(int)
+        for name, known in PATTERNS.items():
+            if np.array_equal(np.sort(known, axis=None), np.sort(square, axis=None)):
+                return cls(name, square)
+        return cls(f"{period}×{period}", square)
+
+    @property
+    def sites(self) -> list[Sites]:
+        """Evenly spaced pixels, each set of which has one colour."""
+        period = len(self.pattern)
+        return [(slice(y, None, period), slice(x, None, period)) for y, x in np.ndindex(period, period)]
+
+    def matches(self, other: "CFAPattern") -> bool:
+        """Whether the two are the same, but perhaps for which colour is called red."""
+        return np.array_equal(self.pattern, other.pattern) or np.array_equal(self.pattern, 2 - other.pattern)
+
+    def colours(self, corner: tuple[int, int], shape: tuple[int, ...]) -> np.ndarray:
+        """The colour of each pixel in a window that starts at this row and column."""
+        period = len(self.pattern)
+        rows = np.arange(corner[0], corner[0] + shape[0]) % period
+        columns = np.arange(corner[1], corner[1] + shape[1]) % period
+        return self.pattern.astype(np.int8)[rows][:, columns]
+
+    def colour_offsets(self, plane: np.ndarray, corner: tuple[int, int], width: float) -> np.ndarray:
+        """How far each pixel's own colour lies above the mean of all colours, over a Gaussian of this `width`.
+
+        Without these offsets, the plane looks like a grey picture.
+        """
+        colours = self.colours(corner, plane.shape)
+        taps = gaussian_taps(width)
+        # The blur repeats the border, which must then hold every colour.
+        margin = len(taps) // 2
+        inner = np.s_[margin:-margin, margin:-margin]
+        padded = np.pad(plane, margin, "reflect")
+        padded_colours = np.pad(colours, margin, "reflect")
+        own = np.empty(plane.shape, np.float32)
+        overall = np.zeros(plane.shape, np.float32)
+        for colour in range(3):
+            mask = padded_colours == colour
+            mean = blurred(padded * mask, taps)[inner] / blurred(mask, taps)[inner].clip(1e-6)
+            np.copyto(own, mean, where=colours == colour)
+            overall += mean * np.float32(np.mean(self.pattern == colour))
+        return own - overall
+
+
+def site_sets(cfa: CFAPattern | None) -> list[Sites]:
+    """The sets of pixels that measure one colour, and so may stand in for each other or trade brightness."""
+    return cfa.sites if cfa else [EVERY_SITE]

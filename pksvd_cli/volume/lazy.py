@@ -1,0 +1,86 @@
+"""Volumes that stay on disk, and are read and written a region at a time."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from pksvd_cli.threads import spans
+from pksvd_cli.volume.arrays import check_image, leading_axes
+from pksvd_cli.volume.volume import Geometry, Region, Volume, channels_back, channels_last, shape_of
+
+# A pass over a volume reads about this many values at a time.
+_PASS_VALUES = 2**23
+
+
+def _read_only(region: Region, values: np.ndarray) -> None:
+    raise TypeError("this volume can only be read")
+
+
+@dataclass(frozen=True)
+class LazyVolume(Geometry):
+    """`load` gives a region as a `Volume`, with its masks and facts. `store` takes values with all the channels."""
+
+    shape: tuple[int, ...]
+    channels: int
+    dtype: np.dtype
+    axes: str
+    load: Callable[[Region], Volume]
+    store: Callable[[Region, np.ndarray], None] = _read_only
+
+    def read(self, region: Region) -> Volume:
+        return replace(self.load(region), corner=(region[-2].start, region[-1].start))
+
+    def write(self, region: Region, values: np.ndarray) -> None:
+        """Values of one channel go to every channel."""
+        self.store(region, np.broadcast_to(values, (*shape_of(region), self.channels)))
+
+
+AnyVolume = Volume | LazyVolume
+
+
+def as_volume(image: Any, channel_axis: int | None) -> AnyVolume:
+    """A caller's array. One that comes in chunks, as those of Zarr, HDF5 and Dask do, stays where it is."""
+    if not hasattr(image, "chunks"):
+        return Volume.from_array(image, channel_axis)
+    shape = list(image.shape)
+    dtype = np.dtype(image.dtype)
+    check_image(tuple(shape), dtype, channel_axis)
+    axes = leading_axes(len(shape), channel_axis)
+    channels = 1 if channel_axis is None else shape.pop(channel_axis)
+
+    def index_of(region: Region) -> Region:
+        if channel_axis is None:
+            return region
+        position = channel_axis % image.ndim
+        return (*region[:position], slice(None), *region[position:])
+
+    def load(region: Region) -> Volume:
+        return Volume(channels_last(np.asarray(image[index_of(region)]), channel_axis), axes)
+
+    def store(region: Region, values: np.ndarray) -> None:
+        image[index_of(region)] = np.ascontiguousarray(channels_back(values, channel_axis))
+
+    return LazyVolume(tuple(shape), channels, dtype, axes, load, store)
+
+
+def transformed(volume: AnyVolume, function: Callable[[Volume, Region], Volume]) -> AnyVolume:
+    """`function` of the volume and of where it lies. A lazy volume applies it to each region as that is read."""
+    if isinstance(volume, Volume):
+        return function(volume, volume.whole)
+    return replace(volume, load=lambda region: function(volume.read(region), region))
+
+
+def pass_regions(volume: AnyVolume) -> Iterator[Region]:
+    """Regions of bounded size that cover the volume: runs of whole planes, or of rows where a plane is too large."""
+    sizes = (*volume.shape, volume.channels)
+    lengths = [max(1, _PASS_VALUES // prod(sizes[axis + 1 :])) for axis in range(len(volume.shape))]
+    return product(*map(spans, volume.shape, lengths))
+
+
+def in_blocks(volume: AnyVolume) -> Iterator[Volume]:
+    """All of the volume, in bounded memory."""
+    return map(volume.read, pass_regions(volume))
