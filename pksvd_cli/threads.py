@@ -22,6 +22,16 @@ def no_progress(stage: str, done: float) -> None:
     """The progress callback of those who do not watch."""
 
 
+def between(progress: Progress, start: float, stop: float) -> Progress:
+    """The callback for a part of the work, which lies between these shares of the whole."""
+    return lambda stage, done: progress(stage, start + (stop - start) * done)
+
+
+def share_of(progress: Progress, number: int, count: int) -> Progress:
+    """The callback for one of `count` equal parts of the work."""
+    return between(progress, number / count, (number + 1) / count)
+
+
 class Workers:
     """A pool whose results come in the order of the jobs, so that no sum depends on the thread count.
 

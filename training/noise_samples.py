@@ -13,9 +13,9 @@ from scipy import ndimage
 from textures import texture
 
 from pksvd_cli.noise import outputs as layout
+from pksvd_cli.noise.estimator import COLOUR_OFFSET_WIDTH
 from pksvd_cli.noise.features import band_means, cell_features, in_cells, transformed
 from pksvd_cli.noise.frequencies import CELL, cosine_basis
-from pksvd_cli.noise.estimator import COLOUR_OFFSET_WIDTH
 from pksvd_cli.volume.masks import filled
 
 SIDE = 256

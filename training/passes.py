@@ -29,8 +29,8 @@ from pksvd_cli.machine import available_cores
 from pksvd_cli.noise.estimate import measure_noise
 from pksvd_cli.noise.model import ChannelNoise, NoiseModel
 from pksvd_cli.noise.synthetic import add_noise
-from pksvd_cli.stages.passes import PassTable, heaviness
 from pksvd_cli.stages.group_filter import refine
+from pksvd_cli.stages.passes import PassTable, heaviness
 from pksvd_cli.stages.search_paths import ALONE
 from pksvd_cli.stages.stage import Tile
 from pksvd_cli.threads import Workers

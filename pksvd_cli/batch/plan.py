@@ -5,11 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pksvd_cli.batch.jobs.denoise import DenoiseJob
-from pksvd_cli.batch.jobs.job import Outcome, draft_jobs
-from pksvd_cli.batch.outputs.naming import Destination, checked_extension, default_extension
 from pksvd_cli.batch.inputs.pairing import is_named_as_clean, pair_references
-from pksvd_cli.batch.jobs.settings import DenoiseSettings
 from pksvd_cli.batch.inputs.sources import (
     DENOISED_SUFFIX,
     INPAINTED_SUFFIX,
@@ -21,7 +17,11 @@ from pksvd_cli.batch.inputs.sources import (
     is_folder,
     named_source,
 )
+from pksvd_cli.batch.jobs.denoise import DenoiseJob
+from pksvd_cli.batch.jobs.job import Outcome, draft_jobs
+from pksvd_cli.batch.jobs.settings import DenoiseSettings
 from pksvd_cli.batch.jobs.stream import StreamJob, is_streamed
+from pksvd_cli.batch.outputs.naming import Destination, checked_extension, default_extension
 from pksvd_cli.batch.outputs.targets import Existing, Target, claim_targets
 from pksvd_cli.errors import UsageError
 from pksvd_cli.files import images

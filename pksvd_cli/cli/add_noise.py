@@ -57,9 +57,9 @@ def add_noise(given: Arguments) -> int:
 
     import numpy as np
 
-    from pksvd_cli.batch.outputs.naming import checked_extension
-    from pksvd_cli.batch.jobs.add_noise import add_noise_in_place
     from pksvd_cli.batch.inputs.sources import named_source
+    from pksvd_cli.batch.jobs.add_noise import add_noise_in_place
+    from pksvd_cli.batch.outputs.naming import checked_extension
     from pksvd_cli.batch.outputs.targets import Existing, Target, claim_targets
     from pksvd_cli.batch.outputs.writing import writing
     from pksvd_cli.files import images

@@ -76,10 +76,10 @@ def bench(given: Arguments) -> int:
     if report:
         report_format(report)
 
-    from pksvd_cli.batch.jobs.bench import plan_bench
-    from pksvd_cli.batch.jobs.job import exit_code
     from pksvd_cli.batch.execution.local import run_in_turn
     from pksvd_cli.batch.inputs.sources import find_sources
+    from pksvd_cli.batch.jobs.bench import plan_bench
+    from pksvd_cli.batch.jobs.job import exit_code
     from pksvd_cli.batch.outputs.targets import Existing, Target, claim_targets
     from pksvd_cli.cli.running import follow, write_report
     from pksvd_cli.denoising.options import DenoiseOptions

@@ -25,8 +25,8 @@ class Arguments(options.Reading):
 @options.gathered_in(Arguments)
 def compare(given: Arguments) -> int:
     """Measure an image's PSNR and SSIM against a reference."""
-    from pksvd_cli.batch.scoring.reference import Reference
     from pksvd_cli.batch.inputs.sources import named_source
+    from pksvd_cli.batch.scoring.reference import Reference
     from pksvd_cli.reports.text import amount, decimals
 
     console, reader = Console(as_json=given.as_json), given.reader()

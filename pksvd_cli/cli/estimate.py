@@ -33,10 +33,10 @@ def estimate(given: Arguments) -> int:
     """
     detector = given.detector()
 
-    from pksvd_cli.batch.jobs.estimate import EstimateJob
-    from pksvd_cli.batch.jobs.job import draft_jobs, exit_code
     from pksvd_cli.batch.execution.local import run_here
     from pksvd_cli.batch.inputs.sources import find_sources
+    from pksvd_cli.batch.jobs.estimate import EstimateJob
+    from pksvd_cli.batch.jobs.job import draft_jobs, exit_code
     from pksvd_cli.cli.running import follow
     from pksvd_cli.reports.records import Record
     from pksvd_cli.reports.text import noise_lines

@@ -81,10 +81,10 @@ def learn(given: Arguments) -> int:
     if output.suffix.lower() != ".npz":
         raise UsageError(f"{output}: a dictionary's name must end in .npz")
 
-    from pksvd_cli.batch.jobs.job import exit_code
     from pksvd_cli.batch.inputs.sources import find_sources
-    from pksvd_cli.batch.outputs.targets import Existing, Target, claim_targets
+    from pksvd_cli.batch.jobs.job import exit_code
     from pksvd_cli.batch.jobs.training_set import NoUsableImage, TrainingSet
+    from pksvd_cli.batch.outputs.targets import Existing, Target, claim_targets
     from pksvd_cli.batch.outputs.writing import writing
     from pksvd_cli.denoising.patch_dictionaries import learn_from_images
     from pksvd_cli.files.dictionaries import load_dictionary, save_dictionary

@@ -18,8 +18,8 @@ from pksvd_cli.reports.formats import report_format
 
 if TYPE_CHECKING:
     from pksvd_cli.batch.jobs.job import Outcome
-    from pksvd_cli.batch.plan import Plan
     from pksvd_cli.batch.jobs.settings import DenoiseSettings
+    from pksvd_cli.batch.plan import Plan
     from pksvd_cli.noise.model import Detector
 
 
@@ -185,8 +185,8 @@ def _settings(given: Arguments, task: Task) -> "DenoiseSettings":
 def _plan(given: Arguments, task: Task) -> "Plan":
     settings = _settings(given, task)
 
-    from pksvd_cli.batch.plan import Request, plan_denoising
     from pksvd_cli.batch.outputs.targets import Existing
+    from pksvd_cli.batch.plan import Request, plan_denoising
 
     request = Request(
         inputs=given.inputs,

@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from pksvd_cli.batch.jobs.job import Job, Outcome, Outcomes
 from pksvd_cli.batch.inputs.sources import STREAM
+from pksvd_cli.batch.jobs.job import Job, Outcome, Outcomes
 from pksvd_cli.batch.outputs.writing import write_content
 from pksvd_cli.cli.console import Console
 from pksvd_cli.reports.formats import report_bytes

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pksvd_cli.volume.cfa import CFAPattern
 from pksvd_cli.volume.smoothing import blurred, box_taps
 
 _STEPS = np.indices((5, 5)).reshape(2, -1).T - 2
@@ -37,6 +38,14 @@ def sharp_pixels(plane: np.ndarray) -> np.ndarray:
         rim_spread = (rim[:, 11] - rim[:, 4] - 1.3).clip(0)
         roughness = np.maximum(rim_spread, ring[:, 5] - ring[:, 2] - 1.5)
         found[rows, columns] = _is_alone(around, ring, roughness) | _is_on_track(around, ring, rim_spread)
+    return found
+
+
+def sharp_under_cfa(plane: np.ndarray, cfa: CFAPattern, corner: tuple[int, int]) -> np.ndarray:
+    """A pixel must stand out both among its own colour and among its nearest neighbours."""
+    found = sharp_pixels(plane - cfa.colour_offsets(plane, corner, 5))
+    for sites in cfa.sites:
+        found[sites] &= sharp_pixels(np.ascontiguousarray(plane[sites]))
     return found
 
 

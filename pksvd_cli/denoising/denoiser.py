@@ -1,124 +1,202 @@
-"""A preset fitted to one volume, and the way of one tile through it."""
+"""`Denoiser`: measure and learn once, and then denoise any region of any image from the same sensor."""
 
-from dataclasses import dataclass, replace
-from itertools import product
-from typing import NamedTuple
+import zlib
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from pksvd_cli.denoising.stack_axes import coherent_axes
+from pksvd_cli.denoising.arguments import full_index, input_volume, masked_like, result_type
 from pksvd_cli.denoising.options import DenoiseOptions
-from pksvd_cli.denoising.passage import Passage, enter, leave
-from pksvd_cli.denoising.presets import Preset
-from pksvd_cli.noise.model import NoiseModel
-from pksvd_cli.space.working import WorkingSpace, fit_space
+from pksvd_cli.denoising.preset_names import DEFAULT_PRESET
+from pksvd_cli.denoising.volumes import Fitted, empty_result
+from pksvd_cli.errors import UsageError
+from pksvd_cli.noise.model import Detector, NoiseModel
 from pksvd_cli.sparse.dictionary import Dictionary
-from pksvd_cli.stages.dictionary import PATCH_3D, PATCH_SIZE, Coding
-from pksvd_cli.stages.stack import InRuns
-from pksvd_cli.stages.stage import Patches3D, Sample, Step, Tile
-from pksvd_cli.threads import Progress, Workers
-from pksvd_cli.volume.sampling import sample_patches
-from pksvd_cli.volume.tiles import TileBounds, Halo, within
-from pksvd_cli.volume.volume import Volume
-
-# Patches to fit the working space on, when no dictionary has to be learned.
-_SURVEY_PATCHES = 2_000
-# The sample of a many-channel image is thinned to this many values, or to twice the image's own.
-_SAMPLE_VALUES = 2**24
+from pksvd_cli.volume.blocks import is_large
+from pksvd_cli.volume.lazy import AnyVolume, in_blocks, view_as_volume
+from pksvd_cli.volume.volume import Region, shape_of
 
 
-class Finished(NamedTuple):
-    """The core of a tile, in the result's type. `removed` is a sum of squares in the input's values."""
+class _Known(NamedTuple):
+    """An image that has been analysed, by the checksum of its content."""
 
-    values: np.ndarray
-    removed: float
-    outliers: int
+    checksum: int | None
+    fitted: Fitted
 
 
-@dataclass(frozen=True)
 class Denoiser:
-    """The working space and the fitted stages that all tiles of a volume share."""
+    """Measure the noise and learn the dictionary once, and then apply them anywhere.
 
-    space: WorkingSpace
-    steps: tuple[Step, ...]
-    robust: bool
-    options: DenoiseOptions
-    spanned: tuple[int, ...] = ()  # The leading axes along which planes borrow from each other.
+    `Denoiser(**options).fit(image).apply(image)` equals `denoise(image, **options)`. A fitted denoiser can be pickled,
+    and several threads may apply it at once.
 
-    @classmethod
-    def fit(
-        cls, volume: Volume, noise: NoiseModel, preset: Preset, options: DenoiseOptions, workers: Workers
-    ) -> "Denoiser":
-        given, robust = options.dictionary, not preset.published_only
+    Parameters
+    ----------
+    sigma, preset, method, dictionary, channel_axis, threads, seed, strength, colour_strength, detector, noise, dtype,
+    trained, remove_outliers, plane_by_plane
+        As for `denoise`.
+    """
 
-        def space_of(side: int, sigma_multipliers: tuple[float, float], depth: int = 1, axis: int = 0) -> WorkingSpace:
-            values = max(3 * preset.patches * PATCH_SIZE**2, min(_SAMPLE_VALUES, 2 * volume.values.size))
-            most = max(32, values // (volume.channels * depth * side**2))
-            count = min(_SURVEY_PATCHES if given else preset.patches, most)
-            patches = sample_patches(volume, side, count, np.random.default_rng(options.seed), depth, axis)
-            return fit_space(noise, patches, sigma_multipliers=sigma_multipliers, robust=robust)
-
-        side = (given and given.patch_size) or PATCH_SIZE
-        space = space_of(side, options.sigma_multipliers)
-        if side != PATCH_SIZE and min(volume.shape[-2:]) >= PATCH_SIZE:
-            # The stages' constants were fitted to the power in patches of the usual size.
-            space = replace(space, powers=space_of(PATCH_SIZE, options.sigma_multipliers).powers)
-        sample, stages = Sample(space, options.method, given, options.seed, options.trained), preset.stages
-        may_span = preset.for_stacks and not options.plane_by_plane and min(volume.shape[-2:]) >= max(side, PATCH_SIZE)
-        if noise.mosaic and preset.for_mosaics:
-            stages = preset.for_mosaics
-        elif may_span and (axes := coherent_axes(volume, space, workers)):
-            depth, side = (given.patch_depth, side) if given else PATCH_3D
-            if depth > volume.shape[axes[0]]:
-                depth, side = (1, side) if given else (volume.shape[axes[0]], side + 1)
-            patches_3d = Patches3D(axes, space_of(side, options.sigma_multipliers, depth, axes[0]))
-            sample, stages = replace(sample, patches_3d=patches_3d), preset.for_stacks
-        elif noise.correlated_channels and options.trained and preset.for_photos:
-            # The network for photos finds the noise's true strength again, so a boost has to come after it.
-            space = space if max(options.sigma_multipliers) == 1 else space_of(side, (1.0, 1.0))
-            sample, stages = replace(sample, space=space, sigma_multipliers=options.sigma_multipliers), preset.for_photos
-        steps = tuple(stage.fit(sample, workers) for stage in stages)
-        return cls(space, steps, robust, options, sample.patches_3d.axes if sample.patches_3d else ())
+    def __init__(
+        self,
+        sigma: float | None = None,
+        *,
+        preset: str = DEFAULT_PRESET,
+        method: str = "pksvd",
+        dictionary: Any = None,
+        channel_axis: int | None = None,
+        threads: int | None = None,
+        seed: int = 0,
+        strength: float = 1.0,
+        colour_strength: float | None = None,
+        detector: Detector | None = None,
+        noise: Any = None,
+        dtype: Any = None,
+        trained: bool = True,
+        remove_outliers: bool = False,
+        plane_by_plane: bool = False,
+    ) -> None:
+        is_model = isinstance(noise, NoiseModel)
+        self._options = DenoiseOptions(
+            sigma=sigma,
+            detector=detector,
+            noise=noise if is_model else None,
+            preset=preset,
+            method=method,
+            dictionary=dictionary,
+            strength=strength,
+            colour_strength=colour_strength,
+            threads=threads,
+            seed=seed,
+            trained=trained,
+            remove_outliers=remove_outliers,
+            plane_by_plane=plane_by_plane,
+        )
+        if noise is not None and (sigma is not None or detector is not None):
+            raise UsageError("give only one of sigma, detector and noise")
+        self._sigmas = None if is_model else noise
+        self._channel_axis = channel_axis
+        self._dtype = dtype
+        # The fitted image, and then the last other one.
+        self._known: tuple[_Known, ...] = ()
 
     @property
-    def halo(self) -> Halo:
-        """The widest of the stages' halos. What a stage gets wrong at a tile's edge barely reaches the next one."""
-        return Halo.covering(step.halo for step in self.steps)
+    def noise(self) -> NoiseModel:
+        """The noise that `fit` measured or was given."""
+        return self._fitted().model.noise
 
     @property
     def dictionary(self) -> Dictionary | None:
-        return next((step.dictionary for step in self.steps if isinstance(step, Coding | InRuns)), None)
+        """The dictionary that `fit` learned or was given. None is learned where there is no noise."""
+        return self._fitted().model.dictionary
 
-    def enter(self, volume: Volume, index: tuple[int, ...], window: tuple[slice, ...], workers: Workers) -> Passage:
-        return enter(self.space, volume, index, window, workers, robust=self.robust)
+    def fit(self, image: Any) -> Self:
+        """Measure the noise and learn the dictionary, from a sample of the whole image or stack.
 
-    def denoise_tile(self, volume: Volume, cut: TileBounds, dtype: np.dtype, workers: Workers, progress: Progress) -> Finished:
-        """`progress` hears of each stage as it starts."""
-        progress(self.steps[0].name, 0)
-        window, shape = cut.read[-2:], tuple(span.stop - span.start for span in cut.read[:-2])
-        entered = workers.share(lambda index, own: self.enter(volume, index, window, own), _planes_of(cut.read))
-        passages = dict(zip(_planes_of(cut.read), entered, strict=True))
-        tile = Tile(
-            tuple(each.plane for each in passages.values()), (window[0].start, window[1].start), volume.axes, shape
-        )
-        for number, step in enumerate(self.steps):
-            progress(step.name, number / len(self.steps))
-            tile = step.apply(tile, workers)
+        Parameters
+        ----------
+        image : array
+            As for `denoise`. A large Zarr, HDF5, Dask or memory-mapped array stays on disk.
 
-        planes, core = dict(zip(passages, tile.planes, strict=True)), within(cut.core[-2:], window)
+        Returns
+        -------
+        Denoiser
+            This one.
+        """
+        volume = self._volume_of(image)
+        self._known = (_Known(_checksum(volume), Fitted.to(volume, self._options)),)
+        return self
 
-        def finished(index: tuple[int, ...], own: Workers) -> tuple[np.ndarray, float]:
-            return leave(
-                self.space, passages[index], planes[index], core, dtype, self.options, own, robust=self.robust
-            )
+    def apply(self, image: Any, region: Any = None, *, out: Any = None) -> Any:
+        """Denoise the fitted image, or another with the same channels, scale and noise.
 
-        results = workers.share(finished, _planes_of(cut.core))
-        values = np.array([values for values, _ in results]).reshape(volume.read(cut.core).values.shape)
-        outliers = sum(
-            np.count_nonzero(passages[index].outliers[:, *core].any(axis=0)) for index in _planes_of(cut.core)
-        )
-        return Finished(values, sum(removed for _, removed in results), int(outliers))
+        Parameters
+        ----------
+        image : array
+            As for `fit`. Its text, padding, banding and map of the noise are its own, not the fitted image's.
+        region : tuple of slices, optional
+            The part to denoise, as in `image[region]`. The pixels around it are read for context.
+        out : array, optional
+            Where to write, with the region's shape. It may be on disk, and it may be `image`. The result takes its
+            type.
+
+        Returns
+        -------
+        array
+            The result, or `out` if that is given.
+        """
+        self._fitted()
+        volume = self._volume_of(image)
+        index = full_index(region, np.shape(image))
+        if out is not None:
+            self._fitted_for(volume).apply(volume, self._spans(index), self._target(out, image, volume, index))
+            return out
+        result = self._denoised(self._fitted_for(volume), volume, index)
+        return masked_like(result, image[index]) if np.ma.isMaskedArray(image) else result
+
+    def __call__(self, image: Any) -> np.ndarray:
+        """Denoise `image` with a fit of its own, which is not kept. This is `denoise` with these options."""
+        volume = self._volume_of(image)
+        # A wrong type is refused before the work.
+        result_type(self._dtype, volume)
+        fitted = Fitted.to(volume, self._options)
+        return masked_like(self._denoised(fitted, volume, full_index(None, np.shape(image))), image)
+
+    def _volume_of(self, image: Any) -> AnyVolume:
+        return input_volume(image, self._channel_axis, self._sigmas)
+
+    def _fitted(self) -> Fitted:
+        if not self._known:
+            raise UsageError("this denoiser has not been fitted: call fit(image) first")
+        return self._known[0].fitted
+
+    def _fitted_for(self, volume: AnyVolume) -> Fitted:
+        """Many regions of one image need its analysis only once."""
+        checksum = _checksum(volume)
+        for known in self._known:
+            if checksum is not None and known.checksum == checksum:
+                return known.fitted
+        fitted = self._fitted().for_other(volume)
+        self._known = (self._known[0], _Known(checksum, fitted))
+        return fitted
+
+    def _spans(self, index: Region) -> Region:
+        """The region of the volume, which has no channel axis."""
+        if self._channel_axis is None:
+            return index
+        axis = self._channel_axis % len(index)
+        return index[:axis] + index[axis + 1 :]
+
+    def _denoised(self, fitted: Fitted, volume: AnyVolume, index: Region) -> np.ndarray:
+        spans = self._spans(index)
+        out = empty_result(volume, spans, result_type(self._dtype, volume))
+        fitted.apply(volume, spans, out)
+        if self._channel_axis is None:
+            return out.to_array()
+        return np.moveaxis(out.values[..., index[self._channel_axis]], -1, self._channel_axis)
+
+    def _target(self, out: Any, image: Any, volume: AnyVolume, index: Region) -> AnyVolume:
+        if not hasattr(out, "__setitem__") or getattr(out, "shape", None) != shape_of(index):
+            raise UsageError(f"out must be an array of the region's shape, {shape_of(index)}")
+        if isinstance(out, np.ndarray) and not out.flags.writeable:
+            raise UsageError("out is read-only")
+        target = view_as_volume(out, self._channel_axis)
+        if target.channels != volume.channels:
+            raise UsageError("with out, the region must have all the channels")
+        if self._dtype is not None and result_type(self._dtype, volume) != target.dtype:
+            raise UsageError(f"out holds {target.dtype}, which is not the dtype that was asked for")
+        if target.dtype != volume.dtype:
+            result_type(target.dtype, volume)
+        # As the same object, it is written only where it has been read.
+        return volume if out is image and is_large(volume) else target
 
 
-def _planes_of(region: tuple[slice, ...]) -> list[tuple[int, ...]]:
-    return list(product(*(range(span.start, span.stop) for span in region[:-2])))
+def _checksum(volume: AnyVolume) -> int | None:
+    """None for a large volume, whose blocks are analysed as they are read."""
+    if is_large(volume):
+        return None
+    checksum = zlib.crc32(repr((volume.shape, volume.channels, volume.dtype)).encode())
+    for block in in_blocks(volume):
+        for array in (block.values, *block.masks().values()):
+            checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
+    return checksum

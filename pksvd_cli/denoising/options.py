@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from pksvd_cli.denoising.preset_names import DEFAULT_PRESET
-from pksvd_cli.denoising.presets import PRESETS
+from pksvd_cli.denoising.preset_names import DEFAULT_PRESET, PRESET_NAMES
+from pksvd_cli.denoising.presets import Preset, build_preset
 from pksvd_cli.errors import InputError, UsageError, check_count, check_number
 from pksvd_cli.learning.settings import LearningSettings
-from pksvd_cli.noise.model import Detector
+from pksvd_cli.noise.model import Detector, NoiseModel
 from pksvd_cli.sparse.dictionary import Dictionary, as_dictionary
 
 MOST_STRENGTH = 100
@@ -14,7 +14,7 @@ MOST_STRENGTH = 100
 
 @dataclass(frozen=True)
 class DenoiseOptions:
-    """The arguments of `denoise`, checked."""
+    """The arguments of `denoise`, checked. With `fills`, a volume may have holes anywhere, as for `inpaint`."""
 
     sigma: float | None = None
     detector: Detector | None = None
@@ -28,10 +28,12 @@ class DenoiseOptions:
     remove_outliers: bool = False
     colour_strength: float | None = None
     plane_by_plane: bool = False
+    noise: NoiseModel | None = None
+    fills: bool = False
 
     def __post_init__(self) -> None:
-        if not isinstance(self.preset, str) or self.preset not in PRESETS:
-            raise UsageError(f"preset must be one of {', '.join(PRESETS)}, not {self.preset!r}")
+        if not isinstance(self.preset, str) or self.preset not in PRESET_NAMES:
+            raise UsageError(f"preset must be one of {', '.join(PRESET_NAMES)}, not {self.preset!r}")
         LearningSettings(method=self.method, seed=self.seed)
         check_number("sigma", self.sigma)
         check_number("strength", "none" if self.strength is None else self.strength)
@@ -41,18 +43,23 @@ class DenoiseOptions:
         check_count("threads", self.threads, 1)
         check_count("seed", "none" if self.seed is None else self.seed, 0)
         for name in ("sigma", "strength", "colour_strength"):
-            object.__setattr__(self, name, None if (value := getattr(self, name)) is None else float(value))
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, float(value))
         if not isinstance(self.detector, Detector | None):
             raise UsageError(f"detector must be a Detector(gain, read_noise, offset), not {self.detector!r}")
         if self.detector is not None and self.sigma is not None:
             raise UsageError("give either sigma or a detector's gain and read noise, not both")
-        if self.detector is not None and PRESETS[self.preset].published_only:
+        if self.detector is not None and not self.built_preset.robust:
             raise UsageError(f"the {self.preset} preset knows only white noise: give sigma, or choose another preset")
-        if self.remove_outliers and PRESETS[self.preset].published_only:
+        if self.remove_outliers and not self.built_preset.robust:
             raise UsageError(f"the {self.preset} preset does not look for outliers: choose another")
         if self.dictionary is not None:
             object.__setattr__(self, "dictionary", as_dictionary(self.dictionary))
             check_patch_dictionary(self.dictionary)
+
+    @property
+    def built_preset(self) -> Preset:
+        return build_preset(self.preset, trained=bool(self.trained))
 
     @property
     def strengths(self) -> tuple[float, float]:

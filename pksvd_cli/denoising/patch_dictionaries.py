@@ -10,16 +10,21 @@ from pksvd_cli.denoising.options import check_patch_dictionary
 from pksvd_cli.errors import InputError, UsageError, check_count, check_number
 from pksvd_cli.learning.learn import check_sizes, learn
 from pksvd_cli.learning.settings import LearningSettings
-from pksvd_cli.noise.estimate import measure_noise
+from pksvd_cli.noise.estimate import Measurement, measure_noise
+from pksvd_cli.noise.maps import ImageMaps
 from pksvd_cli.noise.model import ChannelNoise, NoiseModel
 from pksvd_cli.space.working import fit_space
 from pksvd_cli.sparse.dictionary import MAX_SIGNAL_LENGTH, Dictionary
 from pksvd_cli.stages.dictionary import PATCH_3D, PATCH_SIZE, filter_atoms, in_pixel_units, training_signals
 from pksvd_cli.threads import Progress, Workers, no_progress
+from pksvd_cli.volume.blocks import sample_of
+from pksvd_cli.volume.lazy import AnyVolume
+from pksvd_cli.volume.normalisation import normalised
 from pksvd_cli.volume.sampling import sample_patches
 from pksvd_cli.volume.volume import Volume
 
-_NOISY_PATCHES, _CLEAN_PATCHES = 40_000, 10_000
+_NOISY_PATCHES = 40_000
+_CLEAN_PATCHES = 10_000
 # The patches to learn from may take this many values: 2 GiB of float32.
 _MAX_VALUES = 2**29
 
@@ -28,7 +33,7 @@ _MAX_VALUES = 2**29
 class TrainingImage:
     """It is clean if it has a target or σ = 0; without either, its noise is measured."""
 
-    volume: Volume
+    volume: AnyVolume
     sigma: float | None = None
     target_rmse: float | None = None
     full_range: float = 1.0
@@ -58,13 +63,15 @@ def learn_from_images(
     depth, side = _checked_shape(patch_depth, patch_size, patches, init)
     check_sizes(depth * side * side, settings, init)
     rng = np.random.default_rng(seed)
-    signals, keys = np.empty((0, depth * side * side), np.float32), np.empty(0)
-    unit, log_amplitudes = None, []
+    signals = np.empty((0, depth * side * side), np.float32)
+    keys = np.empty(0)
+    unit = None
+    log_amplitudes = []
     for image in images:
-        image = replace(image, volume=image.volume.distinct_channels())
-        noise, clean = _scale_of(image)
+        volume = normalised(sample_of(image.volume))
+        noise, clean = _scale_of(image, volume)
         if unit is None:
-            unit = noise.sigma
+            unit = noise.model.sigma
             settings = replace(settings, sigma=float(not clean), target_rmse=1.0 if image.target_rmse else None)
             check_sizes(depth * side * side, settings, init)
             patches = patches or (_CLEAN_PATCHES if image.target_rmse else _NOISY_PATCHES)
@@ -73,12 +80,13 @@ def learn_from_images(
         fresh_keys = _smallest_keys(image.volume.pixels, patches, rng)
         fresh_keys = fresh_keys[fresh_keys < (keys.max() if len(keys) == patches else np.inf)]
         if len(fresh_keys):
-            sample = sample_patches(image.volume, side, len(fresh_keys), rng, depth, _deepest(image.volume, depth))
-            space = fit_space(noise, sample, robust=not clean)
+            sample = sample_patches(volume, side, len(fresh_keys), rng, depth, _deepest(volume, depth))
+            space = fit_space(noise.model, noise.maps, sample, robust=not clean)
             fresh = training_signals(space)
             keys = np.r_[keys, rng.permutation(fresh_keys)[: len(fresh)]]
             kept = np.sort(np.argsort(keys)[:patches])
-            signals, keys = np.vstack([signals, fresh])[kept], keys[kept]
+            signals = np.vstack([signals, fresh])[kept]
+            keys = keys[kept]
             log_amplitudes.append(np.log(space.patch_amplitudes))
     if unit is None:
         raise InputError("there is no image to learn from")
@@ -107,10 +115,11 @@ def _checked_shape(
 
 def _deepest(volume: Volume, depth: int) -> int:
     """The axis for patches to span."""
-    planes = max(volume.shape[:-2], default=1)
+    axis = volume.longest_axis
+    planes = 1 if axis is None else volume.shape[axis]
     if planes < depth:
         raise InputError(f"patches of {depth} planes need stacks of at least as many, and one input has {planes}")
-    return volume.shape.index(planes) if depth > 1 else 0
+    return axis or 0
 
 
 def _smallest_keys(population: int, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -119,15 +128,15 @@ def _smallest_keys(population: int, count: int, rng: np.random.Generator) -> np.
     return np.cumsum(rng.standard_exponential(count) / (population - np.arange(count)))
 
 
-def _scale_of(image: TrainingImage) -> tuple[NoiseModel, bool]:
+def _scale_of(image: TrainingImage, sample: Volume) -> tuple[Measurement, bool]:
     """The model whose σ is the image's unit, and whether the image is clean."""
     check_number("sigma", image.sigma)
     check_number("target RMSE", image.target_rmse)
     if image.target_rmse is None and image.sigma is None:
-        noise = measure_noise(image.volume)
-        if noise.sigma > 0:
+        noise = measure_noise(sample)
+        if noise.model.sigma > 0:
             return noise, False
     clean = bool(image.target_rmse) or not image.sigma
     # With nothing else to go by, an image's unit is one grey level of 255.
     unit = image.target_rmse or image.sigma or image.full_range / 255
-    return NoiseModel((ChannelNoise(unit),) * image.volume.channels), clean
+    return Measurement(NoiseModel((ChannelNoise(unit),) * sample.channels), ImageMaps()), clean

@@ -1,109 +1,127 @@
-"""The whole run: the noise model, the fitted stages, then every tile."""
+"""A preset's stages once they are fitted, and the way of one tile through them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from pksvd_cli.denoising.denoiser import Denoiser
-from pksvd_cli.denoising.inpainting import fill_holes
 from pksvd_cli.denoising.options import DenoiseOptions
-from pksvd_cli.denoising.defects import with_sharp_marked, with_stuck_marked
-from pksvd_cli.denoising.presets import PRESETS
-from pksvd_cli.denoising.runner import run_tiles
-from pksvd_cli.denoising.stopwatch import Stopwatch
-from pksvd_cli.noise.estimate import measure_noise
-from pksvd_cli.noise.given import detector_noise, known_noise
-from pksvd_cli.noise.model import NoiseModel
+from pksvd_cli.denoising.postprocess import Postprocessing
+from pksvd_cli.denoising.preprocess import Preprocessed, Preprocessing
+from pksvd_cli.denoising.presets import Preset
+from pksvd_cli.denoising.selection import select_postprocessing, select_stages
+from pksvd_cli.noise.estimate import Measurement
+from pksvd_cli.noise.maps import ImageMaps
 from pksvd_cli.sparse.dictionary import Dictionary
-from pksvd_cli.threads import Progress, Workers, no_progress
-from pksvd_cli.volume.casting import converted, plus_base
-from pksvd_cli.volume.volume import Region, Volume
-
-Box = tuple[int, int, int, int]
-
-_SHARE_BEFORE_TILES, _SHARE_OF_FILLING = 0.03, 0.5
+from pksvd_cli.stages.dictionary import Coding
+from pksvd_cli.stages.stack import InRuns
+from pksvd_cli.stages.stage import Step, Tile
+from pksvd_cli.threads import Progress, Workers
+from pksvd_cli.volume.lazy import AnyVolume
+from pksvd_cli.volume.tiles import Halo, TileBounds, within
+from pksvd_cli.volume.volume import Region, Volume, shape_of
 
 
 @dataclass(frozen=True)
-class Denoised:
-    volume: Volume
-    noise: NoiseModel
-    dictionary: Dictionary | None  # None when there was nothing to remove.
-    timings: dict[str, float]
-    removed_rms: float = 0.0
+class Counts:
+    """What was done to a region.
+
+    removed: the sum of the squares removed, in the input's values.
+    outliers: the pixels that were kept because they stand far from their neighbours.
+    filled: the pixels that were filled in.
+    """
+
+    removed: float = 0.0
     outliers: int = 0
     filled: int = 0
 
-
-def region_of(volume: Volume, crop: Box | None) -> Region:
-    """`crop` is x, y, width and height."""
-    x, y, wide, tall = crop or (0, 0, volume.width, volume.height)
-    return (*volume.whole[:-2], slice(y, y + tall), slice(x, x + wide))
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(self.removed + other.removed, self.outliers + other.outliers, self.filled + other.filled)
 
 
-def denoise_volume(
-    volume: Volume,
-    options: DenoiseOptions,
-    *,
-    region: Region | None = None,
-    noise: NoiseModel | None = None,
-    out: Volume | None = None,
-    progress: Progress = no_progress,
-) -> Denoised:
-    """With a `region`, it learns from the whole volume but returns only that. `out` may be `volume`.
+class TileResult(NamedTuple):
+    """The core of a tile, in the result's type."""
 
-    `noise` is the volume's model, if that is at hand.
+    values: np.ndarray
+    counts: Counts
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """All that the tiles share.
+
+    spanned: the leading axes along which planes borrow from each other, with −1 for the last.
     """
-    region = region or volume.whole
-    out = out or Volume(np.empty(volume.read(region).values.shape, volume.values.dtype), volume.axes)
-    shifted, base = volume.near_zero()
-    if base:
-        denoised = denoise_volume(
-            shifted, options, region=region, noise=noise or noise_model(volume, options), progress=progress
-        )
-        out.write(out.whole, plus_base(denoised.volume.values, base, volume.values.dtype))
-        return replace(denoised, volume=out)
-    volume, stopwatch = volume.distinct_channels(), Stopwatch(progress)
-    with Workers(options.threads, stopwatch.report) as workers:
-        noise = noise or noise_model(volume, options, workers)
-        dictionary, filled = options.dictionary, 0
-        if options.remove_outliers:
-            stopwatch.start("finding outliers", 0)
-            volume = with_stuck_marked(volume)
-            # With --sigma 0 the noise is still there, and must not be taken for outliers.
-            present = noise if noise.sigma else measure_noise(volume, workers)
-            volume = with_sharp_marked(volume, present, workers, plane_by_plane=options.plane_by_plane)
-        is_idle = noise.sigma == 0 or not any(options.strengths[: volume.channels])
-        if volume.holes is not None:
-            share = 1 if is_idle else _SHARE_OF_FILLING
-            volume, dictionary, filled = fill_holes(
-                volume, region, noise.sigma, options, workers, lambda stage, done: stopwatch.start(stage, share * done)
-            )
-        if is_idle:
-            out.write(out.whole, converted(volume.read(region), out.values.dtype))
-            return Denoised(out, noise, dictionary, stopwatch.finish(), filled=filled)
-        stopwatch.start("learning", before := _SHARE_OF_FILLING if filled else _SHARE_BEFORE_TILES)
-        denoiser = Denoiser.fit(volume, noise, PRESETS[options.preset], options, workers)
-        removed, outliers = run_tiles(
-            denoiser,
-            volume,
-            region,
-            out,
-            workers,
-            lambda stage, done: stopwatch.start(stage, before + (1 - before) * done),
-        )
-    removed_rms = (removed / (out.pixels * volume.channels)) ** 0.5
-    return Denoised(out, noise, denoiser.dictionary, stopwatch.finish(), removed_rms, outliers, filled)
+
+    preprocessing: Preprocessing
+    steps: tuple[Step, ...]
+    postprocessing: Postprocessing
+    spanned: tuple[int, ...] = ()
+
+    @classmethod
+    def fit(cls, volume: Volume, noise: Measurement, preset: Preset, options: DenoiseOptions, workers: Workers) -> Self:
+        kind, sample = select_stages(volume, noise, preset, options, workers)
+        steps = tuple(stage.fit(sample, workers) for stage in preset.stages[kind])
+        space = sample.space.without_patches()
+        spanned = sample.patches_3d.axes if sample.patches_3d else ()
+        return cls(Preprocessing(space, preset.robust), steps, select_postprocessing(space, preset, options), spanned)
+
+    @property
+    def halo(self) -> Halo:
+        """The widest of the stages' halos. What a stage gets wrong at a tile's edge barely reaches the next one."""
+        return Halo.covering(step.halo for step in self.steps)
+
+    @property
+    def dictionary(self) -> Dictionary | None:
+        return next((step.dictionary for step in self.steps if isinstance(step, Coding | InRuns)), None)
+
+    def spanned_in(self, volume: AnyVolume) -> tuple[int, ...]:
+        """The numbers of the spanned axes. This volume may have fewer axes than the one that was fitted."""
+        count = len(volume.axes)
+        return tuple(count + axis for axis in self.spanned if -axis <= count)
+
+    def denoise_tile(
+        self, volume: Volume, maps: ImageMaps, bounds: TileBounds, dtype: np.dtype, workers: Workers, progress: Progress
+    ) -> TileResult:
+        """`progress` hears of each stage as it starts."""
+        progress(self.steps[0].name, 0)
+        noisy = self.preprocess_tile(volume, maps, bounds.read, workers)
+        tile = self.tile_of(noisy, bounds.read)
+        for number, step in enumerate(self.steps):
+            progress(step.name, number / len(self.steps))
+            tile = step.apply(tile, workers)
+
+        planes = dict(zip(noisy, tile.planes, strict=True))
+        core = within(bounds.core[-2:], bounds.read[-2:])
+        kept = _planes_of(bounds.core)
+
+        def postprocess(index: tuple[int, ...], own_workers: Workers) -> tuple[np.ndarray, float]:
+            return self.postprocessing.apply(planes[index], noisy[index], maps, core, dtype, own_workers)
+
+        results, removed = zip(*workers.share(postprocess, kept), strict=True)
+        values = np.array(results).reshape(*shape_of(bounds.core), volume.channels)
+        outliers = sum(np.count_nonzero(noisy[index].outliers[:, *core].any(axis=0)) for index in kept)
+        return TileResult(values, Counts(sum(removed), int(outliers)))
+
+    def preprocess_tile(
+        self, volume: Volume, maps: ImageMaps, region: Region, workers: Workers
+    ) -> dict[tuple[int, ...], Preprocessed]:
+        """Each plane of the region, by its index."""
+
+        def preprocess(index: tuple[int, ...], own_workers: Workers) -> Preprocessed:
+            return self.preprocessing.apply(volume, maps, index, region[-2:], own_workers)
+
+        indices = _planes_of(region)
+        return dict(zip(indices, workers.share(preprocess, indices), strict=True))
+
+    def tile_of(self, noisy: dict[tuple[int, ...], Preprocessed], region: Region) -> Tile:
+        shape = shape_of(region[:-2])
+        # A spanned axis that this volume lacks is one plane long.
+        lacking = -min(self.spanned, default=0) - len(shape)
+        first = next(iter(noisy.values()))
+        return Tile(tuple(each.plane for each in noisy.values()), first.source.corner, (1,) * lacking + shape)
 
 
-def noise_model(volume: Volume, options: DenoiseOptions, workers: Workers | None = None) -> NoiseModel:
-    """As it is given or else as it is measured, for the volume's distinct channels."""
-    volume, base = volume.distinct_channels().near_zero()
-    volume = with_stuck_marked(volume) if options.remove_outliers else volume
-    if options.sigma is not None:
-        noise = known_noise(volume, float(options.sigma))
-    elif options.detector:
-        noise = detector_noise(volume, replace(options.detector, offset=options.detector.offset - base))
-    else:
-        noise = measure_noise(volume, workers)
-    return noise.white_part() if PRESETS[options.preset].published_only else noise
+def _planes_of(region: Region) -> list[tuple[int, ...]]:
+    return list(product(*(range(span.start, span.stop) for span in region[:-2])))

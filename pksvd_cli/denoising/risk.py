@@ -13,25 +13,30 @@ from typing import NamedTuple
 import numpy as np
 
 from pksvd_cli.denoising.options import DenoiseOptions
-from pksvd_cli.denoising.pipeline import Denoised, denoise_volume
+from pksvd_cli.denoising.volumes import Denoised, denoise_volume
 from pksvd_cli.noise.clipping import clip_as, mean_square_beyond
 from pksvd_cli.noise.estimate import measure_noise
 from pksvd_cli.noise.given import known_noise
 from pksvd_cli.noise.model import ChannelNoise, NoiseModel
+from pksvd_cli.volume.blocks import read_regions, sample_regions
 from pksvd_cli.volume.casting import scale_to
+from pksvd_cli.volume.lazy import AnyVolume
 from pksvd_cli.volume.sampling import windows
 from pksvd_cli.volume.volume import Volume
 
 _PROBE = 0.1  # ε, in σ
 _SAMPLE_VALUES = 2**21
+_WINDOW = 256
 _MOST_CLIPPED = 0.25
 # Measured σ over given σ. Texture can only add to the measure, so there is more room above.
 _AGREEMENT = (0.93, 1.12)
 _LARGEST_RELATIVE_ERROR = 0.4
 # With measured noise: the divergence's figure over SURE's, and the error over the divergence's figure.
-_FIGURES_AGREE, _EXCESS = (0.87, 1.3), 1.04
+_FIGURES_AGREE = (0.87, 1.3)
+_EXCESS = 1.04
 # The two figures err alike where much is clipped, or where little of the noise is left.
-_MOST_CLIPPED_IF_MEASURED, _LEAST_DIVERGENCE = 0.05, 0.2
+_MOST_CLIPPED_IF_MEASURED = 0.05
+_LEAST_DIVERGENCE = 0.2
 
 
 class ErrorEstimate(NamedTuple):
@@ -41,37 +46,38 @@ class ErrorEstimate(NamedTuple):
     reason: str | None = None
 
 
-def estimate_error(volume: Volume, denoised: Denoised, options: DenoiseOptions) -> ErrorEstimate:
+def estimate_error(volume: AnyVolume, denoised: Denoised, options: DenoiseOptions) -> ErrorEstimate:
     """Estimate the error of `denoised`, which `options` made from the noisy `volume`."""
-    is_given, sigma, volume = options.sigma is not None, denoised.noise.sigma, volume.distinct_channels()
+    is_given = options.sigma is not None
+    sigma = denoised.noise.sigma
     if not sigma:
         return ErrorEstimate(None, "there is no noise to estimate it from")
     if denoised.filled:
         return ErrorEstimate(None, "some pixels were filled in")
-    if reason := _contradiction(measure_noise(volume) if is_given else denoised.noise, sigma):
+    regions = sample_regions(volume)
+    channels = len(denoised.noise.channels)
+    sample = read_regions(volume, regions)
+    sample = sample.map(lambda array: array[..., :channels], sample.axes)
+    if reason := _contradiction(measure_noise(sample).model if is_given else denoised.noise, sigma):
         return ErrorEstimate(None, reason)
-    options = replace(options, sigma=sigma, detector=None)
-    budget = _SAMPLE_VALUES // volume.channels
-    sample = windows(volume, budget, 256)
-    noisy, gaps = sample.values.astype(np.float64), sample.gaps()
-    result = windows(denoised.volume, budget, 256).values[..., : volume.channels] / np.float64(
-        scale_to(denoised.volume.values.dtype, volume.values.dtype)
-    )
-    counted = np.ones(noisy.shape, bool) if gaps is None else ~gaps
-    limits = known_noise(volume, sigma).channels
-    below, above = (noisy == _limits(limits, name) for name in ("clipped_below", "clipped_above"))
-    clipped = below | above
-    if (share := clipped[counted].mean()) > (_MOST_CLIPPED if is_given else _MOST_CLIPPED_IF_MEASURED):
+
+    limits = known_noise(sample, sigma).channels
+    budget = _SAMPLE_VALUES // channels
+    noisy = windows(sample, budget, _WINDOW)
+    gaps = noisy.gaps()
+    valid = np.ones(noisy.values.shape, bool) if gaps is None else ~gaps
+    clipped = (noisy.values == _limits(limits, "clipped_below")) | (noisy.values == _limits(limits, "clipped_above"))
+    share = clipped[valid].mean()
+    if share > (_MOST_CLIPPED if is_given else _MOST_CLIPPED_IF_MEASURED):
         return ErrorEstimate(None, f"{share:.0%} of the values are clipped")
 
-    # A clipped pixel does not answer a small change in its noise. Its residual is that of the tail it hides.
-    rng = np.random.default_rng([options.seed, 1])
-    probe = rng.standard_normal(noisy.shape) * ~clipped
-    moved = np.stack([clip_as((noisy + _PROBE * sigma * probe)[..., c], each) for c, each in enumerate(limits)], -1)
-    answer = denoise_volume(replace(sample, values=moved), options).volume.values
-    distance = (result[counted] - noisy[counted]) / sigma
-    squares = np.where(clipped[counted], mean_square_beyond(np.abs(distance)), distance**2)
-    divergences = probe[counted] * (answer[counted] - result[counted]) / (_PROBE * sigma)
+    result = windows(read_regions(denoised.volume, regions), budget, _WINDOW).values[..., :channels]
+    result = result / np.float64(scale_to(denoised.volume.dtype, volume.dtype))
+    white = replace(options, sigma=sigma, detector=None)
+    divergences = _divergences(noisy, result, clipped, valid, limits, white)
+    # The residual of a clipped pixel is that of the tail it hides.
+    distance = (result[valid] - noisy.values[valid]) / sigma
+    squares = np.where(clipped[valid], mean_square_beyond(np.abs(distance)), distance**2)
     risks = squares - 1 + 2 * divergences
     if risks.std() / np.sqrt(risks.size) > _LARGEST_RELATIVE_ERROR * risks.mean():
         return ErrorEstimate(None, "the error left is too small to measure from this many pixels")
@@ -81,6 +87,26 @@ def estimate_error(volume: Volume, denoised: Denoised, options: DenoiseOptions) 
     if divergence < _LEAST_DIVERGENCE or not _FIGURES_AGREE[0] < divergence / risks.mean() < _FIGURES_AGREE[1]:
         return ErrorEstimate(None, "the measured noise is not exact enough")
     return ErrorEstimate(_EXCESS * divergence * sigma**2)
+
+
+def _divergences(
+    noisy: Volume,
+    result: np.ndarray,
+    clipped: np.ndarray,
+    valid: np.ndarray,
+    limits: tuple[ChannelNoise, ...],
+    options: DenoiseOptions,
+) -> np.ndarray:
+    """Of each valid value, by one Monte Carlo probe (Ramani, Blu and Unser, 2008)."""
+    assert options.sigma
+    step = _PROBE * options.sigma
+    # A clipped pixel does not answer a small change in its noise.
+    probe = np.random.default_rng([options.seed, 1]).standard_normal(clipped.shape) * ~clipped
+    moved = noisy.values + step * probe
+    moved = np.stack([clip_as(moved[..., channel], noise) for channel, noise in enumerate(limits)], axis=-1)
+    answer = Volume(np.empty_like(moved), noisy.axes)
+    denoise_volume(replace(noisy, values=moved), options, out=answer)
+    return probe[valid] * (answer.values[valid] - result[valid]) / step
 
 
 def _limits(channels: tuple[ChannelNoise, ...], name: str) -> np.ndarray:

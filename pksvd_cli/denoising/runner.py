@@ -1,52 +1,68 @@
-"""Taking the tiles of a volume through a fitted denoiser."""
+"""Taking tiles through a pipeline, and writing their results."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from math import prod
 
 import numpy as np
 
-from pksvd_cli.denoising.denoiser import Denoiser, Finished
-from pksvd_cli.threads import Progress, Workers, no_progress
+from pksvd_cli.denoising.pipeline import Counts, Pipeline, TileResult
+from pksvd_cli.noise.maps import ImageMaps
+from pksvd_cli.threads import Progress, Workers, no_progress, share_of
+from pksvd_cli.volume.lazy import AnyVolume
 from pksvd_cli.volume.tiles import TileBounds, Tiling, within
-from pksvd_cli.volume.volume import Region, Volume
+from pksvd_cli.volume.volume import Volume, shape_of
 
 # Tiles up to this size go a tile to a thread. Larger ones have enough jobs of their own.
 _SMALL_TILE = 300**2
 
 
 def run_tiles(
-    denoiser: Denoiser, volume: Volume, region: Region, out: Volume, workers: Workers, progress: Progress
-) -> tuple[float, int]:
-    """Denoise `region` into `out`, which has its shape and may be `volume`.
+    pipeline: Pipeline,
+    volume: Volume,
+    maps: ImageMaps,
+    tiling: Tiling,
+    out: AnyVolume,
+    workers: Workers,
+    progress: Progress = no_progress,
+) -> Counts:
+    """`out` has the shape of the tiled region, and may be `volume`."""
+    results = _denoised(pipeline, volume, maps, tiling.tiles, out.dtype, workers, progress)
+    return write_tiles(results, tiling, out)
 
-    Returns the sum of the squares removed, and the number of outliers.
-    """
-    tiling, removed, outliers = Tiling.of(volume, region, denoiser.halo, denoiser.spanned), 0.0, 0
-    results = _denoised(denoiser, volume, tiling.cuts, out.values.dtype, workers, progress)
-    # A tile waits until its last neighbour has read its halo.
-    waiting: deque[tuple[Region, np.ndarray]] = deque()
-    for cut, finished in zip(tiling.cuts, results, strict=True):
-        removed, outliers = removed + finished.removed, outliers + finished.outliers
-        waiting.append((within(cut.core, region), finished.values))
+
+def write_tiles(results: Iterable[TileResult], tiling: Tiling, out: AnyVolume) -> Counts:
+    """A tile waits until its last neighbour has read its halo, in case `out` is where that is read from."""
+    total = Counts()
+    waiting = deque[tuple[tuple[slice, ...], np.ndarray]]()
+    for bounds, result in zip(tiling.tiles, results, strict=True):
+        total += result.counts
+        waiting.append((within(bounds.core, tiling.region), result.values))
         if len(waiting) > tiling.lag:
             out.write(*waiting.popleft())
-    for place, values in waiting:
-        out.write(place, values)
-    return removed, outliers
+    for region, values in waiting:
+        out.write(region, values)
+    return total
 
 
 def _denoised(
-    denoiser: Denoiser, volume: Volume, cuts: list[TileBounds], dtype: np.dtype, workers: Workers, progress: Progress
-) -> Iterator[Finished]:
-    def report(number: int) -> Progress:
-        return lambda name, done: progress(name, (number + done) / len(cuts))
-
-    if len(cuts) == 1 or volume.read(cuts[0].core).pixels > _SMALL_TILE:
-        for number, cut in enumerate(cuts):
-            yield denoiser.denoise_tile(volume, cut, dtype, workers, report(number))
+    pipeline: Pipeline,
+    volume: Volume,
+    maps: ImageMaps,
+    tiles: list[TileBounds],
+    dtype: np.dtype,
+    workers: Workers,
+    progress: Progress,
+) -> Iterator[TileResult]:
+    if len(tiles) == 1 or prod(shape_of(tiles[0].core)) > _SMALL_TILE:
+        for number, bounds in enumerate(tiles):
+            yield pipeline.denoise_tile(volume, maps, bounds, dtype, workers, share_of(progress, number, len(tiles)))
         return
+
+    def on_one_thread(bounds: TileBounds) -> TileResult:
+        return pipeline.denoise_tile(volume, maps, bounds, dtype, Workers(1), no_progress)
+
     progress("denoising planes", 0)
-    results = workers.map(lambda cut: denoiser.denoise_tile(volume, cut, dtype, Workers(1), no_progress), cuts)
-    for number, finished in enumerate(results):
-        report(number)("denoising planes", 1)
-        yield finished
+    for done, result in enumerate(workers.map(on_one_thread, tiles), 1):
+        progress("denoising planes", done / len(tiles))
+        yield result

@@ -18,7 +18,11 @@ _ENSEMBLE_ORDER = (0, 7, 2, 5, 1, 6, 3, 4)
 
 
 def predict_image(
-    network: Network, features: Callable[[slice], np.ndarray], shape: tuple[int, ...], ensemble_size: int, workers: Workers
+    network: Network,
+    features: Callable[[slice], np.ndarray],
+    shape: tuple[int, ...],
+    ensemble_size: int,
+    workers: Workers,
 ) -> np.ndarray:
     """The answer for a picture of this `shape` (C, height, width), averaged over some ways to lay it down.
 

@@ -20,7 +20,7 @@ class Bands:
     rows: np.ndarray
     columns: np.ndarray
 
-    def offsets(self, plane: tuple[int, ...], window: tuple[slice | np.ndarray, ...]) -> np.ndarray:
+    def offsets(self, plane: tuple[int, ...], window: tuple[slice, ...]) -> np.ndarray:
         """(C, height, width)"""
         return self.rows[plane][:, window[0], None] + self.columns[plane][:, None, window[1]]
 

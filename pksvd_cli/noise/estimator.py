@@ -14,8 +14,8 @@ from pksvd_cli.noise.bands import Bands
 from pksvd_cli.noise.features import THIRDS, around, band_means, cell_features, in_cells, transformed
 from pksvd_cli.noise.frequencies import CELL, cosine_basis
 from pksvd_cli.noise.scale import Scale
-from pksvd_cli.volume.cfa import CFAPattern
 from pksvd_cli.threads import Workers
+from pksvd_cli.volume.cfa import CFAPattern
 from pksvd_cli.volume.masks import filled
 from pksvd_cli.volume.tiles import even_spans, within
 from pksvd_cli.volume.volume import Volume
@@ -69,7 +69,10 @@ class Prediction:
 
 def predict_noise(volume: Volume, scale: Scale, pattern: Bands | CFAPattern | None, workers: Workers) -> Prediction:
     """`volume` has one channel or three, and planes of at least one cell. `pattern` is taken out of it first."""
-    network, grid = shipped_network("noise_estimator"), (*volume.shape[:-2], ceil(volume.height / CELL), ceil(volume.width / CELL))
+    network, grid = (
+        shipped_network("noise_estimator"),
+        (*volume.shape[:-2], ceil(volume.height / CELL), ceil(volume.width / CELL)),
+    )
     levels, (errors, weights, tails, means, thirds, finest) = (
         np.empty((count, *grid), np.float32) for count in (volume.channels, 6)
     )

@@ -1,13 +1,12 @@
 """What belongs to one image and not to its sensor: its variance map, its graphics, its bands and its clipping."""
 
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Self
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pksvd_cli.noise.bands import Bands
 from pksvd_cli.noise.frequencies import CELL
-from pksvd_cli.volume.volume import Region
 
 if TYPE_CHECKING:
     from pksvd_cli.noise.model import ChannelNoise
@@ -54,45 +53,23 @@ class ImageMaps:
     """Arrays have an entry for each channel that has noise, except `bands` and `clipping`, which have all channels.
 
     graphics: (C, ..., rows, columns), true for the cells that hold text, labels, dither or padding. None for nowhere.
-    clipping: the model's channels, with the limits at which this image is clipped. It may be empty if there are none.
-    start: where, in the mapped volume, the region starts whose coordinates the methods take.
+    clipping: the model's channels, with the limits at which this image is clipped. Empty if they are the model's.
     """
 
     variance: VarianceMap = field(default_factory=VarianceMap)
     graphics: np.ndarray | None = None
     bands: Bands | None = None
     clipping: "tuple[ChannelNoise, ...]" = ()
-    start: tuple[int, ...] | None = None
-
-    def of_region(self, region: Region) -> Self:
-        return replace(self, start=tuple(span.start for span in region))
-
-    def variance_in(self, plane: tuple[int, ...], rows: np.ndarray, columns: np.ndarray) -> np.ndarray | None:
-        """(C, rows, columns), or None if the noise is even."""
-        *plane_index, rows, columns = self._absolute((*plane, rows, columns))
-        return self.variance.interpolated(tuple(plane_index), rows, columns)
 
     def variance_at(self, index: PixelIndex) -> np.ndarray | None:
         """(C, ...): that of the cells in which these pixels lie."""
         logs = self.variance.logs
-        return None if logs is None else np.exp(self._cells_at(logs, self.variance.cell, index))
+        return None if logs is None else np.exp(_cells_at(logs, self.variance.cell, index))
 
     def graphics_at(self, index: PixelIndex) -> np.ndarray | None:
-        return None if self.graphics is None else self._cells_at(self.graphics, CELL, index)
+        return None if self.graphics is None else _cells_at(self.graphics, CELL, index)
 
-    def band_offsets(self, plane: tuple[int, ...], window: Region) -> np.ndarray | None:
-        """(all channels, height, width)"""
-        if self.bands is None:
-            return None
-        lines = (np.arange(span.start, span.stop) for span in window)
-        *plane_index, rows, columns = self._absolute((*plane, *lines))
-        return self.bands.offsets(tuple(plane_index), (rows, columns))
 
-    def _cells_at(self, cells: np.ndarray, side: int, index: PixelIndex) -> np.ndarray:
-        *plane, rows, columns = self._absolute(index)
-        return cells[:, *plane, rows // side, columns // side]
-
-    def _absolute(self, index: PixelIndex) -> list:
-        if self.start is None:
-            return list(index)
-        return [each + start for each, start in zip(index, self.start, strict=True)]
+def _cells_at(cells: np.ndarray, side: int, index: PixelIndex) -> np.ndarray:
+    *plane, rows, columns = index
+    return cells[:, *plane, rows // side, columns // side]

@@ -39,7 +39,7 @@ def measure_maps(volume: Volume, model: NoiseModel, workers: Workers) -> ImageMa
                 curve = scale.from_pixel_values(model.channels[index])
                 logs[row] = grey_map(prediction, cell_log_variances(prediction), curve)
                 graphics[row] = prediction.graphics
-    clipping = _own_clipping(volume, model, samples)
+    clipping = measure_clipping(volume, model)
     return ImageMaps(_within_the_model(logs, model), graphics if graphics.any() else None, bands, clipping)
 
 
@@ -68,9 +68,12 @@ def _within_the_model(logs: np.ndarray, model: NoiseModel) -> VarianceMap:
     return VarianceMap(logs)
 
 
-def _own_clipping(volume: Volume, model: NoiseModel, samples: list[np.ndarray]) -> tuple[ChannelNoise, ...]:
+def measure_clipping(volume: Volume, model: NoiseModel) -> tuple[ChannelNoise, ...]:
+    """The model's channels. Those that it has as clipped get this volume's own limits."""
     channels = list(model.channels)
     for index, channel in enumerate(channels):
         if channel.clipped_below is not None or channel.clipped_above is not None:
-            channels[index] = with_clipping(channel, samples[index], volume.channel(index))
+            own = volume.channel(index)
+            (values,) = sorted_values(own)
+            channels[index] = with_clipping(channel, values, own)
     return tuple(channels)

@@ -1,6 +1,6 @@
 """The working space: a chain of transforms after which the noise is white with σ = 1. Stages know no other noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -67,6 +67,10 @@ class WorkingSpace:
         """A mix of the channels in which the picture shows best."""
         return np.sqrt(self.powers / self.powers.sum())
 
+    def without_patches(self) -> "WorkingSpace":
+        """The patches are of no use once the stages are fitted, and are most of the space's size."""
+        return replace(self, patches=self.patches[:, :0].copy())
+
     def whitened(self, stable: np.ndarray, workers: Workers) -> np.ndarray:
         for transform in self.later:
             stable = transform.forward(stable, workers)
@@ -118,11 +122,18 @@ def _without_outliers(patches: np.ndarray, side: int, deviation: np.ndarray | fl
 
 
 def fit_space(
-    noise: NoiseModel, maps: ImageMaps, sample: Patches, *, sigma_multipliers: tuple[float, float] = (1.0, 1.0), robust: bool = True
+    noise: NoiseModel,
+    maps: ImageMaps,
+    sample: Patches,
+    *,
+    sigma_multipliers: tuple[float, float] = (1.0, 1.0),
+    robust: bool = True,
 ) -> WorkingSpace:
     """`sigma_multipliers` take the noise of brightness and of colour as that much stronger. `robust` leaves out outliers."""
     channels = [index for index, each in enumerate(noise.channels) if each.sigma > 0]
-    scales = _margin(noise) * np.array([sigma_multipliers[0]] + [sigma_multipliers[1]] * (len(channels) - 1), np.float32)
+    scales = _margin(noise) * np.array(
+        [sigma_multipliers[0]] + [sigma_multipliers[1]] * (len(channels) - 1), np.float32
+    )
     measured: Any = slice(None)
     graphics = maps.graphics_at(sample.places)
     if graphics is not None and not graphics.any(axis=0).all():

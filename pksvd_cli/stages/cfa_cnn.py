@@ -7,10 +7,10 @@ import numpy as np
 from pksvd_cli.kernels.buffers import Canvas
 from pksvd_cli.networks.folding import saturated
 from pksvd_cli.networks.network import Network
-from pksvd_cli.volume.cfa import GREEN, CFAPattern
 from pksvd_cli.stages import cnn
 from pksvd_cli.stages.stage import Halo, Plane, Sample, Stage, Step, Tile
 from pksvd_cli.threads import Workers
+from pksvd_cli.volume.cfa import GREEN, CFAPattern
 
 FEATURES = 8
 _FINE_TINT, _BROAD_TINT = 1.8, 5

@@ -49,7 +49,9 @@ class CNNStep:
         return tile
 
 
-def refine_plane(network: Network, plane: Plane, features: Callable[[slice], np.ndarray], ensemble_size: int, workers: Workers) -> None:
+def refine_plane(
+    network: Network, plane: Plane, features: Callable[[slice], np.ndarray], ensemble_size: int, workers: Workers
+) -> None:
     """Add the answer of a network to the estimate. Its third feature is the estimate's local contrast."""
     estimate = plane.estimate.pixels
     contrast = np.empty(estimate.shape[1:], np.float32)

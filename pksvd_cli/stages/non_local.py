@@ -6,8 +6,8 @@ from itertools import product
 import numpy as np
 
 from pksvd_cli.kernels.buffers import Canvas
-from pksvd_cli.stages.passes import Pass, PassTable
 from pksvd_cli.stages.group_filter import filter_channels
+from pksvd_cli.stages.passes import Pass, PassTable
 from pksvd_cli.stages.stage import Halo, Plane, Sample, Step, Tile, Unchanged
 from pksvd_cli.threads import Workers
 

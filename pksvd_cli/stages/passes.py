@@ -45,18 +45,18 @@ class PassTable:
     heavy: tuple[Pass, ...]
     camera: tuple[Pass, ...] = ()
 
-    @staticmethod
-    @cache
-    def named(name: str) -> "PassTable":
-        table = read_table(name)
-        return PassTable(*(tuple(Pass(**row) for row in table.get(kind, ())) for kind in ("light", "heavy", "camera")))
-
     def blended(self, signal_power: float) -> tuple[Pass, ...]:
         share = heaviness(signal_power)
         return tuple(
             Pass._make(low if low == high else low + share * (high - low) for low, high in zip(*pair, strict=True))
             for pair in zip(self.light, self.heavy, strict=True)
         )
+
+
+@cache
+def shipped_passes(name: str) -> PassTable:
+    table = read_table(name)
+    return PassTable(*(tuple(Pass(**row) for row in table.get(kind, ())) for kind in ("light", "heavy", "camera")))
 
 
 def heaviness(signal_power: float) -> float:

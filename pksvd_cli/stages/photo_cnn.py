@@ -30,7 +30,7 @@ class PhotoRefinement:
     ensemble_size: int = 1
 
     def fit(self, sample: Sample, workers: Workers) -> "PhotoStep":
-        return PhotoStep(self.network, sample.space, self.ensemble_size)
+        return PhotoStep(self.network, sample.space.without_patches(), self.ensemble_size)
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from typing import Protocol
 import numpy as np
 
 from pksvd_cli.sparse.dictionary import Dictionary
-from pksvd_cli.stages.dictionary import Coding, SparseCoding
 from pksvd_cli.stages.coherence import MIN_COHERENCE, BlockSpectra, measure_coherence
-from pksvd_cli.stages.passes import Pass, PassTable
+from pksvd_cli.stages.dictionary import Coding, SparseCoding
 from pksvd_cli.stages.group_filter import filter_channels
+from pksvd_cli.stages.passes import Pass, PassTable
 from pksvd_cli.stages.search_paths import Links
 from pksvd_cli.stages.stage import Halo, Plane, Sample, Stage, Step, Tile
 from pksvd_cli.threads import Workers

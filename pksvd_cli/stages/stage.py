@@ -17,7 +17,7 @@ from pksvd_cli.volume.tiles import Halo as Halo
 
 
 class Patches3D(NamedTuple):
-    """`axes` are numbers of leading axes, the closest first. `space` has patches that span planes along that one."""
+    """`axes` are leading axes, with −1 for the last. `space` has patches that span planes along the first of them."""
 
     axes: tuple[int, ...]
     space: WorkingSpace
@@ -75,14 +75,13 @@ def mean_variances(planes: Sequence[Plane], rows: np.ndarray, columns: np.ndarra
 
 @dataclass(frozen=True)
 class Tile:
-    """`planes` fill a grid of this `shape` along the volume's `axes`. Each starts at the row and column `origin`.
+    """`planes` fill a grid of this `shape` along the volume's leading axes. Each starts at the row and column `origin`.
 
     order, links: in a stack whose planes borrow from each other, their numbers run by run, and how those are linked.
     """
 
     planes: tuple[Plane, ...]
     origin: tuple[int, int] = (0, 0)
-    axes: str = ""
     shape: tuple[int, ...] = ()
     order: tuple[int, ...] = ()
     links: Links | None = None

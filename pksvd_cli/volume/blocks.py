@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import ceil, gcd, prod
+from typing import Any
 
 import numpy as np
 
@@ -58,7 +59,7 @@ def read_regions(volume: AnyVolume, regions: Sequence[Region]) -> Volume:
         return volume.read(volume.whole)
     blocks = [volume.read(region) for region in regions]
     values = np.stack([block.values for block in blocks])
-    masks = {}
+    masks: dict[str, Any] = {}
     for name in {name for block in blocks for name in block.masks()}:
         each_block = (np.broadcast_to(block.masks().get(name, False), block.values.shape) for block in blocks)
         masks[name] = np.stack(list(each_block))

@@ -44,18 +44,29 @@ AnyVolume = Volume | LazyVolume
 
 def as_volume(image: Any, channel_axis: int | None) -> AnyVolume:
     """A caller's array. One that comes in chunks, as those of Zarr, HDF5 and Dask do, stays where it is."""
-    if not hasattr(image, "chunks"):
+    if not _is_chunked(image):
         return Volume.from_array(image, channel_axis)
+    check_image(tuple(image.shape), np.dtype(image.dtype), channel_axis)
+    return view_as_volume(image, channel_axis)
+
+
+def _is_chunked(image: Any) -> bool:
+    return all(hasattr(image, name) for name in ("chunks", "shape", "dtype"))
+
+
+def view_as_volume(image: Any, channel_axis: int | None) -> AnyVolume:
+    """With no checks. What is written to the volume goes to the array."""
     shape = list(image.shape)
     dtype = np.dtype(image.dtype)
-    check_image(tuple(shape), dtype, channel_axis)
     axes = leading_axes(len(shape), channel_axis)
+    if isinstance(image, np.ndarray):
+        return Volume(channels_last(np.asarray(image), channel_axis), axes)
     channels = 1 if channel_axis is None else shape.pop(channel_axis)
 
     def index_of(region: Region) -> Region:
         if channel_axis is None:
             return region
-        position = channel_axis % image.ndim
+        position = channel_axis % len(image.shape)
         return (*region[:position], slice(None), *region[position:])
 
     def load(region: Region) -> Volume:

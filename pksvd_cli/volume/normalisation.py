@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from pksvd_cli.threads import spans
-from pksvd_cli.volume.lazy import AnyVolume, in_blocks
-from pksvd_cli.volume.volume import Volume
+from pksvd_cli.volume.lazy import AnyVolume, LazyVolume, in_blocks
+from pksvd_cli.volume.volume import Region, Volume
 
 # Below this, float64 holds integers and their fractions well enough.
 _HUGE = 2**40
@@ -33,7 +33,22 @@ class Normalisation:
             volume = replace(volume, values=values, missing=missing, no_data=None)
         return volume.map(lambda array: array[..., :1], volume.axes) if self.is_grey else volume
 
-    def add_base(self, values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    def suits(self, sample: Volume) -> bool:
+        """Whether another volume's values also lie near the base."""
+        base = _base_of(sample)
+        return bool(base) == bool(self.base) and abs(base - self.base) < _HUGE
+
+    def restoring(self, out: AnyVolume, dtype: np.dtype) -> AnyVolume:
+        """Where to write normalised results, so that they reach `out`. The input had this `dtype`."""
+        if not self.base:
+            return out
+
+        def store(region: Region, values: np.ndarray) -> None:
+            out.write(region, self._add_base(values, dtype).astype(out.dtype))
+
+        return LazyVolume(out.shape, out.channels, np.dtype(np.int64), out.axes, out.read, store)
+
+    def _add_base(self, values: np.ndarray, dtype: np.dtype) -> np.ndarray:
         """Back to `dtype`, which the input had. A result just past the type's limits stays within them."""
         limits = np.iinfo(dtype)
         low = limits.min - self.base

@@ -2,10 +2,10 @@ import imageio.v3 as iio
 import numpy as np
 
 from pksvd_cli.batch.inputs.amounts import Amount
+from pksvd_cli.batch.inputs.sources import Source
 from pksvd_cli.batch.jobs.denoise import DenoiseJob
 from pksvd_cli.batch.jobs.job import Reader
 from pksvd_cli.batch.jobs.settings import DenoiseSettings
-from pksvd_cli.batch.inputs.sources import Source
 from pksvd_cli.denoising.options import DenoiseOptions
 from pksvd_cli.threads import no_progress
 

@@ -15,10 +15,10 @@ import pytest
 from zarr_samples import write_ome_zarr
 
 from pksvd_cli.batch.execution import cluster as cluster_module
-from pksvd_cli.batch.jobs import stream as stream_job
 from pksvd_cli.batch.execution.cluster import run_on_cluster
-from pksvd_cli.batch.jobs.job import Outcome
 from pksvd_cli.batch.inputs.sources import Source
+from pksvd_cli.batch.jobs import stream as stream_job
+from pksvd_cli.batch.jobs.job import Outcome
 from pksvd_cli.reports.records import Record
 
 FAST = "--sigma 20 --preset fast"

@@ -10,9 +10,7 @@ from pksvd_cli.networks.weights import read_weights
 from pksvd_cli.threads import Workers
 
 
-@pytest.mark.parametrize(
-    ("name", "channels"), [("cnn_fast", 16), ("cnn_grey", 16), ("cnn_colour", 48), ("judge", 112)]
-)
+@pytest.mark.parametrize(("name", "channels"), [("cnn_fast", 16), ("cnn_grey", 16), ("cnn_colour", 48), ("judge", 112)])
 @pytest.mark.parametrize("size", [(16, 16), (48, 32)])
 def test_a_network_gives_what_the_direct_sums_give(name, channels, size):
     network, slow = Network.named(name), naive.Layers(read_weights(FOLDER / f"{name}.npz"))

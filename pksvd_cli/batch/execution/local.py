@@ -8,8 +8,8 @@ from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPo
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 
-from pksvd_cli.batch.jobs.job import Job, Outcome, Outcomes, failure
 from pksvd_cli.batch.execution.processes import WorkerProcess
+from pksvd_cli.batch.jobs.job import Job, Outcome, Outcomes, failure
 from pksvd_cli.machine import available_cores
 from pksvd_cli.threads import no_progress
 

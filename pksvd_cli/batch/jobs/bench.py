@@ -7,14 +7,14 @@ from itertools import product
 
 import numpy as np
 
-from pksvd_cli.batch.scoring import facts
 from pksvd_cli.batch.inputs.amounts import Amount
-from pksvd_cli.batch.jobs.job import Outcome, Reader, attempt, failure
-from pksvd_cli.batch.jobs.add_noise import add_noise_in_place
-from pksvd_cli.batch.scoring.reference import Reference
 from pksvd_cli.batch.inputs.sources import Source
+from pksvd_cli.batch.jobs.add_noise import add_noise_in_place
+from pksvd_cli.batch.jobs.job import Outcome, Reader, attempt, failure
+from pksvd_cli.batch.scoring import facts
+from pksvd_cli.batch.scoring.reference import Reference
 from pksvd_cli.denoising.options import DenoiseOptions
-from pksvd_cli.denoising.pipeline import denoise_volume
+from pksvd_cli.denoising.volumes import denoise_volume
 from pksvd_cli.reports.records import Record, Treatment
 from pksvd_cli.threads import Progress
 from pksvd_cli.volume.volume import Volume

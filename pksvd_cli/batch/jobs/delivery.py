@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pksvd_cli.batch.jobs.settings import DenoiseSettings
 from pksvd_cli.batch.inputs.sources import STREAM, Source
+from pksvd_cli.batch.jobs.settings import DenoiseSettings
 from pksvd_cli.batch.outputs.writing import writing
-from pksvd_cli.denoising.pipeline import Denoised
+from pksvd_cli.denoising.volumes import Denoised
 from pksvd_cli.files import images
 from pksvd_cli.files.atomic import OutputError, write_bytes
 from pksvd_cli.files.formats import AVIF, GIF, JPEG, WEBP, format_for_extension

@@ -10,16 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pksvd_cli.batch.scoring import facts
+from pksvd_cli.batch.inputs.masks import with_holes
+from pksvd_cli.batch.inputs.sources import STREAM, Source
 from pksvd_cli.batch.jobs.delivery import Delivery, scale_between
 from pksvd_cli.batch.jobs.job import Outcome, attempt, blamed_on_options
-from pksvd_cli.batch.inputs.masks import with_holes
 from pksvd_cli.batch.jobs.result_type import is_idle, needs_fractions, with_type
-from pksvd_cli.batch.scoring.reference import Reference
 from pksvd_cli.batch.jobs.settings import DenoiseSettings
-from pksvd_cli.batch.inputs.sources import STREAM, Source
+from pksvd_cli.batch.scoring import facts
+from pksvd_cli.batch.scoring.reference import Reference
 from pksvd_cli.denoising.options import DenoiseOptions
-from pksvd_cli.denoising.pipeline import Denoised, denoise_volume, noise_model, region_of
+from pksvd_cli.denoising.volumes import Denoised, denoise_volume, region_of
+from pksvd_cli.denoising.model import sample_noise
 from pksvd_cli.denoising.risk import ErrorEstimate, estimate_error
 from pksvd_cli.files.formats import FITS, MRC, format_for_extension
 from pksvd_cli.files.picture import Part, Picture
@@ -168,7 +169,7 @@ class DenoiseJob:
             for part, full_range in zip(parts, full_ranges, strict=True):
                 sigma = settings.sigma.in_pixel_values(part, full_range) if settings.sigma else None
                 options = replace(settings.options, sigma=sigma, threads=threads)
-                tasks.append(_Task(part, options, noise_model(part.volume, options, workers)))
+                tasks.append(_Task(part, options, sample_noise(part.volume, options, workers).noise.model))
         return tasks
 
     def _in_result_type(self, result: Picture, tasks: list["_Task"]) -> tuple[Picture, list[str]]:
@@ -204,7 +205,6 @@ class DenoiseJob:
                 volume,
                 options,
                 region=region_of(volume, settings.crop),
-                noise=noise,
                 out=target.volume,
                 progress=part_progress,
             )

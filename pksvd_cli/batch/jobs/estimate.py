@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from pksvd_cli.batch.scoring import facts
-from pksvd_cli.batch.jobs.job import Outcome, Reader, attempt
 from pksvd_cli.batch.inputs.sources import Source
+from pksvd_cli.batch.jobs.job import Outcome, Reader, attempt
+from pksvd_cli.batch.scoring import facts
 from pksvd_cli.denoising.options import DenoiseOptions
-from pksvd_cli.denoising.pipeline import noise_model
+from pksvd_cli.denoising.model import sample_noise
 from pksvd_cli.noise.model import Detector
 from pksvd_cli.reports.records import Record
 from pksvd_cli.threads import Progress, Workers
@@ -27,6 +27,6 @@ class EstimateJob:
         picture = self.reader.read_what_fits(self.source)
         parts = list(picture.parts(upright=True))
         with Workers(threads) as workers:
-            models = [noise_model(part.volume, DenoiseOptions(detector=self.detector), workers) for part in parts]
+            models = [sample_noise(part.volume, DenoiseOptions(detector=self.detector), workers).noise.model for part in parts]
         image, noise = facts.image_facts(picture, self.reader.full_range(picture)), facts.noise_facts(parts, models)
         return Outcome(Record(str(self.source.path), image=image, treatment=noise, notes=tuple(picture.notes)))

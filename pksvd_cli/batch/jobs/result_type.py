@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pksvd_cli.denoising.pipeline import Denoised
+from pksvd_cli.denoising.volumes import Denoised
 from pksvd_cli.files.picture import Part, Picture
 from pksvd_cli.noise.model import NoiseModel
 from pksvd_cli.volume.casting import check_fits, scale_to

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pksvd_cli.batch.inputs.amounts import Amount
-from pksvd_cli.batch.jobs.job import Reader
 from pksvd_cli.batch.inputs.sources import Source
+from pksvd_cli.batch.jobs.job import Reader
 from pksvd_cli.denoising.options import DenoiseOptions
 
 

@@ -5,12 +5,12 @@ from functools import partial
 from math import prod
 from typing import NamedTuple
 
-from pksvd_cli.batch.scoring import facts
 from pksvd_cli.batch.jobs.denoise import DenoiseJob, Timings
 from pksvd_cli.batch.jobs.job import Outcome, attempt
 from pksvd_cli.batch.outputs.writing import writing
+from pksvd_cli.batch.scoring import facts
 from pksvd_cli.denoising.options import DenoiseOptions
-from pksvd_cli.denoising.pipeline import denoise_volume
+from pksvd_cli.denoising.volumes import denoise_volume
 from pksvd_cli.files import images
 from pksvd_cli.files.formats import TIFF, ZARR, Format
 from pksvd_cli.files.layout import Header, Layout

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 
 from pksvd_cli.batch.inputs.amounts import Amount
-from pksvd_cli.batch.jobs.job import Outcome, Reader, failure
 from pksvd_cli.batch.inputs.sources import Source
+from pksvd_cli.batch.jobs.job import Outcome, Reader, failure
 from pksvd_cli.denoising.patch_dictionaries import TrainingImage
 from pksvd_cli.reports.records import Record
 

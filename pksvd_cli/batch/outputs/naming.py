@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from pksvd_cli.batch.jobs.job import blamed_on_options
 from pksvd_cli.batch.inputs.sources import STREAM, Source, is_folder, split_name
+from pksvd_cli.batch.jobs.job import blamed_on_options
 from pksvd_cli.errors import InputError, UsageError
 from pksvd_cli.files import images
 from pksvd_cli.files.formats import EXTENSIONS, PNG, ZARR, format_for_extension, image_suffix

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from pksvd_cli.batch.scoring.reference import Reference, Score, mean_over_parts
 from pksvd_cli.denoising.options import DenoiseOptions
-from pksvd_cli.denoising.pipeline import Denoised
+from pksvd_cli.denoising.volumes import Denoised
 from pksvd_cli.denoising.risk import ErrorEstimate
 from pksvd_cli.files.picture import Part, Picture
 from pksvd_cli.metrics import psnr_from_mse

@@ -1,0 +1,111 @@
+"""What the Python calls make of their array arguments, and what they give back."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pksvd_cli.errors import InputError, UsageError
+from pksvd_cli.volume.blocks import is_large
+from pksvd_cli.volume.casting import check_fits
+from pksvd_cli.volume.lazy import AnyVolume, as_volume, in_blocks, transformed
+from pksvd_cli.volume.volume import Region, Volume
+
+
+def input_volume(image: Any, channel_axis: int | None, sigmas: Any = None) -> AnyVolume:
+    """Only a large array stays on disk. `sigmas` is an array of σ for each value, if the caller gave one."""
+    volume = as_volume(image, channel_axis)
+    if not is_large(volume):
+        volume = volume.read(volume.whole)
+    if sigmas is None:
+        return volume
+    complaint = "noise must be a model from estimate_noise, or an array of σ with the image's shape"
+    per_value = _per_value(sigmas, volume, channel_axis, complaint)
+    if not (np.isfinite(sigmas) & (np.asarray(sigmas) >= 0)).all():
+        raise UsageError("each σ in noise must be a finite number, 0 or more")
+
+    def with_sigmas(part: Volume, region: Region) -> Volume:
+        return replace(part, sigmas=per_value[region], protected=per_value[region] == 0)
+
+    return transformed(volume, with_sigmas)
+
+
+def with_holes(volume: AnyVolume, mask: Any, channel_axis: int | None) -> AnyVolume:
+    """Its gaps, and the pixels where `mask` is not 0."""
+    marks = None
+    if mask is not None:
+        shape = _array_shape(volume, channel_axis)
+        complaint = f"the mask must be an array with the image's shape, {shape}, or that of one plane"
+        marks = _per_value(mask, volume, channel_axis, complaint)
+        if np.size(mask) < volume.height * volume.width:
+            raise UsageError(complaint)
+
+    def marked(part: Volume, region: Region) -> Volume:
+        holes = part.gaps()
+        if marks is not None:
+            holes = marks[region] != 0 if holes is None else holes | (marks[region] != 0)
+        return replace(part, holes=holes)
+
+    volume = transformed(volume, marked)
+    if all(block.holes is not None and block.holes.all() for block in in_blocks(volume)):
+        raise InputError("every pixel is to be filled, so there is nothing to fill from")
+    return volume
+
+
+def result_type(dtype: Any, volume: AnyVolume) -> np.dtype:
+    if dtype is None or (isinstance(dtype, str) and dtype == "same"):
+        return volume.dtype
+    names = ("float32", "float64", "uint16", volume.dtype.name)
+    is_type = isinstance(dtype, str | type | np.dtype)
+    if not is_type or not any(dtype == name or dtype is np.dtype(name).type for name in names):
+        raise UsageError(f"dtype must be float32, float64, uint16 or the image's own, not {dtype!r}")
+    check_fits(volume, np.dtype(dtype))
+    return np.dtype(dtype)
+
+
+def full_index(region: Any, shape: tuple[int, ...]) -> Region:
+    """A slice with a start and a stop for each axis, from slices as NumPy takes them."""
+    spans = [] if region is None else list(region) if isinstance(region, tuple) else [region]
+    ellipses = [place for place, span in enumerate(spans) if span is Ellipsis]
+    place = ellipses[0] if ellipses else len(spans)
+    spans[place : place + 1] = [slice(None)] * (len(shape) - len(spans) + len(ellipses[:1]))
+    if len(spans) != len(shape) or not all(isinstance(span, slice) for span in spans):
+        raise UsageError(f"a region must be a tuple of up to {len(shape)} slices, not {region!r}")
+    try:
+        ranges = [range(size)[span] for span, size in zip(spans, shape, strict=True)]
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"{region!r} is not a region: {error}") from None
+    if any(each.step != 1 for each in ranges):
+        raise UsageError("the slices of a region must have a step of 1")
+    if not all(ranges):
+        raise UsageError(f"the region {region!r} holds no pixel of an image of shape {shape}")
+    return tuple(slice(each.start, each.stop) for each in ranges)
+
+
+def masked_like(result: np.ndarray, image: Any) -> np.ndarray:
+    """A masked array keeps its mask."""
+    if not np.ma.isMaskedArray(image):
+        return result
+    fill_value = image.fill_value if result.dtype == image.dtype else None
+    return np.ma.array(result, mask=image.mask.copy(), fill_value=fill_value)
+
+
+def _array_shape(volume: AnyVolume, channel_axis: int | None) -> tuple[int, ...]:
+    shape = list(volume.shape)
+    if channel_axis is not None:
+        shape.insert(channel_axis % (len(shape) + 1), volume.channels)
+    return tuple(shape)
+
+
+def _per_value(array: Any, volume: AnyVolume, channel_axis: int | None, complaint: str) -> np.ndarray:
+    """A view with the shape of the volume's values."""
+    shape = _array_shape(volume, channel_axis)
+    try:
+        values = np.asarray(array)
+        if values.dtype.kind not in "buif":
+            raise TypeError
+        if channel_axis is not None and values.ndim == len(shape):
+            return np.moveaxis(np.broadcast_to(values, shape), channel_axis, -1)
+        return np.broadcast_to(values[..., None], (*volume.shape, volume.channels))
+    except (TypeError, ValueError):
+        raise UsageError(complaint) from None
