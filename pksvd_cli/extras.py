@@ -6,7 +6,7 @@ from importlib.util import find_spec
 _LIBRARIES = {
     "cluster": ("distributed", "distributed"),
     "fits": ("astropy", "astropy"),
-    "heic": ("pi_heif", "pi-heif"),
+    "heic": ("pillow_heif", "pillow-heif"),
     "mrc": ("mrcfile", "mrcfile"),
     "raw": ("rawpy", "rawpy"),
     "sklearn": ("sklearn", "scikit-learn"),

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, ClassVar, Protocol, Self
 from pksvd_cli.files.formats import Format
 
 if TYPE_CHECKING:
+    from pksvd_cli.files.codecs.gain_map import GainMap
     from pksvd_cli.files.codecs.tiff_storage import TiffStorage
 
 # The chunks that decide how a PNG's values are displayed.
@@ -26,8 +27,11 @@ class Metadata:
     """Everything beside the pixels and their layout.
 
     exif: the TIFF-structured block, byte for byte, since maker notes break when they are moved.
+    xmp: a packet that declares nothing outside itself, and so is true in any format.
+    jpeg_xmp: the packet for a JPEG that gets `jpeg_segments`. It also declares the extended XMP among those.
     iptc: the bare IIM records.
     png_chunks, jpeg_segments, tiff, container: the rest, which only the same format can take back.
+    gain_map: what brightens a JPEG on an HDR screen. It covers the whole picture, even after a crop.
     quality: the least JPEG or WebP quality to write at, or None if the source was lossless.
     cropped: the stored column and row at which a crop starts. Thumbnails and sizes then no longer describe the pixels.
     channel_names: what the file calls its channels, for reports.
@@ -44,7 +48,8 @@ class Metadata:
     aspect: tuple[int, int] | None = None
     png_chunks: tuple[tuple[bytes, bytes], ...] = ()
     jpeg_segments: tuple[tuple[int, bytes], ...] = ()
-    gain_map: bytes | None = None
+    jpeg_xmp: bytes | None = None
+    gain_map: "GainMap | None" = None
     tiff: "TiffStorage | None" = None
     container: Container | None = None
     channel_names: tuple[str, ...] = ()
@@ -61,6 +66,8 @@ class Metadata:
             comment=None,
             png_chunks=tuple(chunk for chunk in self.png_chunks if chunk[0] in (*PNG_COLOUR_CHUNKS, b"pHYs")),
             jpeg_segments=(),
+            jpeg_xmp=None,
+            gain_map=self.gain_map and self.gain_map.without_descriptions(),
             tiff=self.tiff and self.tiff.without_descriptions(),
             container=self.container and self.container.without_descriptions(),
         )

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from pksvd_cli.errors import InputError
-from pksvd_cli.files.codecs import Opened, palette
+from pksvd_cli.files.codecs import Opened, palette, xmp_attachments
 from pksvd_cli.files.layout import Colour, Layout, flat_layout
 from pksvd_cli.files.metadata import Metadata, needs_profile
 from pksvd_cli.files.picture import Series
@@ -29,8 +29,8 @@ def common_metadata(info: dict[Any, Any]) -> Metadata:
     dpi = tuple(float(value) for value in info.get("dpi", (0, 0)))
     return Metadata(
         icc=info.get("icc_profile") or None,
-        exif=info.get("exif", b"").removeprefix(EXIF_PREFIX) or None,
-        xmp=info.get("xmp") or None,
+        exif=bytes(info.get("exif") or b"").removeprefix(EXIF_PREFIX) or None,
+        xmp=xmp_attachments.self_contained(info.get("xmp") or b"") or None,
         dpi=(dpi[0], dpi[1]) if all(0 < value < np.inf for value in dpi) else None,
     )
 
@@ -93,7 +93,8 @@ def opened_with_palette(image: Image.Image, metadata: Metadata) -> Opened:
 def pixels_of(image: Image.Image) -> np.ndarray:
     """A writable uint8 array, filled in strips because converting it whole makes two more copies."""
     bands = len(image.getbands())
-    pixels = np.empty((image.height, image.width, bands)[: 2 + (bands > 1)], np.uint8)
+    shape = (image.height, image.width, bands) if bands > 1 else (image.height, image.width)
+    pixels = np.empty(shape, np.uint8)
     rows = max(1, _STRIP_PIXELS // image.width)
     for top in range(0, image.height, rows):
         pixels[top : top + rows] = np.asarray(image.crop((0, top, image.width, min(top + rows, image.height))))

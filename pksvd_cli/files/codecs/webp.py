@@ -10,6 +10,7 @@ from pksvd_cli.files.codecs import Opened, pillow
 from pksvd_cli.files.picture import Series
 
 _LOSSY_QUALITY = 95
+_EXACT_ALPHA = 100
 # In lossless mode both numbers are effort. More of it costs much time and memory, for a few per cent.
 _LOSSLESS_OPTIONS = {"lossless": True, "quality": 25, "method": 0}
 
@@ -23,7 +24,8 @@ def open_image(stream: BinaryIO) -> Opened:
 
 def write_image(series: list[Series], stream: BinaryIO) -> None:
     metadata = series[0].metadata
-    options = _LOSSLESS_OPTIONS if metadata.quality is None else {"quality": metadata.quality}
+    lossy_options = {"quality": metadata.quality, "alpha_quality": _EXACT_ALPHA}
+    options = _LOSSLESS_OPTIONS if metadata.quality is None else lossy_options
     blocks = {"icc_profile": metadata.icc, "exif": metadata.exif, "xmp": metadata.xmp}
     # Without `exact`, the encoder rewrites the colour under transparent pixels.
     pillow.save(series[0], stream, "WEBP", exact=True, **options, **blocks)
