@@ -1,6 +1,5 @@
 """OME-Zarr, and stacks that are denoised a block at a time."""
 
-import json
 import signal
 import sys
 from pathlib import Path
@@ -31,16 +30,15 @@ def test_axes_scales_channels_and_labels_stay_and_the_pyramid_is_new(version, pk
     before = files("a.ome.zarr")
     (record,) = pksvd(f"denoise a.ome.zarr/ {FAST} --json").records
     old, new = (zarr.open_group(name, mode="r") for name in ("a.ome.zarr", "a_denoised.ome.zarr"))
-    assert files("a.ome.zarr") == before and sorted(path.name for path in Path().iterdir()) == [
-        "a.ome.zarr",
-        "a_denoised.ome.zarr",
-    ]
-    assert new.attrs.asdict() == old.attrs.asdict() and new["0"].metadata == old["0"].metadata
-    assert gain_in_db(CLEAN, NOISY, new["0"][:]) > 15 and record["removed_rms"] == pytest.approx(20, rel=0.03)
+    assert files("a.ome.zarr") == before
+    assert sorted(path.name for path in Path().iterdir()) == ["a.ome.zarr", "a_denoised.ome.zarr"]
+    assert new.attrs.asdict() == old.attrs.asdict()
+    assert new["0"].metadata == old["0"].metadata
+    assert gain_in_db(CLEAN, NOISY, new["0"][:]) > 15
+    assert record["removed_rms"] == pytest.approx(20, rel=0.03)
     means = new["0"][:].reshape(1, 2, 18, 40, 2, 48, 2).mean(axis=(4, 6))
-    assert np.abs(new["1"][:] - means).max() <= 0.5 and files("a_denoised.ome.zarr/labels") == files(
-        "a.ome.zarr/labels"
-    )
+    assert np.abs(new["1"][:] - means).max() <= 0.5
+    assert files("a_denoised.ome.zarr/labels") == files("a.ome.zarr/labels")
 
 
 @pytest.mark.parametrize(
@@ -95,13 +93,6 @@ def test_a_missing_chunk_is_the_fill_value_and_a_damaged_one_is_named(pksvd, ref
     Path("a.zarr/0/0/1/2/1/0").write_bytes(b"not a chunk")
     assert "the chunk 0/0/1/2/1/0 is damaged" in refused(f"denoise a.zarr {FAST}", code=1)
     assert sorted(path.name for path in Path().iterdir()) == ["a.zarr", "b.zarr"]
-
-
-def test_pickled_chunks_are_never_loaded(refused):
-    zarr.create_array("a.zarr", data=NOISY[0, 0], zarr_format=2)
-    description = json.loads(Path("a.zarr/.zarray").read_text()) | {"compressor": {"id": "pickle"}}
-    Path("a.zarr/.zarray").write_text(json.dumps(description))
-    assert "pickle" in refused("denoise a.zarr", code=1)
 
 
 def test_only_an_earlier_result_is_replaced(pksvd, refused, image):

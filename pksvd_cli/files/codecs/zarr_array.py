@@ -1,22 +1,32 @@
 """One Zarr array, known by its path so that any process can use it."""
 
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from importlib import import_module
+from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
+import imagecodecs.numcodecs
 import numpy as np
 import zarr
 
 from pksvd_cli.errors import InputError
+from pksvd_cli.files.codecs.zarr_nodes import node_at
 from pksvd_cli.files.failures import one_line
 from pksvd_cli.files.layout import native_dtype
-from pksvd_cli.files.stored import Region, Runner, Stored, regions
+from pksvd_cli.files.stored import Region, Stored
 
 # Every chunk in flight takes memory, and every thread address space.
 zarr.config.set({"async.concurrency": 2, "threading.max_workers": 2})
-_LOSSLESS = {"blosc", "bz2", "crc32c", "gzip", "lz4", "lzma", "zlib", "zstd"}
-_MOST_CHUNK_VALUES, _REDUCED_VALUES = 2**24, 2**22
+# These are about stray files, and about what other implementations may not read. Both come from the input.
+warnings.filterwarnings("ignore", module=r"(zarr|numcodecs)\.")
+imagecodecs.numcodecs.register_codecs(verbose=False)
+# Its codecs for version 3 came with releases that need Python 3.12.
+with suppress(ModuleNotFoundError):
+    import_module("imagecodecs.zarr").register_codecs(verbose=False)
 
 
 @dataclass(frozen=True)
@@ -31,16 +41,16 @@ class ZarrArray(Stored):
 
     @classmethod
     def at(cls, path: Path, order: tuple[int, ...] | None = None) -> Self:
-        array = zarr.open_array(path, mode="r")
+        array = open_array(path)
         order = order or tuple(range(array.ndim))
-        shape, chunks = (
-            tuple(each[axis] for axis in np.argsort(order)) for each in (array.shape, array.shards or array.chunks)
-        )
+        shape = tuple(array.shape[axis] for axis in np.argsort(order))
+        chunks = tuple((array.shards or array.chunks)[axis] for axis in np.argsort(order))
         return cls(path.absolute(), shape, chunks, native_dtype(array.dtype), order)
 
     def read(self, region: Region) -> np.ndarray:
         """A chunk that is absent has the array's fill value, as the specification says."""
-        array, stored = zarr.open_array(self.path, mode="r"), tuple(region[axis] for axis in self.order)
+        array = open_array(self.path)
+        stored = tuple(region[axis] for axis in self.order)
         try:
             return np.asarray(array[stored], self.dtype).transpose(np.argsort(self.order))
         except MemoryError:
@@ -51,74 +61,49 @@ class ZarrArray(Stored):
             ) from error
 
     def write(self, region: Region, values: np.ndarray) -> None:
-        zarr.open_array(self.path, mode="r+")[tuple(region[axis] for axis in self.order)] = values.transpose(self.order)
+        array: Any = zarr.open_array(self.path, mode="r+")
+        if array.fill_value is None:
+            # Other readers leave an absent chunk undefined then, so even one of zeros must be written.
+            array = zarr.Array(zarr.AsyncArray(array.metadata, array.store_path, {"write_empty_chunks": True}))
+        array[tuple(region[axis] for axis in self.order)] = values.transpose(self.order)
 
 
-def _name(codec: Any) -> str:
-    return str(codec.codec_id if hasattr(codec, "codec_id") else codec.to_dict()["name"])
+def open_array(path: Path) -> Any:
+    """For reading. Every array of an input is opened here, since unpickling a chunk would run a stranger's code."""
+    node = node_at(path.parent, path)
+    if node is None:
+        raise InputError(f"its array {path.name} is missing")
+    if "pickle" in codec_names(node.description):
+        raise InputError("its chunks are pickled, and loading them could run any code: save it with another codec")
+    return zarr.open_array(path, mode="r", zarr_format=node.description["zarr_format"])
+
+
+def codec_names(description: dict[str, Any]) -> Iterator[str]:
+    """Those that an array's chunks pass through, in either version and within shards."""
+    for key in ("filters", "compressor", "codecs"):
+        codecs = description.get(key) or []
+        for codec in [codecs] if isinstance(codecs, dict) else codecs:
+            if isinstance(codec, dict):
+                yield str(codec.get("id", codec.get("name"))).removeprefix("numcodecs.")
+                yield from codec_names(codec.get("configuration") or {})
+            else:
+                yield str(codec)
+
+
+def chunk_region(array: Any, place: Sequence[int]) -> Region:
+    """What the file at this place of the array's grid holds."""
+    lengths = array.shards or array.chunks
+    return tuple(slice(at * length, (at + 1) * length) for at, length in zip(place, lengths, strict=True))
 
 
 def _damaged_chunk(array: Any, region: Region) -> str:
+    """Looks only within `region`, since the array may be vast."""
     lengths = array.shards or array.chunks
-    for piece in regions(array.shape, lengths):
-        if all(a.start < b.stop and b.start < a.stop for a, b in zip(piece, region, strict=True)):
-            try:
-                array[piece]
-            except Exception:
-                return str(
-                    array.metadata.encode_chunk_key(
-                        tuple(span.start // size for span, size in zip(piece, lengths, strict=True))
-                    )
-                )
+    grid = [range(span.start // length, -(-span.stop // length)) for span, length in zip(region, lengths, strict=True)]
+    for place in product(*grid):
+        spans = zip(chunk_region(array, place), region, strict=True)
+        try:
+            array[tuple(slice(max(own.start, read.start), min(own.stop, read.stop)) for own, read in spans)]
+        except Exception:
+            return str(array.metadata.encode_chunk_key(place))
     return "?"
-
-
-def create_like(original: Path, path: Path, shape: tuple[int, ...], dtype: np.dtype) -> None:
-    """With the same chunks, unless they are too large to work on, and with no codec that would lose anything."""
-    array: Any = zarr.open_array(original, mode="r")
-    chunks, shards = list(array.chunks), array.shards
-    while np.prod(chunks) > _MOST_CHUNK_VALUES:
-        chunks[np.argmax(chunks)] = -(-max(chunks) // 2)
-    is_third = array.metadata.zarr_format == 3
-    separator = (
-        array.metadata.chunk_key_encoding
-        if is_third
-        else {"name": "v2", "separator": array.metadata.dimension_separator}
-    )
-    is_lossless = dtype == array.dtype and all(_name(codec) in _LOSSLESS for codec in array.compressors)
-    zarr.create_array(
-        path,
-        shape=shape,
-        dtype=dtype,
-        chunks=tuple(chunks),
-        shards=shards if shards and np.prod(shards) <= _MOST_CHUNK_VALUES else None,
-        compressors=(array.compressors or None) if is_lossless else "auto",
-        fill_value=array.fill_value if np.can_cast(array.dtype, dtype) else 0,
-        zarr_format=array.metadata.zarr_format,
-        attributes=dict(array.attrs),
-        chunk_key_encoding=separator,
-        dimension_names=array.metadata.dimension_names if is_third else None,
-    )
-
-
-def fill_by_means(source: ZarrArray, target: ZarrArray, run: Runner) -> None:
-    """Make `target` a smaller copy of `source`, each pixel the mean of those that it covers."""
-    lengths = list(target.chunks)
-    for axis in reversed(range(len(lengths))):
-        while lengths[axis] < target.shape[axis] and 16 * np.prod(lengths) <= _REDUCED_VALUES:
-            lengths[axis] *= 2
-    list(run([partial(_reduce, source, target, region) for region in regions(target.shape, lengths)]))
-
-
-def _reduce(source: ZarrArray, target: ZarrArray, region: Region, threads: int) -> None:
-    edges = []
-    for span, fine, coarse in zip(region, source.shape, target.shape, strict=True):
-        # An odd size may have been rounded either way.
-        factor = round(fine / coarse) if abs(fine / max(round(fine / coarse), 1) - coarse) < 1 else fine / coarse
-        edges.append((np.arange(span.start, span.stop + 1) * factor).astype(int).clip(max=fine))
-    values = source.read(tuple(slice(int(each[0]), int(each[-1])) for each in edges))
-    for axis, each in reversed(list(enumerate(edges))):
-        if len(each) <= each[-1] - each[0]:
-            counts = np.diff(each).reshape(-1, *[1] * (values.ndim - 1 - axis))
-            values = np.add.reduceat(values, each[:-1] - each[0], axis, np.float64) / counts
-    target.write(region, (values if target.dtype.kind == "f" else np.rint(values)).astype(target.dtype))
