@@ -109,6 +109,13 @@ def test_a_crop_that_shows_nothing_is_refused(crop):
         images.read(with_properties(avif_bytes(), [crop]))
 
 
+@pytest.mark.parametrize("make", [heic_bytes, avif_bytes])
+def test_a_small_crop_does_not_get_a_huge_picture_past_the_limits(make):
+    huge = make(SQUARE).replace(struct.pack(">4s4xII", b"ispe", 64, 64), struct.pack(">4s4xII", b"ispe", 16000, 16000))
+    with pytest.raises(InputError, match="only 8×8 of its 16000×16000 pixels"):
+        images.probe(with_properties(huge, [clap(8, 8)]))
+
+
 def test_only_the_properties_of_the_main_picture_count():
     others = [box(b"av1C", b"\x81\x40\x7c\0"), box(b"colr", b"nclx" + struct.pack(">3HB", 9, 16, 9, 128)), clap(8, 8)]
     source = avif_bytes(xmp=b"ipco av1C infe........tmap ipma")

@@ -11,9 +11,7 @@ import numpy as np
 from PIL.AvifImagePlugin import AvifImageFile
 
 from pksvd_cli.files.codecs import Opened, heif, heif_items, pillow
-from pksvd_cli.files.formats import AVIF
-from pksvd_cli.files.layout import Colour, Header, flat_layout
-from pksvd_cli.files.limits import check_memory
+from pksvd_cli.files.layout import Colour, flat_layout
 from pksvd_cli.files.picture import Series
 
 # At this speed 24 MP take seconds and not minutes, and the file is a little larger.
@@ -33,16 +31,18 @@ def open_image(stream: BinaryIO) -> Opened:
     contents = heif_items.read(content)
     colour, depth = _colour_and_depth(contents)
     rows, columns = _clean_aperture(contents, image.width, image.height)
-    has_alpha = image.mode.endswith("A")
-    dtype = np.uint8 if depth == 8 else np.uint16
-    coded = flat_layout(image.height, image.width, colour, alpha=has_alpha, dtype=dtype)
-    layout = flat_layout(rows.stop - rows.start, columns.stop - columns.start, colour, alpha=has_alpha, dtype=dtype)
+    layout = flat_layout(
+        rows.stop - rows.start,
+        columns.stop - columns.start,
+        colour,
+        alpha=image.mode.endswith("A"),
+        dtype=np.uint8 if depth == 8 else np.uint16,
+    )
+    heif.check_margins(contents, layout)
     metadata = replace(pillow.common_metadata(image.info), quality=heif.LOSSY_QUALITY)
     layout, metadata = heif.with_colour_codes(pillow.described(layout, metadata), metadata, *_colour_codes(contents))
 
     def load() -> list[Series]:
-        # The hidden margins are decoded too.
-        check_memory(Header(AVIF, (coded,)))
         pixels = np.ascontiguousarray(imagecodecs.avif_decode(content)[rows, columns])
         return [Series(heif.stretched(pixels, depth), layout, metadata)]
 

@@ -31,6 +31,8 @@ def open_image(stream: BinaryIO) -> Opened:
         alpha=image.has_alpha,
         dtype=np.uint8 if depth == 8 else np.uint16,
     )
+    contents = heif_items.read(content)
+    heif.check_margins(contents, layout)
     codes = info.get("nclx_profile", {})
     layout, metadata = heif.with_colour_codes(
         replace(pillow.described(layout, metadata), premultiplied=image.premultiplied_alpha),
@@ -42,4 +44,4 @@ def open_image(stream: BinaryIO) -> Opened:
     def load() -> list[Series]:
         return [Series(heif.stretched(np.array(image), depth), layout, metadata)]
 
-    return Opened([layout], load, heif.notes(heif_items.read(content), depth))
+    return Opened([layout], load, heif.notes(contents, depth))

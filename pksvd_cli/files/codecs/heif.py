@@ -1,9 +1,11 @@
 """What HEIC and AVIF have in common: depths between 8 and 16 bits, colour spaces given by number, and further items."""
 
+import struct
 from dataclasses import replace
 
 import numpy as np
 
+from pksvd_cli.errors import InputError
 from pksvd_cli.files.codecs.heif_items import Contents, Item
 from pksvd_cli.files.layout import Layout
 from pksvd_cli.files.metadata import Metadata
@@ -16,6 +18,9 @@ _SRGB_CURVE = 13
 # Viewers show these as sRGB.
 _PLAIN_PRIMARIES = (_SRGB_PRIMARIES, UNSPECIFIED)
 _PLAIN_CURVES = (1, UNSPECIFIED, 6, _SRGB_CURVE, 14, 15)
+
+_FEW_PIXELS = 2**24
+_MOST_CODED_PER_SHOWN = 64
 
 _PICTURE_KINDS = (b"hvc1", b"av01", b"avc1", b"vvc1", b"jpeg", b"j2k1", b"unci", b"grid", b"iovl", b"iden")
 _ALPHA_TYPES = (b"urn:mpeg:hevc:2015:auxid:1", b"urn:mpeg:mpegB:cicp:systems:auxiliary:alpha")
@@ -32,6 +37,16 @@ def with_colour_codes(layout: Layout, metadata: Metadata, primaries: int, curve:
         curve = _SRGB_CURVE
     chunk = (b"cICP", bytes([primaries, curve, 0, 1]))
     return replace(layout, coded_colour=True), replace(metadata, png_chunks=(chunk,))
+
+
+def check_margins(contents: Contents, layout: Layout) -> None:
+    """The limits on size see only what the file's crop shows, but the hidden margins are decoded too."""
+    width, height = struct.unpack_from(">4xII", contents.primary_property(b"ispe") or bytes(12))
+    if width * height > max(_FEW_PIXELS, _MOST_CODED_PER_SHOWN * layout.width * layout.height):
+        raise InputError(
+            f"it shows only {layout.width}×{layout.height} of its {width}×{height} pixels, below the limit of "
+            f"1 in {_MOST_CODED_PER_SHOWN}: convert it to PNG or TIFF first"
+        )
 
 
 def stretched(pixels: np.ndarray, depth: int) -> np.ndarray:
