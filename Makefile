@@ -4,7 +4,7 @@ BIN := .venv/bin
 # The full tests also compile every kernel from nothing, several times: make test SELECT=
 SELECT ?= not slow
 
-.PHONY: demo test test-newest lint bench clean
+.PHONY: demo test test-newest test-lowest lint bench clean
 
 demo: .venv/.core
 	$(BIN)/pksvd denoise sample_images/camera_noisy.png --sigma 25 --reference sample_images/camera_clean.png \
@@ -21,6 +21,11 @@ test-newest:
 	$$python -m venv .venv-newest
 	.venv-newest/bin/python -m pip install --quiet --upgrade --upgrade-strategy eager --prefer-binary -e ".[test]"
 	.venv-newest/bin/pytest -p no:cacheprovider -m "not slow" --ignore tests/training
+
+# The file tests, with each library at the lowest version that pyproject.toml declares.
+test-lowest: .venv-lowest/.ready
+	.venv-lowest/bin/pytest -p no:cacheprovider -m "not slow" \
+		tests/files tests/cli/test_cli_formats.py tests/cli/test_cli_zarr*.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -46,6 +51,12 @@ $(BIN)/python:
 
 .venv/.dev .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e ".[$*]"
+	touch $@
+
+.venv-lowest/.ready: pyproject.toml .ci/lowest.py
+	$(PYTHON) -m venv --clear .venv-lowest
+	$(PYTHON) .ci/lowest.py >.venv-lowest/constraints.txt
+	.venv-lowest/bin/python -m pip install --quiet --prefer-binary -c .venv-lowest/constraints.txt -e ".[test]"
 	touch $@
 
 .venv-avx2/.ready:
