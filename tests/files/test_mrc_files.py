@@ -11,6 +11,7 @@ from file_samples import encoded, noise, picture_of
 from pksvd_cli.errors import InputError
 from pksvd_cli.files import images
 
+IMOD = 1146047817
 EXTENDED = np.frombuffer(b"tilt angles 0123", "V1")
 
 
@@ -52,10 +53,32 @@ def test_a_crop_in_another_type_keeps_its_place(saved, checked):
         assert file.voxel_size.tolist() == (1.5, 2.5, 4) and file.header.origin.tolist() == (36, 45, 50)
 
 
+@pytest.mark.parametrize(
+    ("stamp", "flags", "version", "sign"),
+    [(IMOD, 1, 0, -1), (IMOD, 1, 77, -1), (IMOD, 5, 0, 1), (IMOD, 1, 20140, 1), (0, 0, 0, 1)],
+)
+@pytest.mark.parametrize("origin", [(30, 40, 50), (0, 0, 0)])
+def test_a_crop_moves_the_origin_as_the_files_convention_has_it(stamp, flags, version, sign, origin, saved):
+    content = bytearray(saved(noise((5, 16, 24), np.int16)))
+    content[108:112] = struct.pack("<i", version)
+    content[152:160] = struct.pack("<ii", stamp, flags)
+    content[196:208] = struct.pack("<fff", *origin)
+    result = encoded(images.read(bytes(content)).cropped(4, 2, 10, 8))
+    shift = np.array([4 * 1.5, 2 * 2.5, 0]) if stamp or any(origin) else 0
+    assert np.array_equal(struct.unpack_from("<fff", result, 196), np.array(origin) + sign * shift)
+    assert struct.unpack_from("<iii", result, 16) == (4, 2, 0)
+
+
+def test_a_crop_along_the_axes_that_the_user_names_keeps_its_place(saved, checked):
+    pixels = noise((12, 5, 24), np.int16)
+    with checked(encoded(images.read(saved(pixels), axes="YZX").cropped(4, 2, 10, 8))) as file:
+        assert np.array_equal(file.data, pixels[2:10, :, 4:14]) and file.header.origin.tolist() == (36, 40, 58)
+
+
 @pytest.mark.parametrize(("flags", "dtype"), [(0, np.uint8), (1, np.int8)])
 def test_imod_says_whether_bytes_are_signed(flags, dtype, saved):
     content = bytearray(saved(noise((16, 24), np.int8)))
-    content[152:160] = struct.pack("<ii", 1146047817, flags)
+    content[152:160] = struct.pack("<ii", IMOD, flags)
     picture = images.read(bytes(content))
     assert picture.series[0].pixels.dtype == dtype and encoded(picture)[1024:] == content[1024:]
 

@@ -16,9 +16,16 @@ from pksvd_cli.files.layout import Layout, native_dtype
 from pksvd_cli.files.metadata import Metadata
 from pksvd_cli.files.picture import Series
 
-_COMPLEX_MODES, _PACKED_MODE = (3, 4), 101
-# IMOD keeps a stamp and flags among the header's spare bytes. The lowest flag says that bytes are signed.
-_IMOD_FIELDS, _IMOD_STAMP = 152, 1146047817
+_COMPLEX_MODES = (3, 4)
+_PACKED_MODE = 101
+# IMOD keeps a stamp and flags among the header's spare bytes.
+_IMOD_FIELDS = 152
+_IMOD_STAMP = 1146047817
+_IMOD_SIGNED_BYTES = 1
+_IMOD_STANDARD_ORIGIN = 4
+# The year times ten, plus a revision. Older files have zero there, or anything.
+_STANDARD_VERSIONS = range(20140, 21000)
+_USUAL_AXES = (1, 2, 3)
 _LABELS = 10
 
 
@@ -31,13 +38,15 @@ class MrcHeader:
 
     def without_descriptions(self) -> Self:
         fields = self.fields.copy()
-        fields.nlabl, fields.label = 0, b""
+        fields.nlabl = 0
+        fields.label = b""
         return replace(self, fields=fields)
 
 
 def open_image(stream: BinaryIO) -> Opened:
     fields = _header(stream.read(HEADER_DTYPE.itemsize))
-    stored, shape = _stored_type(fields), tuple(map(int, utils.data_shape_from_header(fields)))
+    stored = _stored_type(fields)
+    shape = tuple(map(int, utils.data_shape_from_header(fields)))
     # Space group 0 marks a stack of images, such as a movie or a tilt series.
     layout = Layout(shape, ("QYX" if fields.ispg == 0 else "QZYX")[-len(shape) :], native_dtype(stored))
 
@@ -46,9 +55,11 @@ def open_image(stream: BinaryIO) -> Opened:
         if stream.seek(0, io.SEEK_END) < start + layout.nbytes:
             raise EOFError("it is cut short")
         stream.seek(HEADER_DTYPE.itemsize)
-        header, pixels = MrcHeader(fields, stream.read(int(fields.nsymbt))), np.empty(shape, stored)
+        header = MrcHeader(fields, stream.read(int(fields.nsymbt)))
+        pixels = np.empty(shape, stored)
         stream.readinto(pixels.view(np.uint8).data)  # type: ignore[attr-defined]
-        pixels = pixels if stored.isnative else pixels.byteswap(inplace=True).view(layout.dtype)
+        if not stored.isnative:
+            pixels = pixels.byteswap(inplace=True).view(layout.dtype)
         return [Series(pixels, layout, Metadata(container=header))]
 
     return Opened([layout], load)
@@ -72,25 +83,35 @@ def _stored_type(fields: Any) -> np.dtype:
         raise InputError("4-bit MRC is not supported: unpack it first (IMOD's newstack -mode 0)")
     if fields.mode == 0:
         # The standard's bytes are signed. IMOD's may not be, and nor were those of older programs.
-        stamp, flags = np.frombuffer(fields.tobytes(), fields.mode.dtype, 2, _IMOD_FIELDS)
-        return np.dtype(np.uint8 if (flags % 2 == 0 if stamp == _IMOD_STAMP else fields.dmax > 127) else np.int8)
+        flags = _imod_flags(fields)
+        is_unsigned = fields.dmax > 127 if flags is None else not flags & _IMOD_SIGNED_BYTES
+        return np.dtype(np.uint8 if is_unsigned else np.int8)
     return np.dtype(utils.data_dtype_from_header(fields))
+
+
+def _imod_flags(fields: Any) -> int | None:
+    """None for a file without IMOD's stamp."""
+    stamp, flags = np.frombuffer(fields.tobytes(), fields.mode.dtype, 2, _IMOD_FIELDS)
+    return int(flags) if stamp == _IMOD_STAMP else None
 
 
 def write_image(series: list[Series], stream: BinaryIO) -> None:
     (only,) = series
-    pixels, layout, metadata = only.pixels, only.layout, only.metadata
+    pixels = only.pixels
+    layout = only.layout
+    metadata = only.metadata
     header = metadata.container if isinstance(metadata.container, MrcHeader) else _new_header(layout)
     fields = header.fields.copy()
     if _stored_type(fields).newbyteorder("=") != layout.dtype:
         fields.mode = utils.mode_from_dtype(layout.dtype)
     if metadata.cropped:
-        _crop(fields, *metadata.cropped, pixels.shape)
+        _crop(fields, layout, *metadata.cropped)
     _describe_values(fields, pixels)
     if metadata.history:
         # A full header gives up its last label, since the first ones say where the data came from.
         number = min(max(int(fields.nlabl), 0), _LABELS - 1)
-        fields.label[number], fields.nlabl = metadata.history.encode("ascii").ljust(80), number + 1
+        fields.label[number] = metadata.history.encode("ascii").ljust(80)
+        fields.nlabl = number + 1
     stream.write(fields.tobytes() + header.extended)
     stored = _stored_type(header.fields) if fields.mode == header.fields.mode else utils.data_dtype_from_header(fields)
     for index in np.ndindex(pixels.shape[:-2]):
@@ -100,29 +121,52 @@ def write_image(series: list[Series], stream: BinaryIO) -> None:
 def _new_header(layout: Layout) -> MrcHeader:
     """With no voxel size, which a cell of 0 stands for."""
     fields: Any = np.zeros((), HEADER_DTYPE).view(np.recarray)
-    planes, is_volume = prod(layout.shape[:-2]), "Z" in layout.axes
+    is_volume = "Z" in layout.axes
     fields.nx = fields.mx = layout.width
     fields.ny = fields.my = layout.height
-    fields.nz, fields.mz, fields.ispg = planes, planes if is_volume else 1, is_volume
-    fields.mapc, fields.mapr, fields.maps, fields.cellb = 1, 2, 3, (90, 90, 90)
-    fields.mode, fields.map, fields.nversion = utils.mode_from_dtype(layout.dtype), b"MAP ", 20141
+    fields.nz = prod(layout.shape[:-2])
+    fields.mz = fields.nz if is_volume else 1
+    fields.ispg = int(is_volume)
+    fields.mapc, fields.mapr, fields.maps = _USUAL_AXES
+    fields.cellb = (90, 90, 90)
+    fields.mode = utils.mode_from_dtype(layout.dtype)
+    fields.map = b"MAP "
+    fields.nversion = 20141
     fields.machst = utils.machine_stamp_from_byte_order(fields.mode.dtype.byteorder)
     return MrcHeader(fields)
 
 
-def _crop(fields: Any, left: int, top: int, shape: tuple[int, ...]) -> None:
+def _crop(fields: Any, layout: Layout, left: int, top: int) -> None:
     """The cell and its sampling stay, and with them the voxel size."""
-    fields.ny, fields.nx = shape[-2:]
-    fields.nxstart, fields.nystart = fields.nxstart + left, fields.nystart + top
-    # Programs go by the origin wherever there is one, and then pass over the starts.
-    if any(fields.origin.tolist()):
-        for axis, shift in ((fields.mapc, left), (fields.mapr, top)):
-            name = "xyz"[axis - 1]
-            fields.origin[name] += shift * fields.cella[name] / max(fields[f"m{name}"], 1)
+    fields.ny, fields.nx = layout.shape[-2:]
+    fields.nz = prod(layout.shape[:-2])
+    shifts = [{"X": left, "Y": top}.get(letter, 0) for letter in layout.axes[::-1]]
+    for name, shift in zip("xyz", shifts, strict=False):
+        fields[f"n{name}start"] += shift
+    flags = _imod_flags(fields)
+    # Programs go by the origin wherever there is one, and else by the starts. IMOD never reads the starts.
+    if flags is None and not any(fields.origin.tolist()):
+        return
+    # The standard's origin is the position of the first voxel. IMOD's own has the opposite sign.
+    is_standard = flags is None or flags & _IMOD_STANDARD_ORIGIN or int(fields.nversion) in _STANDARD_VERSIONS
+    sign = 1 if is_standard else -1
+    axes = (int(fields.mapc), int(fields.mapr), int(fields.maps))
+    if tuple(sorted(axes)) != _USUAL_AXES:
+        axes = _USUAL_AXES
+    for axis, shift in zip(axes, shifts, strict=False):
+        name = "xyz"[axis - 1]
+        # A file with no cell is measured in voxels.
+        voxel_size = fields.cella[name] / max(fields[f"m{name}"], 1) or 1
+        fields.origin[name] += sign * shift * voxel_size
+    if not any(fields.origin.tolist()):
+        # The starts would now be read in its place.
+        fields.nxstart = fields.nystart = fields.nzstart = 0
 
 
 def _describe_values(fields: Any, pixels: np.ndarray) -> None:
     planes = (pixels[index].astype(np.float64) for index in np.ndindex(pixels.shape[:-2]))
     least, greatest, means, variances = np.array([(p.min(), p.max(), p.mean(), p.var()) for p in planes]).T
-    fields.dmin, fields.dmax = least.min(), greatest.max()
-    fields.dmean, fields.rms = means.mean(), np.sqrt(variances.mean() + means.var())
+    fields.dmin = least.min()
+    fields.dmax = greatest.max()
+    fields.dmean = means.mean()
+    fields.rms = np.sqrt(variances.mean() + means.var())
