@@ -1,185 +1,210 @@
 """FITS, through astropy. Each image becomes a series, and every other unit is written back byte for byte."""
 
-import io
-import re
-import warnings
+from collections import defaultdict
 from dataclasses import dataclass, replace
-from typing import Any, BinaryIO, ClassVar, Self
+from typing import BinaryIO, ClassVar, Self
 
 import numpy as np
 from astropy.io import fits
-from astropy.utils.exceptions import AstropyWarning
 
-from pksvd_cli.errors import InputError
 from pksvd_cli.files.codecs import Opened
-from pksvd_cli.files.codecs.fits_values import Scaling
-from pksvd_cli.files.formats import FITS, Format
+from pksvd_cli.files.codecs.fits_crop import Window, crop_copy, crop_header
+from pksvd_cli.files.codecs.fits_extensions import DISTORTION_TABLES, choose_images, doubts_about_only_image
+from pksvd_cli.files.codecs.fits_stripping import holds_text, stripped_copies, stripped_header
+from pksvd_cli.files.codecs.fits_units import Copy, Unit, card_text, check_whole, encode_image, find_units, listed
+from pksvd_cli.files.codecs.fits_values import Scaling, is_integer_of, move_off
+from pksvd_cli.files.formats import FITS, MRC, Format
 from pksvd_cli.files.layout import Layout
 from pksvd_cli.files.metadata import Metadata
 from pksvd_cli.files.picture import Series
 
-# We find damage ourselves, and cards that bend the standard are written back as they are.
-warnings.filterwarnings("ignore", category=AstropyWarning, module=r"astropy\.io\.fits")
+# EXIF's orientation for rows that are stored from the bottom up.
+_BOTTOM_UP = 4
 
-# The words by which observatories name what describes an image, and is not one.
-_COMPANION = re.compile(
-    r"(^|[^A-Z])(DQ|.*MASK|MSK|BPM|BADPIX.*|FLAGS?|QUAL.*|ERR.*|STAT|I?VAR.*|INVVAR|UNC.*|SIGMA|STDD?EV|RMS|NOISE"
-    r"|WHT|WEIGHTS?|WGT|CON|CTX|CONTEXT|COV.*|SAMP|TIME|EXP|EXPMAP|EXPOSURE|SEG.*|AREA|WAVE.*|PSF|WCSDVARR|D2IMARR)"
-    r"($|[^A-Z])"
-)
-_STRUCTURE = re.compile(
-    r"SIMPLE|XTENSION|BITPIX|NAXIS\d*|EXTEND|[PG]COUNT|EXT(NAME|VER)|B(SCALE|ZERO|LANK|UNIT)|BAYERPAT|[XY]BAYROFF"
-    r"|ROWORDER|(C(TYPE|UNIT|RPIX|RVAL|DELT|ROTA|D)|P[CVS]|WCSAXES|L[OA][NT]POLE|RADESYS|EQUINOX|[AB]P?_)[\d_]*\w*"
-)
-_ORIGINS = re.compile(r"(CRPIX|LTV)([12])[A-Z]?")
+# The beginnings of notes, each with the names that complete it.
+_Remarks = defaultdict[str, list[str]]
+_DROPPED_CARDS = "left out, as they do not apply to the crop: the cards"
+_NOT_CROPPED = "copied whole, so any pixel positions in them are those of the uncropped image:"
+_STRIPPED = "left out, as their text may be personal:"
 
 
-@dataclass(frozen=True)
-class Unit:
-    """An image's header, with the bytes of the other units that come before it and after it."""
+@dataclass(frozen=True, eq=False)
+class FitsImage:
+    """An image's unit, with the copied units that come before it and after it.
 
-    header: fits.Header
-    scaling: Scaling
-    compression: dict[str, Any] | None = None
-    before: tuple[bytes, ...] = ()
-    after: tuple[bytes, ...] = ()
+    blanks: which pixels of an integer image were BLANK, if it declares that value.
+    stripped: the names of the units that `without_descriptions` has dropped.
+    """
+
+    unit: Unit
+    blanks: np.ndarray | None = None
+    before: tuple[Copy, ...] = ()
+    after: tuple[Copy, ...] = ()
+    stripped: tuple[str, ...] = ()
     format: ClassVar[Format] = FITS
     content: ClassVar[str] = "FITS's cards, masks and tables"
 
     def without_descriptions(self) -> Self:
-        """An empty primary unit holds nothing else."""
-        before = [_blank_primary() if _is_empty_primary(each) else each for each in self.before]
-        cards = [card for card in self.header.cards if _STRUCTURE.fullmatch(card.keyword)]
-        return replace(self, header=fits.Header(cards), before=tuple(before))
+        return replace(
+            self,
+            unit=replace(self.unit, header=stripped_header(self.unit.header)),
+            before=stripped_copies(self.before),
+            after=stripped_copies(self.after),
+            stripped=tuple(copy.unit.name for copy in self.before + self.after if holds_text(copy)),
+        )
+
+    def for_residual(self) -> Self:
+        """The row order and the coordinates, for floats that lie on the same pixels."""
+        header = stripped_header(self.unit.header)
+        for key in ("BSCALE", "BZERO", "BLANK"):
+            header.remove(key, ignore_missing=True)
+        header["BITPIX"] = -32
+        needed = [copy for copy in self.before + self.after if copy.unit.name in DISTORTION_TABLES]
+        primary = [copy for copy in self.before if copy.unit.number == 0 and not copy.unit.has_data]
+        unit = replace(self.unit, header=header, compression=None)
+        return type(self)(unit, before=stripped_copies(tuple(primary)), after=tuple(needed))
+
+
+@dataclass(eq=False)
+class _SeriesWithBlank(Series):
+    """A series has one value for no data. When another replaces BLANK, the BLANK pixels take it, and stay missing.
+
+    marker: the value that those pixels now have.
+    """
+
+    marker: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.no_data == self.marker or self.pixels.dtype.kind == "f":
+            return
+        if self.no_data is not None and is_integer_of(self.pixels.dtype, self.no_data):
+            self.pixels = np.where(self.pixels == self.marker, int(self.no_data), self.pixels)
+            self.marker = self.no_data
+        else:
+            # No pixel can have the other value.
+            self.no_data = self.marker
 
 
 def open_image(stream: BinaryIO) -> Opened:
-    units = list(fits.open(stream, memmap=False, do_not_scale_image_data=True, lazy_load_hdus=False))
-    images = [unit for unit in units if unit.is_image and len(unit.shape) >= 2 and min(unit.shape[-2:]) > 1]
-    # A file of nothing but an error map was given on purpose.
-    chosen = [unit for unit in images if not _is_companion(unit)] or images[: len(images) == 1]
-    if not chosen:
-        raise InputError("it holds no image, but only tables, spectra or masks")
-    scalings = [Scaling.of(unit.header) for unit in chosen]
-    layouts = [_layout(unit.shape, scaling.dtype) for unit, scaling in zip(chosen, scalings, strict=True)]
+    units = find_units(stream)
+    primary = units[0].header
+    images, notes = choose_images(units, stream)
+    layouts = {unit: _layout(unit, primary) for unit in images}
 
     def load() -> list[Series]:
-        series: list[Series] = []
-        copied: list[bytes] = []
-        for unit, (start, stop) in zip(units, _extents(units, stream), strict=True):
-            if len(series) < len(chosen) and unit is chosen[len(series)]:
-                scaling, layout = scalings[len(series)], layouts[len(series)]
-                container = Unit(unit.header.copy(), scaling, _compression(unit), tuple(copied))
-                pixels, copied = scaling.values(unit.data), []
-                series.append(Series(pixels, layout, Metadata(container=container), no_data=scaling.no_data))
-            else:
-                stream.seek(start)
-                copied.append(stream.read(stop - start).ljust(stop - start, b"\0"))
-        series[-1].metadata = Metadata(container=replace(container, after=tuple(copied)))
+        if len(images) == 1:
+            notes.extend(doubts_about_only_image(images[0], primary, stream))
+        notes.extend(check_whole(units, stream))
+        series = []
+        copies: list[Copy] = []
+        for unit in units[: images[-1].number + 1]:
+            if unit not in layouts:
+                copies.append(Copy(unit, unit.read(stream)))
+                continue
+            pixels = Scaling.of(unit.header).values(unit.decode(unit.read(stream)))
+            rest = units[unit.number + 1 :] if unit is images[-1] else []
+            after = tuple(Copy(each, each.read(stream)) for each in rest)
+            series.append(_series(pixels, layouts[unit], FitsImage(unit, before=tuple(copies), after=after)))
+            copies = []
         return series
 
-    others = [unit.name or "the primary image" for unit in images if not any(unit is each for each in chosen)]
-    return Opened(layouts, load, [f"not denoised, but copied: {', '.join(dict.fromkeys(others))}"] * bool(others))
+    return Opened(list(layouts.values()), load, notes)
 
 
-def _is_companion(unit: Any) -> bool:
-    names = (str(unit.header.get(key, "")).upper() for key in ("EXTNAME", "EXTTYPE", "HDUCLAS2"))
-    return any(map(_COMPANION.search, names)) or getattr(unit, "compression_type", "") == "PLIO_1"
-
-
-def _layout(shape: tuple[int, ...], dtype: np.dtype) -> Layout:
-    """Astrophotographers' programs store colour as three planes."""
+def _layout(unit: Unit, primary: fits.Header) -> Layout:
+    shape = unit.shape
+    dtype = Scaling.of(unit.header).dtype
+    row_order = card_text(unit.header, "ROWORDER") or card_text(primary, "ROWORDER")
+    orientation = _BOTTOM_UP if row_order == "BOTTOM-UP" else 1
+    # Astrophotographers' programs store colour as three planes.
     if shape[:-2] == (3,):
-        return Layout(shape, "SYX", dtype, "rgb")
-    return Layout(shape, "ZYX"[-len(shape) :].rjust(len(shape), "C"), dtype)
+        return Layout(shape, "SYX", dtype, "rgb", orientation=orientation)
+    return Layout(shape, "ZYX"[-len(shape) :].rjust(len(shape), "C"), dtype, orientation=orientation)
 
 
-def _extents(units: list[Any], stream: BinaryIO) -> list[tuple[int, int]]:
-    """Where each unit lies. astropy passes over one that is cut short. Only the last padding may be missing."""
-    places = [unit.fileinfo() for unit in units]
-    extents = [(place["hdrLoc"], place["datLoc"] + place["datSpan"]) for place in places]
-    size = stream.seek(0, io.SEEK_END)
-    stream.seek(places[-1]["hdrLoc"])
-    if size < places[-1]["datLoc"] + fits.Header.fromfile(stream).data_size:
-        raise EOFError("it is cut short")
-    stream.seek(extents[-1][1])
-    if (rest := stream.read(8)) and b"XTENSION".startswith(rest):
-        raise EOFError("it is cut short, or one of its headers is broken")
-    return extents
+def _series(pixels: np.ndarray, layout: Layout, image: FitsImage) -> Series:
+    blank = Scaling.of(image.unit.header).no_data
+    if blank is None:
+        return Series(pixels, layout, Metadata(container=image))
+    metadata = Metadata(container=replace(image, blanks=pixels == blank))
+    return _SeriesWithBlank(pixels, layout, metadata, no_data=blank, marker=blank)
 
 
-def _compression(unit: Any) -> dict[str, Any] | None:
-    """The same tiles, with no loss."""
-    if not isinstance(unit, fits.CompImageHDU):
-        return None
-    return {"compression_type": unit.compression_type, "tile_shape": unit.tile_shape}
+def write_image(series: list[Series], stream: BinaryIO) -> list[str]:
+    images = [each.metadata.container for each in series if isinstance(each.metadata.container, FitsImage)]
+    if not images:
+        return _write_converted(series, stream)
+    windows = [Window.of(each, image.unit.shape) for each, image in zip(series, images, strict=True)]
+    remarks: _Remarks = defaultdict(list)
+    for index, (each, image) in enumerate(zip(series, images, strict=True)):
+        # A map follows its image as a rule, so the one before it is tried first.
+        _write_copies(image.before, windows[:index][::-1] + windows[index:], stream, remarks)
+        header = _with_history(image.unit.header, each)
+        if window := windows[index]:
+            remarks[_DROPPED_CARDS] += crop_header(header, window)
+        scaling = Scaling.of(header)
+        pixels = _with_blanks(each, image, window)
+        if scaling.dtype != pixels.dtype:
+            scaling = Scaling.for_type(pixels.dtype, scaling.no_data)
+        stored = scaling.stored(pixels, each.no_data)
+        stream.writelines(encode_image(stored, header, scaling, image.unit.compression, is_primary=not stream.tell()))
+        _write_copies(image.after, windows[::-1], stream, remarks)
+        remarks[_STRIPPED] += image.stripped
+    return [f"{remark} {listed(names)}" for remark, names in remarks.items() if names]
 
 
-def write_image(series: list[Series], stream: BinaryIO) -> None:
+def _write_copies(copies: tuple[Copy, ...], windows: list[Window | None], stream: BinaryIO, remarks: _Remarks) -> None:
+    crops = [window for window in windows if window]
+    for copy in copies:
+        if not crops:
+            stream.write(copy.content)
+        elif cropped := crop_copy(copy, crops):
+            content, dropped = cropped
+            stream.writelines(content)
+            remarks[_DROPPED_CARDS] += dropped
+        else:
+            stream.write(copy.content)
+            remarks[_NOT_CROPPED].append(copy.unit.name)
+
+
+def _with_blanks(series: Series, image: FitsImage, window: Window | None) -> np.ndarray:
+    """The pixels, where those that were BLANK and have not been filled are BLANK again, or NaN. No others are."""
+    blank = Scaling.of(image.unit.header).no_data
+    if image.blanks is None or blank is None:
+        return series.pixels
+    blanks = image.blanks[window.region(image.blanks.ndim)] if window else image.blanks
+    missing = blanks & (series.pixels == series.no_data)
+    pixels = series.pixels.copy()
+    if pixels.dtype.kind == "f":
+        pixels[missing] = np.nan
+    elif is_integer_of(pixels.dtype, blank):
+        move_off(pixels, blank)
+        pixels[missing] = blank
+    return pixels
+
+
+def _write_converted(series: list[Series], stream: BinaryIO) -> list[str]:
+    """Images of another format. Samples become the planes of a cube, wherever their axis was."""
+    notes = []
     for each in series:
-        unit = each.metadata.container
-        if not isinstance(unit, Unit):
-            unit = Unit(fits.Header(), Scaling.for_type(each.layout.dtype))
-        stream.writelines(_kept(unit.before, each))
-        stream.writelines(_encoded(each, unit, is_first=stream.tell() == 0))
-        stream.writelines(_kept(unit.after, each))
+        trailing = [each.layout.axes.index(letter) for letter in "SYX" if letter in each.layout.axes]
+        pixels = np.moveaxis(each.pixels, trailing, range(-len(trailing), 0))
+        header = fits.Header()
+        # MRC's first row is at the bottom, as FITS's is where no card says otherwise.
+        if each.metadata.container is None or each.metadata.container.format != MRC:
+            header["ROWORDER"] = "TOP-DOWN"
+        scaling = Scaling.for_type(pixels.dtype, each.no_data)
+        if each.no_data is not None and scaling.blank is None and (pixels == each.no_data).any():
+            notes.append(f"pixels with no data keep the value {each.no_data:g}, which FITS cannot declare for floats")
+        stored = scaling.stored(pixels, each.no_data)
+        stream.writelines(
+            encode_image(stored, _with_history(header, each), scaling, None, is_primary=not stream.tell())
+        )
+    return notes
 
 
-def _kept(copies: tuple[bytes, ...], series: Series) -> list[bytes]:
-    """The masks of the whole image would be wrong beside a crop."""
-    if not series.metadata.cropped:
-        return list(copies)
-    kept = (_blank_primary() if each.startswith(b"SIMPLE") and not _is_empty_primary(each) else each for each in copies)
-    return [each for each in kept if not (each.startswith(b"XTENSION= 'IMAGE") or _header_of(each).get("ZIMAGE"))]
-
-
-def _header_of(content: bytes) -> fits.Header:
-    return fits.Header.fromfile(io.BytesIO(content))
-
-
-def _is_empty_primary(content: bytes) -> bool:
-    return content.startswith(b"SIMPLE") and _header_of(content).data_size == 0
-
-
-def _blank_primary() -> bytes:
-    return bytes(fits.PrimaryHDU().header.tostring().encode())
-
-
-def _encoded(series: Series, unit: Unit, *, is_first: bool) -> list[bytes | memoryview]:
-    pixels, header = series.pixels, unit.header.copy()
-    if not isinstance(series.metadata.container, Unit) and "S" in series.layout.axes:
-        pixels = np.moveaxis(pixels, -1, -3)
-    scaling = unit.scaling if unit.scaling.dtype == pixels.dtype else Scaling.for_type(pixels.dtype, series.no_data)
-    stored = scaling.stored(pixels, series.no_data)
-    _revise(header, series)
-    if unit.compression is not None:
-        # Every other method would quantise floats.
-        lossless = {"compression_type": "GZIP_2", "quantize_level": 0} if stored.dtype.kind == "f" else {}
-        tiles = {"tile_shape": tuple(np.minimum(unit.compression["tile_shape"], stored.shape).tolist())}
-        made = fits.CompImageHDU(stored, header, do_not_scale_image_data=True, **unit.compression | tiles | lossless)
-    else:
-        made = (fits.PrimaryHDU if is_first else fits.ImageHDU)(stored, header, do_not_scale_image_data=True)
-    scaling.declare(made.header)
-    if is_first and unit.header.get("EXTEND", True):
-        made.header.set("EXTEND", True, after=f"NAXIS{stored.ndim}")
-    content = io.BytesIO()
-    fits.HDUList([made] if is_first else [fits.PrimaryHDU(), made]).writeto(content, "ignore")
-    # The checksums are of the unit as it is stored. astropy's own comments would hold the time, and vary.
-    content.seek(0)
-    written = fits.open(content, disable_image_compression=True, do_not_scale_image_data=True)[-1]
-    written.add_checksum(when="renewed")
-    return [written.header.tostring().encode("ascii"), content.getbuffer()[written.fileinfo()["datLoc"] :]]
-
-
-def _revise(header: fits.Header, series: Series) -> None:
-    """Whatever the new pixels have made untrue."""
-    for key in ("DATAMIN", "DATAMAX", "CHECKSUM", "DATASUM"):
-        header.remove(key, ignore_missing=True, remove_all=True)
-    if shifts := series.metadata.cropped:
-        for found in filter(None, map(_ORIGINS.fullmatch, set(header))):
-            header[found[0]] -= shifts[int(found[2]) - 1]
-        if "BAYERPAT" in header:
-            for key, shift in zip(("XBAYROFF", "YBAYROFF"), shifts, strict=True):
-                header[key] = (header.get(key, 0) + shift) % 2
+def _with_history(header: fits.Header, series: Series) -> fits.Header:
+    header = header.copy()
     if series.metadata.history:
         header.add_history(series.metadata.history)
+    return header
