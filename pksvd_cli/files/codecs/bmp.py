@@ -18,7 +18,9 @@ _V5_HEADER = struct.Struct("<I52x4s52xII")
 def open_image(stream: BinaryIO) -> Opened:
     image = BmpImageFile(stream)
     metadata = replace(pillow.common_metadata(image.info), icc=_embedded_profile(stream))
-    return (pillow.opened_with_palette if image.mode == "P" else pillow.opened)(image, metadata)
+    if image.mode == "P":
+        return pillow.opened_with_palette(image, metadata)
+    return pillow.opened(image, metadata)
 
 
 def write_image(series: list[Series], stream: BinaryIO) -> None:

@@ -18,7 +18,8 @@ def open_image(stream: BinaryIO) -> Opened:
     image = GifImageFile(stream)
     pillow.refuse_animation(image)
     notes = [f"its {name} is left out" for name, start in _EXTENSIONS.items() if start in content]
-    return pillow.opened_with_palette(image, Metadata(comment=image.info.get("comment")))._replace(notes=notes)
+    opened = pillow.opened_with_palette(image, Metadata(comment=image.info.get("comment")))
+    return opened._replace(notes=notes)
 
 
 def write_image(series: list[Series], stream: BinaryIO) -> None:

@@ -9,6 +9,11 @@ import numpy as np
 
 from pksvd_cli.errors import InputError
 
+MISMATCH = "its OME description does not match its pages"
+# The attribute of <Pixels> that gives the step along each axis. With "Unit" appended, it gives the unit.
+SPACING_ATTRIBUTES = {"X": "PhysicalSizeX", "Y": "PhysicalSizeY", "Z": "PhysicalSizeZ", "T": "TimeIncrement"}
+# One file of a set may have fewer pages than the set has steps.
+_MOST_MODULO_STEPS = 1 << 20
 _STRUCTURE = {
     "OME": (),
     "Image": (),
@@ -49,9 +54,23 @@ def for_this_file(xml: bytes, pages: int) -> bytes | None:
                 continue
             if len(own) < len(blocks):
                 _keep_planes(pixels, own, pages)
-            if (declared := prod(_sizes(pixels, "ZCT"))) > pages:
-                raise EOFError(f"planes are missing: it holds {pages:,} of the {declared:,} that it declares")
+            _limit_planes(pixels, pages)
+    _check_modulo(root, pages)
     return None if root.find("{*}Image") is None else _serialised(root)
+
+
+def check_plane_sizes(xml: bytes, page_sizes: Sequence[int]) -> None:
+    """Raise if a plane has more samples than its page. tifffile would list the pages that it takes to be missing."""
+    for pixels in _all_pixels(ElementTree.fromstring(xml)):
+        samples = prod(_sizes(pixels, "XY")) * _samples(pixels)
+        numbers = [int(block.get("IFD", 0)) for block in pixels.findall("{*}TiffData")]
+        if any(number < len(page_sizes) and page_sizes[number] < samples for number in numbers):
+            raise ValueError(MISMATCH)
+
+
+def pixels_attributes(xml: bytes) -> list[dict[str, str]]:
+    """For each image, the attributes of its <Pixels>."""
+    return [pixels.attrib for pixels in _all_pixels(ElementTree.fromstring(xml))]
 
 
 def channel_names(xml: bytes) -> list[tuple[str, ...]]:
@@ -60,12 +79,12 @@ def channel_names(xml: bytes) -> list[tuple[str, ...]]:
         [each.get("Name", "") for each in pixels.findall("{*}Channel")]
         for pixels in _all_pixels(ElementTree.fromstring(xml))
     )
-    return [tuple(names) * all(names) for names in images]
+    return [tuple(names) if all(names) else () for names in images]
 
 
 def significant_bits(xml: bytes) -> list[int]:
     """For each image, its declared depth, or 0."""
-    return [int(pixels.get("SignificantBits", 0)) for pixels in _all_pixels(ElementTree.fromstring(xml))]
+    return [max(0, int(attributes.get("SignificantBits", 0))) for attributes in pixels_attributes(xml)]
 
 
 def for_pages(xml: bytes, images: Sequence[tuple[int, int, int, np.dtype]]) -> bytes:
@@ -96,14 +115,36 @@ def without_descriptions(xml: bytes) -> bytes:
     return _serialised(root)
 
 
+def _limit_planes(pixels: Element, pages: int) -> None:
+    """tifffile makes lists as long as the counts that are declared, so none may exceed the file's pages."""
+    if min(_samples(pixels), *_sizes(pixels, "XYZCT")) < 1:
+        raise ValueError(MISMATCH)
+    if (declared := prod(_sizes(pixels, "ZCT"))) > pages:
+        raise EOFError(f"planes are missing: it holds {pages:,} of the {declared:,} that it declares")
+    for block in pixels.findall("{*}TiffData"):
+        for name in ("PlaneCount", "NumPlanes"):
+            if int(block.get(name, 0)) > pages:
+                block.set(name, str(pages))
+
+
+def _check_modulo(root: Element, pages: int) -> None:
+    """A modulo annotation folds another axis into Z, C or T, and tifffile lists every step along it."""
+    for along in root.iterfind(".//{*}Modulo/*[@Start]"):
+        steps = (float(along.attrib["End"]) - float(along.attrib["Start"])) / float(along.get("Step", 1))
+        if steps > max(pages, _MOST_MODULO_STEPS):
+            raise ValueError(MISMATCH)
+
+
 def _keep_planes(pixels: Element, blocks: list[Element], pages: int) -> None:
     """Renumber the channels, depths and times so that the planes of `blocks` are the whole image."""
     # A block of several planes runs along the axes in their stored order.
     order = pixels.attrib["DimensionOrder"][:1:-1]
-    channels, samples, sizes = pixels.findall("{*}Channel"), _samples(pixels), _sizes(pixels, order)
+    channels = pixels.findall("{*}Channel")
+    samples = _samples(pixels)
+    sizes = _sizes(pixels, order)
     # A block that names neither a page nor a count stands for all of the file's pages.
     counts = [int(block.get("PlaneCount", 1 if "IFD" in block.attrib else pages)) for block in blocks]
-    if sum(counts) > pages:
+    if min(counts) < 0 or sum(counts) > pages:
         raise EOFError("some of its planes are missing")
     starts = [[int(block.get(f"First{axis}", 0)) for axis in order] for block in blocks]
     places = {

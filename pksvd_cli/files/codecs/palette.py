@@ -49,7 +49,8 @@ def interpret(
     if opacity is not None:
         colours = np.column_stack([colours, opacity])
     pixel = flat_layout(1, 1, "grey" if grey else "rgb", alpha=opacity is not None, dtype=colours.dtype)
-    shape, axes = indices.shape + pixel.shape[2:], indices.axes + pixel.axes[2:]
+    shape = indices.shape + pixel.shape[2:]
+    axes = indices.axes + pixel.axes[2:]
     return Palette(replace(pixel, shape=shape, axes=axes), colours)
 
 

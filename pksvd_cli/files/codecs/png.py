@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import re
 import struct
 import zlib
 from collections.abc import Iterator
@@ -27,13 +28,20 @@ logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _IHDR = struct.Struct(">IIBB3x")
-_COLOUR, _PALETTE, _ALPHA = 2, 3, 4
+_GREY = 0
+_COLOUR = 2
+_PALETTE = 3
+_ALPHA = 4
 _METRES_PER_INCH = 0.0254
 _XMP_KEYWORD = b"XML:com.adobe.xmp"
 # ImageMagick and ExifTool keep blocks that have no chunk of their own as hexadecimal text.
 _RAW_PROFILE = "Raw profile type "
 _RAW_BLOCKS = ("exif", "iptc", "xmp")
 _REWRITTEN_TEXT = (_XMP_KEYWORD, *(f"{_RAW_PROFILE}{block}".encode() for block in _RAW_BLOCKS))
+# These stay true when the pixels change, though their names do not say so.
+_STILL_TRUE = (*PNG_COLOUR_CHUNKS, b"tIME", b"sPLT", b"pCAL", b"sCAL", b"sTER")
+# These are written anew, or say only how the old pixels were stored. Apple's iDOT is an index of the compressed rows.
+_REPLACED = (b"IHDR", b"PLTE", b"tRNS", b"iCCP", b"hIST", b"acTL", b"fcTL", b"iDOT")
 
 
 def open_image(stream: BinaryIO) -> Opened:
@@ -43,12 +51,13 @@ def open_image(stream: BinaryIO) -> Opened:
     summary = PngImagePlugin.PngImageFile(_assembled([*chunks, (b"IDAT", b"")], io.BytesIO()))
     pillow.refuse_animation(summary)
     metadata = _metadata(summary.info, chunks)
+    notes = _notes_on_chunks(chunks)
     stream.seek(0)
     if kind == _PALETTE:
         indexed = pillow.opened_with_palette(PngImagePlugin.PngImageFile(stream), metadata)
         (layout,) = indexed.layouts
         metadata = _in_new_depth(metadata, layout, depth, dict(chunks)[b"PLTE"])
-        return Opened([layout], lambda: [replace(indexed.load()[0], metadata=metadata)])
+        return Opened([layout], lambda: [replace(indexed.load()[0], metadata=metadata)], notes)
 
     # A colour key becomes an alpha channel, because denoised pixels may land on the key or leave it.
     alpha = bool(kind & _ALPHA) or b"tRNS" in dict(chunks)
@@ -63,19 +72,22 @@ def open_image(stream: BinaryIO) -> Opened:
             pixels //= 255 // layout.maximum  # libpng has stretched them to 8 bits.
         return [Series(pixels, layout, metadata)]
 
-    return Opened([layout], load)
+    return Opened([layout], load, notes)
 
 
 def write_image(series: list[Series], stream: BinaryIO) -> None:
     (plane,) = series
-    layout, pixels = plane.layout, np.ascontiguousarray(plane.pixels)
+    layout = plane.layout
+    pixels = np.ascontiguousarray(plane.pixels)
     depth = 8 * pixels.itemsize
     if depth == 8 and layout.maximum is not None:
         # Filters work on bytes, so packed rows compress exactly as a narrower 8-bit picture does.
         depth = layout.maximum.bit_length()
         packed = imagecodecs.packints_encode(pixels, depth, runlen=layout.width)
         pixels = np.frombuffer(packed, np.uint8).reshape(layout.height, -1)
-    kind = _COLOUR * (layout.colour == "rgb") + _ALPHA * (layout.alpha is not None)
+    kind = _COLOUR if layout.colour == "rgb" else _GREY
+    if layout.alpha is not None:
+        kind |= _ALPHA
     before, after = _metadata_chunks(plane.metadata)
     if plane.lookup_table is not None:
         kind = _PALETTE
@@ -137,8 +149,17 @@ def _is_copied(name: bytes, content: bytes, *, has_dpi: bool) -> bool:
         return content.partition(b"\0")[0] not in _REWRITTEN_TEXT
     if name == b"eXIf" or (name == b"pHYs" and has_dpi):
         return False
-    # A lower-case last letter is the standard's mark of a chunk that stays true when the pixels change.
-    return name[3:].islower() or name in (*PNG_COLOUR_CHUNKS, b"tIME", b"sPLT", b"pCAL", b"sCAL", b"sTER")
+    return _is_safe_to_copy(name)
+
+
+def _is_safe_to_copy(name: bytes) -> bool:
+    # The standard marks an ancillary chunk by a lower-case first letter, and one that outlasts edits by the last.
+    return bool(re.fullmatch(rb"[a-z][A-Za-z]{2}[a-z]", name)) or name in _STILL_TRUE
+
+
+def _notes_on_chunks(chunks: list[Chunk]) -> list[str]:
+    names = sorted({name.decode() for name, _ in chunks if not _is_safe_to_copy(name) and name not in _REPLACED})
+    return [f"chunks that may not hold for new pixels are left out: {', '.join(names)}"] if names else []
 
 
 def _in_new_depth(metadata: Metadata, layout: Layout, depth: int, colours: bytes | None = None) -> Metadata:
@@ -178,4 +199,6 @@ def _metadata_chunks(metadata: Metadata) -> tuple[list[Chunk], list[Chunk]]:
     if metadata.comment and not any(content.startswith(b"Comment\0") for _, content in chunks):
         text.add_text("Comment", metadata.comment.decode(errors="replace").replace("\0", ""))
     chunks += [chunk[:2] for chunk in text.chunks]
-    return [c for c in chunks if c[0] != b"bKGD"], [c for c in chunks if c[0] == b"bKGD"]
+    before = [chunk for chunk in chunks if chunk[0] != b"bKGD"]
+    after = [chunk for chunk in chunks if chunk[0] == b"bKGD"]
+    return before, after

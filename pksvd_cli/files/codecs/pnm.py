@@ -27,7 +27,8 @@ def open_image(stream: BinaryIO) -> Opened:
             raise InputError("it holds several pictures: split it first (pnmsplit), or convert it to TIFF")
     if file.maxval < np.iinfo(dtype).max:
         layout = replace(layout, maximum=file.maxval)
-    metadata = Metadata(comment="\n".join(re.findall(r"#[ \t]*([^\r\n]*)", file.header)).encode() or None)
+    comments = re.findall(r"#[ \t]*([^\r\n]*)", file.header)
+    metadata = Metadata(comment="\n".join(comments).encode() or None)
 
     def load() -> list[Series]:
         pixels = file.asarray(copy=False).reshape(-1, *layout.shape)[0]

@@ -1,17 +1,20 @@
 """One series of a TIFF file: what its samples mean, and its pixels and tags."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from math import prod
 from typing import Any
 
 import numpy as np
 import tifffile
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffPage, TiffPageSeries
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT, TiffPage, TiffPageSeries
 
 from pksvd_cli.errors import InputError
 from pksvd_cli.files.codecs import palette
 from pksvd_cli.files.codecs import tiff_tags as tags
-from pksvd_cli.files.codecs.tiff_storage import TiffStorage
+from pksvd_cli.files.codecs.tiff_pointers import VENDOR_POINTERS, pointed_blocks, without_tags
+from pksvd_cli.files.codecs.tiff_spacing import Spacing, read_spacing
+from pksvd_cli.files.codecs.tiff_storage import TiffStorage, description_kind
 from pksvd_cli.files.failures import reading
 from pksvd_cli.files.layout import Colour, Layout, native_dtype
 from pksvd_cli.files.metadata import Metadata, needs_profile
@@ -19,12 +22,11 @@ from pksvd_cli.files.picture import Series
 from pksvd_cli.files.stored import Pages
 
 LAYERS = 37724
-# MetaMorph, Olympus SIS, FluoView and Zeiss LSM blocks point to other places in the file, which move.
-VENDOR_POINTERS = (33628, 33629, 33630, 33631, 33471, 33560, 34361, 34412)
 # How the old pixels were cut up and compressed, and the tags that Metadata has fields for.
 NOT_COPIED = {*tifffile.TIFF.TAG_FILTERED, 255, 288, 289, 292, 293, 347, *range(512, 522), 530, 531, 50674}
 NOT_COPIED -= {tags.EXIF, tags.GPS}
 NOT_COPIED |= {tags.ICC, LAYERS, *VENDOR_POINTERS}
+_UNITS_PER_INCH: dict[int | None, float] = {RESUNIT.INCH: 1.0, RESUNIT.CENTIMETER: 2.54}
 _YCBCR_TAGS = (529, 532)
 _JPEG_COMPRESSIONS = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
 _COLOURS: dict[int, Colour] = {
@@ -46,10 +48,19 @@ class SeriesReader:
         ome_xml: bytes | None,
         significant_bits: int,
         channel_names: tuple[str, ...],
+        *,
+        spacing: Spacing | None = None,
+        immovable: Collection[int] = (),
     ) -> None:
-        self._series, self._ome_xml, self._channel_names = series, ome_xml, channel_names
+        """`spacing` is given if another series' description states it. The `immovable` tags are left out."""
+        self._series = series
+        self._ome_xml = ome_xml
+        self._channel_names = channel_names
+        self._spacing = spacing
+        self._immovable = immovable
         self._pages = [pages[page.offset] for page in series if page is not None]
-        self._page = page = series.keyframe
+        page = series.keyframe
+        self._page = page
         if page.dtype is None or not isinstance(page.bitspersample, int):
             raise InputError(f"TIFF samples of {page.bitspersample} bits in this form are not supported")
         self._photometric = int(page.photometric)
@@ -60,7 +71,8 @@ class SeriesReader:
         decoded_to_rgb = page.compression in _JPEG_COMPRESSIONS and page.axes == "YXS"
         if page.photometric == PHOTOMETRIC.YCBCR and decoded_to_rgb:
             self._photometric = PHOTOMETRIC.RGB
-        self._stored = layout = self._stored_layout(native_dtype(page.dtype), significant_bits)
+        layout = self._stored_layout(native_dtype(page.dtype), significant_bits)
+        self._stored = layout
         self._palette = None
         if page.photometric == PHOTOMETRIC.PALETTE:
             self._palette = self._read_palette()
@@ -69,7 +81,7 @@ class SeriesReader:
         self.layout = replace(
             self._with_declared_axes(layout),
             orientation=int(orientation) if orientation in range(1, 9) else 1,
-            profiled=needs_profile(page.iccprofile),
+            profiled=needs_profile(tags.profile(page)),
         )
 
     def load(self) -> Series:
@@ -81,12 +93,10 @@ class SeriesReader:
             toggle_lab_signs(pixels, self._stored.axes.find("S"))
         lookup_table = None if self._palette is None else self._palette.lookup_table
         series = Series(pixels, self.layout, self._metadata(), lookup_table, no_data=self._no_data())
-        if self.layout.premultiplied:
+        if self.layout.premultiplied and self.layout.limits is not None:
             samples = series.arranged()
             brightest = samples[..., : self.layout.samples].max(axis=-1)
-            series.bounded_by_alpha = self.layout.limits is not None and bool(
-                (brightest <= samples[..., self.layout.alpha]).all()
-            )
+            series.bounded_by_alpha = bool((brightest <= samples[..., self.layout.alpha]).all())
         return series
 
     @property
@@ -97,7 +107,9 @@ class SeriesReader:
         return is_plain and is_paged and not self.layout.premultiplied and self._series.size > self._page.size
 
     def stored(self) -> Series:
-        page, file, start = self._page, self._page.parent, self._series.dataoffset
+        page = self._page
+        file = page.parent
+        start = self._series.dataoffset
 
         def read_page(number: int) -> np.ndarray:
             with reading("TIFF"), tags.quietly():
@@ -114,9 +126,14 @@ class SeriesReader:
     def has_dangling_pointer(self) -> bool:
         return any(not tag.value for tag in tags.only(tags.read_directory(self._page), (tags.EXIF, tags.GPS)).values())
 
+    @property
+    def loses_no_data(self) -> bool:
+        """Whether its value for no data is an index into a palette that becomes colours."""
+        return tags.NO_DATA in self._page.tags and self.layout.shape != self._stored.shape
+
     def _no_data(self) -> float | None:
         declared = self._page.tags.valueof(tags.NO_DATA)
-        if not declared or self.layout.shape != self._stored.shape:  # A palette has become colours.
+        if not declared or self.loses_no_data:
             return None
         try:
             return float(str(declared).replace(",", "."))
@@ -152,7 +169,8 @@ class SeriesReader:
         count = len(extras)
         if colour == "grey" and extras and alphas[:1] != [0]:
             # Unlabelled samples beside grey are how multispectral measurements are stored.
-            colour, count = "bands", len(extras) - alphas[0] if alphas else 0
+            colour = "bands"
+            count = len(extras) - alphas[0] if alphas else 0
         return replace(
             layout,
             colour=colour,
@@ -165,12 +183,15 @@ class SeriesReader:
         count = self._page.samplesperpixel - self._base_samples
         if count == 1 and self._base_samples == 3 and not self._page.extrasamples:
             return (EXTRASAMPLE.UNASSALPHA,)  # OpenCV writes RGBA without saying so.
-        return (*self._page.extrasamples, *[0] * count)[:count]
+        declared = [kind if kind in range(3) else EXTRASAMPLE.UNSPECIFIED for kind in self._page.extrasamples]
+        return (*declared, *[EXTRASAMPLE.UNSPECIFIED] * count)[:count]
 
     def _with_declared_axes(self, layout: Layout) -> Layout:
         """A description may call a page's axes something else, such as three channels stored as RGB."""
-        declared = [(n, a) for n, a in zip(self._series.shape, self._series.axes, strict=True) if n > 1 or a in "YX"]
-        shape, axes = tuple(size for size, _ in declared), "".join(axis for _, axis in declared)
+        named = zip(self._series.shape, self._series.axes, strict=True)
+        declared = [(size, axis) for size, axis in named if size > 1 or axis in "YX"]
+        shape = tuple(size for size, _ in declared)
+        axes = "".join(axis for _, axis in declared)
         if shape == layout.shape and axes.count("Y") == axes.count("X") == 1 and axes.count("S") < 2:
             return layout.with_axes(axes)
         return layout
@@ -179,9 +200,10 @@ class SeriesReader:
         page = self._page
         stored = self._stored
         has_alpha = stored.alpha == 1 and stored.axes[-1] == "S" and page.bitspersample == 8
-        if page.colormap is None or page.samplesperpixel > 1 + has_alpha or stored.dtype.kind != "u":
+        samples = 2 if has_alpha else 1
+        if page.colormap is None or page.samplesperpixel > samples or stored.dtype not in (np.uint8, np.uint16):
             raise InputError("this kind of palette TIFF is not supported: convert it to RGB first")
-        table = np.array(page.colormap.T, np.uint16)
+        table = np.array(page.colormap.T[: 2**page.bitspersample], np.uint16)
         if table.max() < 256:
             table *= 257  # Some old writers store 8-bit colours as they are.
         if has_alpha:
@@ -190,7 +212,7 @@ class SeriesReader:
             return palette.interpret(indices, table, np.full(256, 255, np.uint8), has_profile=True)
         is_stack = self._series.kind == "imagej" and self._series.size > page.size
         measured = is_stack or self._series.kind == "ome"
-        return palette.interpret(stored, table, has_profile=bool(page.iccprofile), measured=measured)
+        return palette.interpret(stored, table, has_profile=bool(tags.profile(page)), measured=measured)
 
     def _coloured(self, stored: np.ndarray, meaning: palette.Palette) -> np.ndarray:
         if self._stored.alpha is None:
@@ -200,11 +222,15 @@ class SeriesReader:
         pixels[..., -1] *= np.iinfo(pixels.dtype).max // 255
         return pixels
 
+    def spacing(self, storage: TiffStorage) -> Spacing:
+        """The physical size of a voxel, given this series' storage."""
+        return read_spacing(storage) if self._spacing is None else self._spacing
+
     def _metadata(self) -> Metadata:
         storage = self._storage()
         first = storage.pages[0]
         return Metadata(
-            icc=self._page.iccprofile,
+            icc=tags.profile(self._page),
             xmp=tags.text(first, tags.XMP) or None,
             iptc=first[tags.IPTC].value if tags.IPTC in first else None,
             dpi=_dots_per_inch(first),
@@ -212,20 +238,24 @@ class SeriesReader:
             channel_names=self._channel_names,
         )
 
-    def _storage(self) -> TiffStorage:
-        page, file = self._page, self._page.parent
+    def _directory(self, page: TiffPage) -> tags.Directory:
+        """The tags that are still true of the page once it is written again."""
         dropped = set(NOT_COPIED)
         if self._photometric != PHOTOMETRIC.YCBCR:
             dropped.update(_YCBCR_TAGS)
         if self._palette is not None:
             dropped.add(tags.COLOUR_MAP)
-        directories = tuple(
-            tags.without(
-                tags.read_directory(each),
-                dropped | ({tags.DESCRIPTION} if _is_stale(each, self._series) else set()),
-            )
-            for each in self._pages
-        )
+        if self.loses_no_data:
+            dropped.add(tags.NO_DATA)
+        directory = tags.read_directory(page) | pointed_blocks(page)
+        if _is_stale(tags.text(directory, tags.DESCRIPTION), self._series):
+            dropped.add(tags.DESCRIPTION)
+        return without_tags(tags.without(directory, dropped), self._immovable)
+
+    def _storage(self) -> TiffStorage:
+        page = self._page
+        file = page.parent
+        gained_samples = len(self.layout.shape) > len(self._stored.shape)
         expanded = self._palette is not None and self._palette.colours is not None
         photometric = self._photometric
         if self._palette is not None:
@@ -233,11 +263,11 @@ class SeriesReader:
         dtype = self._stored.dtype
         is_packed = not expanded and dtype.kind == "u" and page.bitspersample < 8 * dtype.itemsize
         storage = TiffStorage(
-            page_axes=page.axes + "S" * (len(self.layout.shape) - len(self._stored.shape)),
+            page_axes=page.axes + "S" if gained_samples else page.axes,
             photometric=photometric,
             extrasamples=self._extrasamples(),
             kind=self._series.kind,
-            pages=directories,
+            pages=tuple(map(self._directory, self._pages)),
             packed_bits=page.bitspersample if is_packed else None,
             compressed=page.compression != COMPRESSION.NONE,
             tile=page.tile,
@@ -254,23 +284,22 @@ def toggle_lab_signs(pixels: np.ndarray, sample_axis: int) -> None:
         np.moveaxis(pixels, sample_axis, 0)[1:3] ^= 1 << 8 * pixels.itemsize - 1
 
 
-def _is_stale(page: TiffPage, series: TiffPageSeries) -> bool:
-    """Whether the description lays out a stack that is not the one being read."""
-    return page.is_ome or (page.is_imagej and series.kind != "imagej") or (page.is_shaped and series.kind != "shaped")
+def _is_stale(description: bytes, series: TiffPageSeries) -> bool:
+    """Whether the description lays out a stack that is not the one being read. OME-XML is written anew."""
+    kind = description_kind(description)
+    return kind == "ome" or kind not in ("", series.kind)
 
 
 def _dots_per_inch(directory: tags.Directory) -> tuple[float, float] | None:
-    unit = directory.get(tags.RESOLUTION_UNIT, tags.Tag(tags.SHORT, (2,))).value
-    inches = {(2,): 1.0, (3,): 2.54}.get(unit)
-    ratios = [directory[code].value for code in (tags.X_RESOLUTION, tags.Y_RESOLUTION) if code in directory]
-    if inches is None or len(ratios) < 2 or not all(len(ratio) == 2 and min(ratio) > 0 for ratio in ratios):
+    units_per_inch = _UNITS_PER_INCH.get(tags.resolution_unit(directory))
+    across = tags.positive_ratio(directory, tags.X_RESOLUTION)
+    down = tags.positive_ratio(directory, tags.Y_RESOLUTION)
+    if not (units_per_inch and across and down):
         return None
-    across, down = (inches * dots / length for dots, length in ratios)
-    return across, down
+    return units_per_inch * across[0] / across[1], units_per_inch * down[0] / down[1]
 
 
 def _imagej_colours(file: tifffile.TiffFile) -> tags.Directory:
     fields: dict[str, Any] = file.imagej_metadata or {}
     colours: dict[str, Any] = {name: fields[name] for name in ("LUTs", "Ranges") if name in fields}
-    made = tifffile.imagej_metadata_tag(colours, file.byteorder)
-    return {code: tags.Tag(datatype, value) for code, datatype, _, value, _ in made}
+    return tags.imagej_block(colours, file.byteorder)

@@ -1,8 +1,10 @@
 """How one series lay in a TIFF file, so that it can be written back the same way."""
 
+import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 from tifffile import PHOTOMETRIC
 
@@ -16,7 +18,18 @@ _IMAGEJ_STRUCTURE = re.compile(
     re.MULTILINE,
 )
 # The kind of page, a grey picture's colour map, the value for no data, the inks, and the meaning of YCbCr.
-_PIXEL_MEANING = (254, tags.NO_DATA, tags.COLOUR_MAP, 332, 333, 334, 529, 532)
+_PIXEL_MEANING = (tags.SUBFILE_TYPE, tags.NO_DATA, tags.COLOUR_MAP, 332, 333, 334, 529, 532)
+_OME_SPACING = tuple(ome.SPACING_ATTRIBUTES.values())
+
+
+def description_kind(description: bytes) -> str:
+    """The kind of stack that readers would take this text to lay out, or "" if it is only a comment."""
+    text = description.partition(b"\0")[0].strip()
+    if text.startswith((b"ImageJ=", b"SCIFIO=")):
+        return "imagej"
+    if text.startswith(b"shape=") or (text.startswith(b"{") and b'"shape":' in text):
+        return "shaped"
+    return "ome" if text.endswith(b"OME>") else ""
 
 
 @dataclass(frozen=True)
@@ -47,9 +60,18 @@ class TiffStorage:
         return tags.text(self.pages[0], tags.DESCRIPTION)
 
     @property
+    def shaped_fields(self) -> dict[str, Any]:
+        """The fields of tifffile's own description."""
+        with suppress(ValueError):  # It is absent, or of the old form that has nothing but the shape.
+            fields = json.loads(self.description)
+            if isinstance(fields, dict):
+                return fields
+        return {}
+
+    @property
     def has_own_content(self) -> bool:
         """Whether there is calibration or a private tag, which no other format has a place for."""
-        private = {code for code in self.pages[0] if code >= 32768} - tags.EXIF_MAIN - {tags.IPTC}
+        private = {code for code in self.pages[0] if code >= tags.FIRST_PRIVATE} - tags.EXIF_MAIN - {tags.IPTC}
         return self.kind in ("imagej", "ome") or bool(private)
 
     def with_description(self, description: bytes) -> Self:
@@ -64,11 +86,14 @@ class TiffStorage:
 
     def without_descriptions(self) -> Self:
         """Only the axes, calibration, orientation and colours."""
-        pages = [tags.for_display(p) | tags.only(p, (*tags.RESOLUTION, *_PIXEL_MEANING)) for p in self.pages]
+        pages = [tags.for_display(page) | tags.only(page, (*tags.RESOLUTION, *_PIXEL_MEANING)) for page in self.pages]
         pages[0] |= self.imagej_colours or {}
         bare = replace(self, pages=tuple(pages))
         if self.kind == "imagej":
             return bare.with_description(b"".join(_IMAGEJ_STRUCTURE.findall(self.description)))
         if self.kind == "ome" and self.description:
             return bare.with_description(ome.without_descriptions(self.description))
+        if self.kind == "shaped":
+            spacing = {name: value for name, value in self.shaped_fields.items() if name.startswith(_OME_SPACING)}
+            return bare.with_description(json.dumps(spacing).encode())
         return bare

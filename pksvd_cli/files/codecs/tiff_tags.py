@@ -4,40 +4,56 @@ import io
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from fractions import Fraction
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import tifffile
 
-BYTE, ASCII, SHORT, LONG, RATIONAL, UNDEFINED, SIGNED_RATIONAL = 1, 2, 3, 4, 5, 7, 10
-_POINTER_TYPES = (13, 18)
+BYTE = 1
+ASCII = 2
+SHORT = 3
+LONG = 4
+RATIONAL = 5
+UNDEFINED = 7
+SIGNED_RATIONAL = 10
+POINTER_TYPES = (13, 18)
 
-DESCRIPTION, ORIENTATION, X_RESOLUTION, Y_RESOLUTION, RESOLUTION_UNIT = 270, 274, 282, 283, 296
-COLOUR_MAP, XMP, IPTC, PHOTOSHOP, ICC = 320, 700, 33723, 34377, 34675
-EXIF, GPS, INTEROPERABILITY, MAKER_NOTE = 34665, 34853, 40965, 37500
+SUBFILE_TYPE = 254
+DESCRIPTION = 270
+ORIENTATION = 274
+X_RESOLUTION = 282
+Y_RESOLUTION = 283
+RESOLUTION_UNIT = 296
+COLOUR_MAP = 320
+SUB_IFDS = 330
+XMP = 700
+FIRST_PRIVATE = 32768
+IPTC = 33723
+PHOTOSHOP = 34377
+EXIF = 34665
+ICC = 34675
+GPS = 34853
+MAKER_NOTE = 37500
+INTEROPERABILITY = 40965
 NO_DATA = 42113  # GDAL's, as text.
+
+NESTED = (EXIF, GPS, INTEROPERABILITY)
 VALUE_RANGE = (280, 281, 340, 341)
 RESOLUTION = (X_RESOLUTION, Y_RESOLUTION, RESOLUTION_UNIT)
 # Transfer function, white point and primaries.
 COLORIMETRY = (301, 318, 319)
-# What EXIF allows in its main directory: the above, make, model, software, date, artist, copyright, ratings.
-EXIF_MAIN = {
-    DESCRIPTION,
-    ORIENTATION,
-    *RESOLUTION,
-    *COLORIMETRY,
-    271,
-    272,
-    305,
-    306,
-    315,
-    316,
-    33432,
-    EXIF,
-    GPS,
-}
-EXIF_MAIN |= {18246, 18249, *range(40091, 40096)}
-_COLOUR_SPACE, _GAMMA, _PIXEL_DIMENSIONS = 40961, 42240, (40962, 40963)
+# Make, model, software, date, artist, computer and copyright, then Windows' ratings and captions.
+_EXIF_TEXTS = (271, 272, 305, 306, 315, 316, 33432, 18246, 18249, *range(40091, 40096))
+# What EXIF allows in its main directory.
+EXIF_MAIN = {DESCRIPTION, ORIENTATION, *RESOLUTION, *COLORIMETRY, *_EXIF_TEXTS, EXIF, GPS}
+# The offsets of strips, tiles, further directories and JPEG data. In a nested directory they lead to a thumbnail.
+_DATA_OFFSETS = (273, 288, 324, SUB_IFDS, 400, 513, 519, 520, 521)
+_INCHES = 2
+_COLOUR_SPACE = 40961
+_GAMMA = 42240
+_PIXEL_DIMENSIONS = (40962, 40963)
+_LARGEST_TERM = 2**31 - 1
 
 
 class Tag(NamedTuple):
@@ -67,35 +83,53 @@ def quietly() -> Iterator[None]:
 
 def read_directory(page: tifffile.TiffPage, pointers: tuple[int, ...] = (EXIF, GPS)) -> Directory:
     """Every tag as stored, without tifffile's interpretation of it. Of a repeated tag, the first."""
-    file, handle = page.parent, page.parent.filehandle
     directory: Directory = {}
     for tag in page.tags:
         if tag.code in directory:
             continue
-        handle.seek(tag.valueoffset)
         if tag.code in pointers:
-            directory[tag.code] = Tag(LONG, _read_nested(file, tag.code))
-        elif tag.code not in (EXIF, GPS, INTEROPERABILITY) and tag.dtype not in _POINTER_TYPES:
-            raw = handle.read(tag.valuebytecount)
-            if tag.dtype in (BYTE, ASCII, UNDEFINED) or tag.code == IPTC:
-                # IPTC is bytes, though Photoshop declares it as LONG.
-                directory[tag.code] = Tag(UNDEFINED if tag.code == IPTC else int(tag.dtype), raw)
-            else:
-                numbers = np.frombuffer(raw, file.byteorder + tag.dataformat[-1])
-                directory[tag.code] = Tag(int(tag.dtype), tuple(numbers.tolist()))
+            directory[tag.code] = Tag(LONG, _read_nested(page, tag.code))
+        elif tag.code not in NESTED and tag.dtype not in POINTER_TYPES:
+            directory[tag.code] = read_tag(page.parent, tag)
     return directory
 
 
-def _read_nested(file: tifffile.TiffFile, code: int) -> Directory:
-    page = _nested_page(file)
-    return {} if page is None else read_directory(page, (INTEROPERABILITY,) if code == EXIF else ())
+def read_tag(file: tifffile.TiffFile, tag: tifffile.TiffTag) -> Tag:
+    field_bytes = 8 if file.is_bigtiff else 4
+    # tifffile takes some tags for offsets even if their values fit into the entry, after its code, type and count.
+    is_inline = tag.valuebytecount <= field_bytes
+    file.filehandle.seek(tag.offset + 4 + field_bytes if is_inline else tag.valueoffset)
+    raw = file.filehandle.read(tag.valuebytecount)
+    if tag.code == IPTC:
+        return Tag(UNDEFINED, raw)  # It is bytes, though Photoshop declares it as LONG.
+    if tag.dtype in (BYTE, ASCII, UNDEFINED):
+        return Tag(int(tag.dtype), raw)
+    return Tag(int(tag.dtype), tuple(np.frombuffer(raw, file.byteorder + tag.dataformat[-1]).tolist()))
 
 
-def _nested_page(file: tifffile.TiffFile) -> tifffile.TiffPage | None:
-    """The directory at the file's position."""
+def nested_pages(page: tifffile.TiffPage) -> list[tifffile.TiffPage]:
+    """The page's EXIF, GPS and interoperability directories."""
+    exif = _nested_page(page, EXIF)
+    found = [exif, _nested_page(page, GPS)]
+    if exif is not None:
+        found.append(_nested_page(exif, INTEROPERABILITY))
+    return [each for each in found if each is not None]
+
+
+def _read_nested(page: tifffile.TiffPage, code: int) -> Directory:
+    if (nested := _nested_page(page, code)) is None:
+        return {}
+    return without(read_directory(nested, (INTEROPERABILITY,) if code == EXIF else ()), _DATA_OFFSETS)
+
+
+def _nested_page(page: tifffile.TiffPage, code: int) -> tifffile.TiffPage | None:
+    """The directory that this tag of the page points to."""
+    if (pointer := page.tags.get(code)) is None:
+        return None
+    page.parent.filehandle.seek(pointer.valueoffset)
     try:
         with quietly():  # It is no page, so tifffile misses the pixels.
-            return tifffile.TiffPage(file, index=0)
+            return tifffile.TiffPage(page.parent, index=0)
     except tifffile.TiffFileError:
         # Careless editors leave such pointers dangling.
         return None
@@ -114,17 +148,57 @@ def text(directory: Directory, code: int) -> bytes:
     return tag.value.rstrip(b"\0") if tag and isinstance(tag.value, bytes) else b""
 
 
+def profile(page: tifffile.TiffPage) -> bytes | None:
+    """The ICC profile, unless its tag holds something other than bytes."""
+    return page.iccprofile if isinstance(page.iccprofile, bytes) else None
+
+
 def numbers(tag: Tag) -> list[float]:
     if tag.datatype in (RATIONAL, SIGNED_RATIONAL):
         return [above / (below or 1) for above, below in zip(tag.value[::2], tag.value[1::2], strict=True)]
     return list(tag.value)
 
 
-def maker_note_offset(file: tifffile.TiffFile) -> int | None:
-    if (pointer := file.pages.first.tags.get(EXIF)) is None:
+def rational(value: float, largest_denominator: int = _LARGEST_TERM) -> tuple[int, int]:
+    """The nearest numerator and denominator that a tag can hold."""
+    value = min(value, _LARGEST_TERM)
+    limit = min(largest_denominator, int(_LARGEST_TERM / max(value, 1)))
+    return Fraction(float(value)).limit_denominator(limit).as_integer_ratio()
+
+
+def ratio(directory: Directory, code: int) -> tuple[int, int] | None:
+    """The tag's numerator and denominator, if it is one rational that is not negative."""
+    tag = directory.get(code)
+    if tag is None or tag.datatype not in (RATIONAL, SIGNED_RATIONAL) or len(tag.value) != 2:
         return None
-    file.filehandle.seek(pointer.valueoffset)
-    page = _nested_page(file)
+    numerator, denominator = tag.value
+    return (numerator, denominator) if numerator >= 0 and denominator > 0 else None
+
+
+def positive_ratio(directory: Directory, code: int) -> tuple[int, int] | None:
+    """A resolution of zero stands for an unknown one."""
+    found = ratio(directory, code)
+    return found if found and found[0] else None
+
+
+def whole_number(directory: Directory, code: int) -> int | None:
+    """The tag's first value, if that is an integer."""
+    tag = directory.get(code)
+    return tag.value[0] if tag and tag.value and isinstance(tag.value[0], int) else None
+
+
+def resolution_unit(directory: Directory) -> int | None:
+    return whole_number(directory, RESOLUTION_UNIT) if RESOLUTION_UNIT in directory else _INCHES
+
+
+def imagej_block(fields: dict[str, Any], byteorder: Any) -> Directory:
+    """The two tags that hold ImageJ's tables, labels and notes."""
+    made = tifffile.imagej_metadata_tag(fields, byteorder)
+    return {code: Tag(datatype, value) for code, datatype, _, value, _ in made}
+
+
+def maker_note_offset(file: tifffile.TiffFile) -> int | None:
+    page = _nested_page(file.pages.first, EXIF)
     return page.tags[MAKER_NOTE].valueoffset if page is not None and MAKER_NOTE in page.tags else None
 
 
@@ -198,5 +272,5 @@ def _for_tifftools(directory: Directory) -> dict[str, Any]:
                 "data": value.removesuffix(b"\0") if datatype == ASCII else value,
             }
         elif value:
-            tags[code] = {"datatype": _POINTER_TYPES[0], "ifds": [[_for_tifftools(value)]]}
+            tags[code] = {"datatype": POINTER_TYPES[0], "ifds": [[_for_tifftools(value)]]}
     return {"tags": tags}

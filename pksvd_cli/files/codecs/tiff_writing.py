@@ -2,9 +2,8 @@
 
 import io
 import json
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import replace
-from fractions import Fraction
 from math import prod
 from typing import Any, BinaryIO, cast
 
@@ -16,21 +15,32 @@ from pksvd_cli.files.codecs import ome
 from pksvd_cli.files.codecs import tiff_tags as tags
 from pksvd_cli.files.codecs.tiff_places import moved
 from pksvd_cli.files.codecs.tiff_series import toggle_lab_signs
-from pksvd_cli.files.codecs.tiff_storage import TiffStorage
+from pksvd_cli.files.codecs.tiff_spacing import Spacing, read_spacing, with_spacing
+from pksvd_cli.files.codecs.tiff_storage import TiffStorage, description_kind
 from pksvd_cli.files.codecs.tiff_tags import Directory, Tag
 from pksvd_cli.files.picture import Series
 
 # Leaves room below 4 GiB for the tags, and for noise that compression makes larger.
 _CLASSIC_BYTES = 2**32 - 2**27
 _PHOTOMETRICS = {"rgb": PHOTOMETRIC.RGB, "cmyk": PHOTOMETRIC.SEPARATED}
-_SUBFILE_TYPE = 254
+# For each maximum, the depth below a byte that it fills.
+_PACKED_BITS: dict[int | None, int] = {1: 1, 3: 2, 15: 4}
 
 
-def write_image(series: list[Series], stream: BinaryIO) -> None:
-    storages = [_with_shape(each, each.metadata.tiff or _new_storage(each)) for each in series]
+def write_image(series: list[Series], stream: BinaryIO) -> list[str]:
+    """Returns notes on what had no place in the file."""
+    notes = []
+    storages = []
+    for each in series:
+        storage = each.metadata.tiff
+        if storage is None:
+            spacing: Spacing = {}
+            storage = _new_storage(each, spacing, alone=len(series) == 1)
+            notes += _notes_on_spacing(spacing, storage)
+        storages.append(_with_shape(each, storage))
     if storages[0].kind == "ome":
         images = [
-            (len(_page_indices(each, storage)), each.layout.height, each.layout.width, each.layout.dtype)
+            (prod(_page_grid(each, storage)), each.layout.height, each.layout.width, each.layout.dtype)
             for each, storage in zip(series, storages, strict=True)
         ]
         storages[0] = storages[0].with_description(ome.for_pages(storages[0].description, images))
@@ -39,6 +49,14 @@ def write_image(series: list[Series], stream: BinaryIO) -> None:
         _write_large_imagej(series[0], storages[0], stream)
     else:
         _write_pages(series, storages, stream, bigtiff=storages[0].bigtiff or too_large)
+    return notes
+
+
+def _notes_on_spacing(spacing: Spacing, storage: TiffStorage) -> list[str]:
+    written = read_spacing(storage)
+    # A step of 1 in no unit is what every reader assumes.
+    lost = [axis for axis, step in spacing.items() if axis not in written and step != (1, "")]
+    return [f"left out, as this TIFF has no place for it: the step along {', '.join(lost)}"] if lost else []
 
 
 def _write_large_imagej(series: Series, storage: TiffStorage, stream: BinaryIO) -> None:
@@ -94,8 +112,13 @@ def _write_series(writer: tifffile.TiffWriter, series: Series, storage: TiffStor
     return directories
 
 
-def _page_indices(series: Series, storage: TiffStorage) -> list[tuple[int, ...]]:
-    return list(np.ndindex(series.pixels.shape[: -len(storage.page_axes)]))
+def _page_grid(series: Series, storage: TiffStorage) -> tuple[int, ...]:
+    """The lengths of the axes that count pages."""
+    return series.pixels.shape[: -len(storage.page_axes)]
+
+
+def _page_indices(series: Series, storage: TiffStorage) -> Iterator[tuple[int, ...]]:
+    return np.ndindex(_page_grid(series, storage))
 
 
 def _encoding(series: Series, storage: TiffStorage) -> dict[str, Any]:
@@ -104,14 +127,18 @@ def _encoding(series: Series, storage: TiffStorage) -> dict[str, Any]:
     # Deflate stands in for every compression, since it is lossless. tifffile cannot compress odd depths.
     # There is no predictor, which ImageJ before 1.53v would ignore, showing garbage with no error.
     compressed = storage.compressed and bits in (None, 1)
+    volumetric = "Z" in storage.page_axes
+    tile = storage.tile if volumetric or not storage.tile else storage.tile[-2:]
+    # Readers take tiles of any size, but the standard and tifffile's writer ask for multiples of 16.
+    is_tiled = tile and not bits and not any(side % 16 for side in tile[-2:])
     table = series.lookup_table
     return {
         "photometric": storage.photometric if table is None else PHOTOMETRIC.PALETTE,
         "colormap": None if table is None else table.T,
         "planarconfig": {0: "separate", -1: None}.get(storage.page_axes.find("S"), "contig"),
         "extrasamples": storage.extrasamples or None,
-        "volumetric": "Z" in storage.page_axes,
-        "tile": None if bits else storage.tile,
+        "volumetric": volumetric,
+        "tile": tile if is_tiled else None,
         "bitspersample": bits,
         "compression": "adobe_deflate" if compressed else None,
         "compressionargs": {"level": 3} if compressed else None,
@@ -123,15 +150,14 @@ def _encoding(series: Series, storage: TiffStorage) -> dict[str, Any]:
 
 
 def _tag_options(directory: Directory) -> dict[str, Any]:
-    """tifffile takes a few tags only as arguments of their own."""
-    own = (_SUBFILE_TYPE, *tags.RESOLUTION)
-    kind, across, down, unit = (directory[code].value if code in directory else None for code in own)
-    has_resolution = all(ratio and len(ratio) == 2 and ratio[1] for ratio in (across, down))
+    """tifffile takes the resolution only as arguments of its own."""
+    across = tags.ratio(directory, tags.X_RESOLUTION)
+    down = tags.ratio(directory, tags.Y_RESOLUTION)
+    unit = tags.whole_number(directory, tags.RESOLUTION_UNIT)
     return {
-        "subfiletype": kind[0] if kind else None,
-        "resolution": (across, down) if has_resolution else None,
-        "resolutionunit": unit[0] if unit and unit[0] in range(1, 6) else None,
-        "extratags": tags.for_tifffile(tags.without(directory, own)),
+        "resolution": (across, down) if across and down else None,
+        "resolutionunit": unit if unit in range(1, 6) else None,
+        "extratags": tags.for_tifffile(tags.without(directory, tags.RESOLUTION)),
     }
 
 
@@ -139,41 +165,49 @@ def _with_shape(series: Series, storage: TiffStorage) -> TiffStorage:
     """tifffile's own description states the shape, which a crop or an expanded palette changes."""
     if storage.kind != "shaped":
         return storage
-    fields: dict[str, Any] = {}
-    with suppress(ValueError):  # It is absent, or of the old form that has nothing but the shape.
-        fields = json.loads(storage.description)
+    fields = storage.shaped_fields
     fields.pop("truncated", None)
-    if not fields or prod(fields["shape"]) != series.pixels.size:
+    if "shape" not in fields or prod(fields["shape"]) != series.pixels.size:
         fields |= {"shape": series.pixels.shape, "axes": series.layout.axes}
     return storage.with_description(json.dumps(fields).encode())
 
 
-def _new_storage(series: Series) -> TiffStorage:
-    """For pixels from another format, which end in the axes YX or YXS."""
-    layout, metadata = series.layout, series.metadata
-    directory = tags.exif_directory(metadata.exif) if metadata.exif else {}
-    if layout.orientation != 1:
-        directory[tags.ORIENTATION] = Tag(tags.SHORT, (layout.orientation,))
-    if metadata.dpi and tags.X_RESOLUTION not in directory:
-        for code, dots in zip((tags.X_RESOLUTION, tags.Y_RESOLUTION), metadata.dpi, strict=True):
-            directory[code] = Tag(tags.RATIONAL, Fraction(dots).limit_denominator(5000).as_integer_ratio())
-        directory[tags.RESOLUTION_UNIT] = Tag(tags.SHORT, (2,))
-    if metadata.comment:
-        texts = (tags.text(directory, tags.DESCRIPTION).strip(), metadata.comment)
-        directory[tags.DESCRIPTION] = Tag(tags.ASCII, b"\n".join(filter(None, texts)))
-    for code, datatype, block in (
-        (tags.XMP, tags.BYTE, metadata.xmp),
-        (tags.IPTC, tags.UNDEFINED, metadata.iptc),
-    ):
-        if block:
-            directory[code] = Tag(datatype, block)
+def _new_storage(series: Series, spacing: Spacing, *, alone: bool = True) -> TiffStorage:
+    """For pixels from another format, which end in the axes YX or YXS. `alone`: the file holds no other series."""
+    layout = series.layout
     photometric = _PHOTOMETRICS.get(layout.colour, PHOTOMETRIC.MINISBLACK)
     extrasamples = [EXTRASAMPLE.UNSPECIFIED] * (layout.length("S") - tifffile.TIFF.PHOTOMETRIC_SAMPLES[photometric])
     if layout.alpha is not None:
         extrasamples[layout.alpha - layout.length("S")] = EXTRASAMPLE.UNASSALPHA
     page_axes = "YXS" if "S" in layout.axes else "YX"
-    storage = TiffStorage(page_axes, photometric, tuple(extrasamples), pages=(directory,))
-    if layout.axes != page_axes:
-        storage = replace(storage, kind="shaped")
-    bits = (layout.maximum or 0).bit_length()
-    return replace(storage, packed_bits=bits) if layout.maximum == 2**bits - 1 and bits in (1, 2, 4) else storage
+    storage = TiffStorage(
+        page_axes,
+        photometric,
+        tuple(extrasamples),
+        kind="" if layout.axes == page_axes else "shaped",
+        pages=(_new_directory(series),),
+        packed_bits=_PACKED_BITS.get(layout.maximum),
+    )
+    return with_spacing(storage, layout, spacing, alone=alone)
+
+
+def _new_directory(series: Series) -> Directory:
+    metadata = series.metadata
+    directory = tags.exif_directory(metadata.exif) if metadata.exif else {}
+    if series.layout.orientation != 1:
+        directory[tags.ORIENTATION] = Tag(tags.SHORT, (series.layout.orientation,))
+    if metadata.dpi and tags.X_RESOLUTION not in directory:
+        for code, dots in zip((tags.X_RESOLUTION, tags.Y_RESOLUTION), metadata.dpi, strict=True):
+            directory[code] = Tag(tags.RATIONAL, tags.rational(dots, largest_denominator=5000))
+        directory[tags.RESOLUTION_UNIT] = Tag(tags.SHORT, (tifffile.RESUNIT.INCH.value,))
+    if metadata.comment:
+        texts = (tags.text(directory, tags.DESCRIPTION).strip(), metadata.comment)
+        directory[tags.DESCRIPTION] = Tag(tags.ASCII, b"\n".join(filter(None, texts)))
+    if description_kind(description := tags.text(directory, tags.DESCRIPTION)):
+        # It came along from some stack, and readers would apply it to this file unless it is quoted.
+        directory[tags.DESCRIPTION] = Tag(tags.ASCII, b'"%s"' % description.partition(b"\0")[0])
+    if metadata.xmp:
+        directory[tags.XMP] = Tag(tags.BYTE, metadata.xmp)
+    if metadata.iptc:
+        directory[tags.IPTC] = Tag(tags.UNDEFINED, metadata.iptc)
+    return directory
