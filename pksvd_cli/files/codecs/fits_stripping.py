@@ -32,7 +32,8 @@ _TEXT_COLUMN = re.compile(r"\d*[PQ]?[AB].*")
 
 
 def stripped_header(header: fits.Header) -> fits.Header:
-    return fits.Header([card for card in header.cards if _NEEDED_KEYWORDS.fullmatch(card.keyword)], copy=True)
+    """A header of its own, since one that is made from a list shares those cards."""
+    return fits.Header([card for card in header.cards if _NEEDED_KEYWORDS.fullmatch(card.keyword)]).copy()
 
 
 def stripped_copies(copies: tuple[Copy, ...]) -> tuple[Copy, ...]:
