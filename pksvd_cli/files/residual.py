@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pksvd_cli.files.formats import Format
+from pksvd_cli.files.formats import FITS, MRC, Format
 from pksvd_cli.files.layout import Header, Layout
 from pksvd_cli.files.metadata import Metadata
 from pksvd_cli.files.picture import Picture, Series
@@ -31,7 +31,7 @@ def residual(before: Picture, after: Picture, format: Format) -> Picture:
         if layout.dtype == np.uint8:
             removed, gain = _amplified(removed)
             picture.notes.append(f"the residual is shown as {_MID_GREY} + {gain:.3g} × (input − result)")
-        picture.series.append(Series(removed, layout, _calibration(noisy)))
+        picture.series.append(Series(removed, layout, _metadata(noisy, format)))
     return picture
 
 
@@ -63,6 +63,19 @@ def _amplified(removed: np.ndarray) -> tuple[np.ndarray, float]:
     removed *= gain
     removed += _MID_GREY + 0.5
     return removed.clip(0, 255, out=removed).astype(np.uint8), gain
+
+
+def _metadata(noisy: Series, format: Format) -> Metadata:
+    """What makes the residual lie over the result. A FITS or MRC file's headers decide the order of the rows."""
+    container = noisy.metadata.container
+    if container and container.format == FITS:
+        from pksvd_cli.files.codecs.fits import FitsImage
+
+        assert isinstance(container, FitsImage)
+        return Metadata(container=container.for_residual(), cropped=noisy.metadata.cropped)
+    if container and container.format == MRC and format == FITS:
+        return Metadata(container=container)
+    return _calibration(noisy)
 
 
 def _calibration(series: Series) -> Metadata:

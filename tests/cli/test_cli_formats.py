@@ -8,6 +8,7 @@ import mrcfile
 import numpy as np
 import pillow_heif
 import pytest
+import tifffile
 from astropy.io import fits
 from PIL import Image
 from raw_samples import BAYER, developed, dng_bytes, exposed, filtered, light, makers_bytes, sensor_values
@@ -57,6 +58,33 @@ def test_sigma_0_changes_no_value(pksvd, inputs):
         np.testing.assert_array_equal(read(Path("out", name)), read(Path(name)), strict=True)
 
 
+@pytest.mark.parametrize(("crop", "region"), [("", np.s_[:]), ("--crop 8,4,40,32", np.s_[28:60, 8:48])])
+def test_a_fits_residual_keeps_the_row_order_and_the_coordinates(pksvd, image, crop, region):
+    noisy = image("a.png", shape=(64, 64)).astype(np.uint16)
+    fits.writeto("sky.fits", noisy, fits.Header({"ROWORDER": "BOTTOM-UP", "CRPIX1": 12.5, "CRPIX2": 40.5}))
+    pksvd(f"denoise sky.fits --sigma 20 --preset fast -o result.fits --residual removed.fits {crop}")
+    result, result_header = fits.getdata("result.fits", header=True)
+    removed, header = fits.getdata("removed.fits", header=True)
+    assert removed.std() > 5
+    np.testing.assert_array_equal(result + removed, noisy[region])
+    for card in ("ROWORDER", "CRPIX1", "CRPIX2"):
+        assert header[card] == result_header[card]
+
+
+def test_a_residual_in_another_format_is_turned_upright_like_the_result(pksvd, image):
+    noisy = image("a.png", shape=(64, 64)).astype(np.uint16)
+    fits.writeto("sky.fits", noisy, fits.Header({"ROWORDER": "BOTTOM-UP"}))
+    pksvd("denoise sky.fits --sigma 20 --preset fast -o result.tif --residual removed.tif")
+    np.testing.assert_array_equal(tifffile.imread("result.tif") + tifffile.imread("removed.tif"), noisy[::-1])
+
+
+def test_a_fits_residual_of_an_mrc_file_claims_no_row_order(pksvd, image):
+    mrcfile.write("a.mrc", image("a.png", shape=(64, 64)).astype(np.float32))
+    pksvd("denoise a.mrc --sigma 20 --preset fast -o result.fits --residual removed.fits")
+    assert "ROWORDER" not in fits.getheader("result.fits")
+    assert "ROWORDER" not in fits.getheader("removed.fits")
+
+
 def test_a_raw_file_is_developed_on_request(pksvd, inputs):
     pksvd("denoise shot.dng --format jpg --preset fast")
     assert iio.imread("shot_denoised.jpg").shape == (132, 132, 3)
@@ -67,7 +95,7 @@ def test_a_raw_file_is_developed_on_request(pksvd, inputs):
     [
         ("sky.fits", "astropy", "fits"),
         ("tomogram.mrc", "mrcfile", "mrc"),
-        ("phone.heic", "pi_heif", "heic"),
+        ("phone.heic", "pillow_heif", "heic"),
         ("shot.dng", "rawpy", "raw"),
         ("nikon.nef", "rawpy", "raw"),
     ],
