@@ -209,7 +209,7 @@ from pksvd_cli.files import formats
 print("numpy" in sys.modules)
 from pksvd_cli.files import images
 images.encode(images.read(sys.argv[1]), "png")
-others = "tifffile tifftools netpbmfile imageio psutil rawpy astropy mrcfile pi_heif".split()
+others = "tifffile tifftools netpbmfile imageio psutil rawpy astropy mrcfile pillow_heif".split()
 print([name for name in others if name in sys.modules])
 """
     assert run_python(code, tmp_path / "a.png").split() == ["False", "[]"]
