@@ -25,7 +25,7 @@ test-newest:
 # The file tests, with each library at the lowest version that pyproject.toml declares.
 test-lowest: .venv-lowest/.ready
 	.venv-lowest/bin/pytest -p no:cacheprovider -m "not slow" \
-		tests/files tests/cli/test_cli_formats.py tests/cli/test_cli_zarr*.py
+		tests/files tests/cli/test_cli_declared_sizes.py tests/cli/test_cli_formats.py tests/cli/test_cli_zarr*.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
