@@ -55,6 +55,8 @@ _COLOUR_NAMES = {"rgb": "full colour", "cmyk": "CMYK", "bands": "channels that a
 
 def obstacle(header: Header, format: Format) -> str | None:
     """What `format` cannot hold of this picture, or None if it holds it all."""
+    if format == DNG and header.layouts[0].developed:
+        return "this camera's data, which LibRaw can only develop"
     if format == DNG:
         return None if all(layout.raw for layout in header.layouts) else "anything but a camera's raw data"
     if format != PNG and any(layout.coded_colour for layout in header.layouts) and format != NPY:
@@ -89,7 +91,7 @@ def obstacle(header: Header, format: Format) -> str | None:
 
 def developed_type(layout: Layout, format: Format) -> np.dtype | None:
     """The type in which a camera's raw data is developed for this format, or None if it is not developed."""
-    if not layout.raw or not (format == TIFF or format in CAPACITIES):
+    if not (layout.raw or layout.developed) or not (format == TIFF or format in CAPACITIES):
         return None
     return np.dtype(np.uint16 if format == TIFF else CAPACITIES[format].dtypes[-1])
 

@@ -29,7 +29,7 @@ def fitted(series: Series, format: Format, *, strip_metadata: bool) -> tuple[Ser
     """The series as the format's writer takes it, and notes on whatever had no place there."""
     notes = []
     if (dtype := developed_type(series.layout, format)) is not None:
-        from pksvd_cli.files.codecs.sensor import developed
+        from pksvd_cli.files.codecs.developing import developed
 
         series = developed(series, dtype)
     elif series.metadata.container and series.metadata.container.format == DNG != format:
@@ -52,7 +52,7 @@ def as_shown(picture: Picture) -> Picture:
     """A camera's raw data developed, and anything else as it is."""
     if not picture.series[0].layout.raw:
         return picture
-    from pksvd_cli.files.codecs.sensor import developed
+    from pksvd_cli.files.codecs.developing import developed
 
     return replace(picture, series=[developed(series, np.dtype(np.uint8)) for series in picture.series])
 

@@ -56,7 +56,8 @@ RAW = Format(
     "camera RAW",
     _dotted("3fr arw cr2 cr3 crw dcr erf fff iiq kdc mef mos mrw nef nrw orf pef raf raw rw2 rwl sr2 srf srw x3f"),
     "raw",
-    rb"II\*\0....CR|IIR[OS]|MMOR|IIU\0|FUJIFILMCCD|FOVb|\0MRM|II.{4}HEAPCCDR|....ftypcrx ",
+    rb"II\*\0....CR|IIR[OS]|MMOR|IIU\0|FUJIFILMCCD|FOVb|\0MRM|II.{4}HEAPCCDR|....ftypcrx "
+    rb"|(II\*\0....)?IIII.waR|(MM\0\*....)?MMMMRaw",
     "raw",
     writable=False,
 )

@@ -62,6 +62,8 @@ def _picture(series: list[Series], header: Header, opened: Opened, axes: str | N
 def default_format(header: Header) -> Format:
     """The file's own format or what stands in for it, if that can hold the result, else PNG, else TIFF."""
     own = {RAW: DNG, HEIC: JPEG}.get(header.format, header.format)
+    if header.layouts[0].developed:
+        own = TIFF
     return next(format for format in (own, PNG, TIFF, NPY) if obstacle(header, format) is None)
 
 
@@ -170,12 +172,12 @@ def _opened(source: Source, axes: str | None, max_pixels: int) -> Iterator[tuple
     with ExitStack() as files:
         with reading("image"):
             if not isinstance(source, bytes) and formats.is_zarr(Path(source)):
-                format, opened = _open_as(ZARR, Path(source))
+                format, opened = _open_as(ZARR, Path(source), max_pixels)
             else:
                 file = files.enter_context(_stream_of(source))
                 stream = gzip.GzipFile(fileobj=file) if _start_of(file).startswith(formats.GZIP_SIGNATURE) else file
                 name = "" if isinstance(source, bytes) else os.fspath(source)
-                format, opened = _open_as(formats.identify(_start_of(stream), name), stream)
+                format, opened = _open_as(formats.identify(_start_of(stream), name), stream, max_pixels)
         header = Header(format, _with_axes(opened.layouts, axes, format), opened.stored is not None)
         check_size(header, max_pixels)
         if not header.streams:
@@ -193,13 +195,16 @@ def _start_of(stream: Any) -> bytes:
     return start
 
 
-def _open_as(format: Format, stream: Any) -> tuple[Format, Opened]:
+def _open_as(format: Format, stream: Any, max_pixels: int) -> tuple[Format, Opened]:
     with reading(format.name):
+        if format == RAW:
+            # Opening such a file decodes it.
+            check_size(Header(RAW, (_codec(RAW).declared_layout(stream),)), max_pixels)
         try:
             return format, _codec(format).open_image(stream)
         except OtherFormat as found:
             stream.seek(0)
-            return _open_as(found.format, stream)
+            return _open_as(found.format, stream, max_pixels)
 
 
 def _with_axes(layouts: list[Layout], axes: str | None, format: Format) -> tuple[Layout, ...]:

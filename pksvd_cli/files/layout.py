@@ -27,6 +27,7 @@ class Layout:
     profiled: the colours depend on an ICC profile that is not sRGB.
     coded_colour: the colours are not sRGB, and their space is given by the numbers of ITU-T H.273.
     raw: the values are a camera's raw data, which most formats can show only once it is developed.
+    developed: the values are a camera's raw data developed to 16 bits, which a format of 8 bits may round.
     """
 
     shape: tuple[int, ...]
@@ -42,6 +43,7 @@ class Layout:
     profiled: bool = False
     coded_colour: bool = False
     raw: bool = False
+    developed: bool = False
     orientation: int = 1
 
     def length(self, axis: str) -> int:
@@ -95,7 +97,9 @@ class Layout:
         return int(np.iinfo(self.dtype).min), self.maximum or int(np.iinfo(self.dtype).max)
 
     def as_type(self, dtype: np.dtype) -> Self:
-        return self if dtype == self.dtype else replace(self, dtype=dtype, maximum=None, indexed=False, raw=False)
+        if dtype == self.dtype:
+            return self
+        return replace(self, dtype=dtype, maximum=None, indexed=False, raw=False, developed=False)
 
     def with_axes(self, axes: str) -> Self:
         """The same array under other axis letters. Colour and alpha stay only if S stays in its place."""

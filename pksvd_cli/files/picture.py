@@ -47,6 +47,8 @@ class Series:
     bounded_by_alpha: no premultiplied colour exceeded its alpha when read, so none may when written.
     no_data: the value that marks missing pixels.
     saturation: pixels from this value up must stay as they are.
+    cfa: the repeating pattern of a sensor's colour filters, if the file states it. 0 is red, 1 green and 2 blue,
+        and it is counted from the top left of `pixels`.
     """
 
     pixels: np.ndarray
@@ -56,6 +58,7 @@ class Series:
     bounded_by_alpha: bool = False
     no_data: float | None = None
     saturation: float | None = None
+    cfa: np.ndarray | None = None
 
     @classmethod
     def on_disk(cls, array: Stored, layout: Layout, metadata: Metadata, **fields: Any) -> Self:
@@ -127,7 +130,8 @@ class Series:
             x = layout.width - x - width
         region = {"Y": slice(y, y + height), "X": slice(x, x + width)}
         pixels = self.pixels[tuple(region.get(axis, slice(None)) for axis in layout.axes)].copy()
-        return replace(self.with_pixels(pixels), metadata=replace(self.metadata, cropped=(x, y)))
+        cfa = None if self.cfa is None else np.roll(self.cfa, (-y, -x), axis=(0, 1))
+        return replace(self.with_pixels(pixels), metadata=replace(self.metadata, cropped=(x, y)), cfa=cfa)
 
 
 @dataclass(eq=False)

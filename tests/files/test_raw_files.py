@@ -1,15 +1,15 @@
 """Camera RAW in, and DNG or a developed picture out. LibRaw is the judge of what a developer would show."""
 
-import io
 import struct
 
 import numpy as np
 import pytest
-from file_samples import camera_exif, encoded, in_pillow, in_tifffile, only_part, pillow_bytes, rewritten, tiff_bytes
+from file_samples import encoded, in_pillow, in_tifffile, only_part, rewritten, tiff_bytes
 from raw_samples import (
     BAYER,
     BLACK,
     OPCODES,
+    QUAD_BAYER,
     WHITE,
     X_TRANS,
     developed,
@@ -18,13 +18,15 @@ from raw_samples import (
     filtered,
     light,
     makers_bytes,
+    raw_page,
     sensor_values,
+    sites_of,
 )
+from threadpoolctl import threadpool_limits
 
 from pksvd_cli.errors import InputError
 from pksvd_cli.files import formats, images
 from pksvd_cli.files.codecs import tiff_tags as tags
-from pksvd_cli.files.codecs.raw_containers import check_whole, shot_details
 
 SCENE = light(96)
 MOSAIC = exposed(filtered(SCENE, BAYER), 500)
@@ -58,13 +60,17 @@ def test_a_developer_sees_what_it_saw_in_the_original(kind):
     ids=["jpeg xl", "floats"],
 )
 def test_what_libraw_cannot_give_exactly_comes_back_exactly(values, options):
-    assert np.array_equal(in_tifffile(rewritten(dng_bytes(values, **options))).asarray(), values)
+    assert np.array_equal(raw_page(rewritten(dng_bytes(values, **options))).asarray(), values)
 
 
 def test_lens_corrections_and_exif_stay_and_the_digest_goes():
-    page = in_tifffile(rewritten(KINDS["bayer"])).pages[0]
-    assert page.tags[51022].value == OPCODES and page.tags[50720].value == (84, 84) and 51111 not in page.tags
-    assert page.tags[tags.EXIF].value["LensModel"] == "50 mm lens" and tags.GPS in page.tags
+    result = rewritten(KINDS["bayer"])
+    assert raw_page(result).tags[51022].value == OPCODES
+    assert raw_page(result).tags[50720].value == (84, 84)
+    first = in_tifffile(result).pages[0]
+    assert first.tags[tags.EXIF].value["LensModel"] == "50 mm lens"
+    assert tags.GPS in first.tags
+    assert 51111 not in first.tags
 
 
 @pytest.mark.parametrize("kind", ["bayer", "nikon"])
@@ -102,7 +108,9 @@ def test_other_formats_get_a_developed_picture(extension, dtype):
 
 def test_a_crop_is_the_same_region_in_a_dng_and_developed():
     crop = images.read(KINDS["compressed"]).cropped(10, 20, 30, 40)
-    page = in_tifffile(encoded(crop, "dng")).pages[0]
+    result, notes = images.encode(crop, "dng")
+    assert any("whole frame" in note for note in notes)
+    page = raw_page(result)
     assert (page.tags[50719].value, page.tags[50720].value) == ((10, 20), (30, 40))
     whole = developed(KINDS["compressed"], output_bps=16)
     assert np.array_equal(in_tifffile(encoded(crop, "tif")).asarray(), whole[20:60, 10:40])
@@ -126,37 +134,67 @@ def test_only_raw_data_becomes_a_dng():
         rewritten(tiff_bytes(MOSAIC), "dng")
 
 
-def test_a_camera_of_unknown_colours_is_named():
-    with pytest.raises(InputError, match="does not know this camera's colours"):
-        images.read(makers_bytes(MOSAIC, "NIKON CORPORATION", "NIKON X9999"))
+def test_stripping_leaves_no_private_tag():
+    content = dng_bytes(MOSAIC, more_tags=[(51105, 2, 0, "secret camera label"), (65000, 2, 0, "secret field")])
+    assert rewritten(content).count(b"secret") == 3
+    assert b"secret" not in rewritten(content, strip_metadata=True)
 
 
-def test_exif_is_found_in_each_kind_of_container():
-    block = camera_exif().removeprefix(b"Exif\0\0")
-    little = rewritten(pillow_bytes(MOSAIC, "PNG", exif=camera_exif()), "tif")
-    boxes = {b"CMT1": (271, 2, "secret make"), b"CMT2": (34855, 3, [6400])}
-    cr3 = io.BytesIO(b"")
-    cr3.write(b"\0\0\0\x18ftypcrx ")
-    for name, (code, kind, value) in boxes.items():
-        cr3.write(b"size" + name + tiff_bytes(np.zeros((1, 1), np.uint8), extratags=[(code, kind, len(value), value)]))
-    fuji = b"FUJIFILMCCD-RAW " + bytes(100) + b"\xff\xd8\xff\xe1..Exif\0\0" + block
-    for content in (b"IIRO" + little[4:], b"IIU\0" + little[4:], fuji, cr3.getvalue()):
-        directory, _ = shot_details(content)
-        assert tags.text(directory, 271) == b"secret make" and directory[tags.EXIF].value[34855].value == (6400,)
+def shown(content):
+    return in_tifffile(rewritten(content, "tif")).asarray()
 
 
 @pytest.mark.parametrize(
-    "content",
+    ("make", "peaks"),
     [
-        b"\0\0\0\x10ftypcrx \0\0\0\x01" + struct.pack(">I4sQ", 1, b"mdat", 116) + bytes(100),
-        b"FUJIFILMCCD-RAW ".ljust(100) + struct.pack(">II", 108, 92) + bytes(92),
+        (dng_bytes, (0.7, 0.76, 1)),
+        (lambda values: dng_bytes(values.astype(np.float32)), (0.7, 1, 4)),
+        (lambda values: makers_bytes(values, "NIKON CORPORATION", "NIKON D750"), (0.7, 3.4, 4.2)),
     ],
-    ids=["cr3", "raf"],
+    ids=["dng", "floats", "nikon"],
 )
-def test_other_containers_know_their_length(content):
-    check_whole(content)
-    with pytest.raises(EOFError):
-        check_whole(content[:-1])
+def test_the_brightest_pixel_changes_no_exposure(make, peaks):
+    greys = set()
+    for peak in peaks:
+        values = np.full((48, 48), 3000, np.uint16)
+        values[5, 5] = peak * WHITE
+        greys.add(int(shown(make(values))[24, 24, 1]))
+    assert len(greys) == 1
+
+
+@pytest.mark.parametrize(("pattern", "dtype"), [(X_TRANS, np.uint16), (QUAD_BAYER, np.uint16), (BAYER, np.float32)])
+def test_every_sensor_develops_to_the_colours_of_the_scene(pattern, dtype):
+    scene = np.full((48, 48, 3), (0.3, 0.2, 0.05))
+    expected = shown(dng_bytes(exposed(filtered(scene, BAYER))))
+    assert np.allclose(shown(dng_bytes(exposed(filtered(scene, pattern)).astype(dtype), pattern)), expected, rtol=0.01)
+
+
+def test_an_x_trans_picture_is_the_same_on_any_number_of_threads():
+    # LibRaw gives its threads tiles of 512 pixels.
+    scene = np.tile(light(240), (3, 3, 1))[:, :528]
+    content = dng_bytes(exposed(filtered(scene, X_TRANS), 500), X_TRANS)
+    with threadpool_limits(1, "openmp"):
+        alone = [rewritten(content, extension) for extension in ("ppm", "dng")]
+    with threadpool_limits(4, "openmp"):
+        assert [rewritten(content, extension) for extension in ("ppm", "dng")] == alone
+
+
+@pytest.mark.parametrize("pattern", [BAYER, BAYER[::-1], X_TRANS, QUAD_BAYER])
+def test_the_pattern_is_counted_from_the_corner_of_the_pixels(pattern):
+    content = dng_bytes((1000 + sites_of(pattern, (48, 48))).astype(np.uint16), pattern, margin=2, orientation=6)
+    picture = images.read(content)
+    for (series,) in (picture.series, picture.cropped(1, 2, 20, 21).series, picture.as_type(np.dtype("f4")).series):
+        assert np.array_equal(sites_of(series.cfa, series.pixels.shape), series.pixels - 1000)
+
+
+def test_the_pattern_is_given_only_for_red_green_and_blue():
+    def cfa(content):
+        return images.read(content).series[0].cfa
+
+    assert np.array_equal(cfa(KINDS["nikon"]), BAYER)
+    assert np.array_equal(cfa(dng_bytes(MOSAIC, more_tags=[(50710, 1, 3, bytes([2, 1, 0]))])), 2 - BAYER)
+    assert cfa(dng_bytes(MOSAIC, more_tags=[(50710, 1, 3, bytes([3, 4, 5]))])) is None
+    assert cfa(KINDS["linear"]) is None
 
 
 @pytest.mark.parametrize("kind", ["bayer", "nikon"])

@@ -1,49 +1,123 @@
 """Reading the camera makers' own raw formats, through LibRaw. What it knows of a camera becomes DNG's tags."""
 
+from dataclasses import replace
 from typing import Any, BinaryIO
 
 import numpy as np
 import rawpy
 
-from pksvd_cli.errors import InputError
-from pksvd_cli.files.codecs import Opened, sensor
+from pksvd_cli.files.codecs import Opened, colour_check, developing, libraw, raw_levels
+from pksvd_cli.files.codecs import dng_tags as dng
 from pksvd_cli.files.codecs import tiff_tags as tags
-from pksvd_cli.files.codecs.raw_containers import check_whole, shot_details
+from pksvd_cli.files.codecs.raw_containers import check_length, check_whole, is_phase_one
+from pksvd_cli.files.codecs.raw_exif import exposure_details, shot_details
+from pksvd_cli.files.codecs.sensor import Match, Sensor, raw_layout
 from pksvd_cli.files.codecs.tiff_tags import Directory, Tag
+from pksvd_cli.files.layout import Layout, flat_layout
 from pksvd_cli.files.picture import Series
 
-_NO_DNG = (
-    "this camera's sensor cannot be described in a DNG: develop it to a 16-bit TIFF first (darktable, RawTherapee)"
-)
+_DEVELOPED = "we cannot make a DNG of this camera's data, so LibRaw developed it to sRGB before it was denoised"
+_UNKNOWN_COLOURS = "LibRaw does not know this camera's colours, so they may be dull or wrong: a newer rawpy may help"
+_LEFT_OUT = "the camera's own previews are left out, and so are any lens corrections in its own format"
 # The EXIF orientation for each of LibRaw's flips.
 _ORIENTATIONS = (1, 2, 4, 3, 5, 8, 6, 7)
 _D65 = 21
+_SECOND_GREEN = 3
+
+
+def declared_layout(stream: BinaryIO) -> Layout:
+    """What is checked before `open_image` decodes anything: the length of the file, and the size of its sensor."""
+    stream.seek(0)
+    content = stream.read()
+    check_length(content)
+    with libraw.opened(content) as raw:
+        return flat_layout(raw.sizes.raw_height, raw.sizes.raw_width, "grey", dtype=np.uint16)
 
 
 def open_image(stream: BinaryIO) -> Opened:
-    raw = sensor.opened_in_libraw(stream)
-    sizes = raw.sizes
-    area = (
-        slice(sizes.top_margin, sizes.top_margin + sizes.height),
-        slice(sizes.left_margin, sizes.left_margin + sizes.width),
-    )
-    # Fujifilm's old diagonal sensors give a picture that is larger than their data.
-    if area[0].stop > sizes.raw_height or area[1].stop > sizes.raw_width:
-        raise InputError(_NO_DNG)
-    turned = {tags.ORIENTATION: Tag(tags.SHORT, (_ORIENTATIONS[sizes.flip % 8],))}
-    layout = sensor.raw_layout(area, 1, np.uint16, turned)
+    """rawpy says what kind of sensor a file is from only once it has unpacked the values."""
+    stream.seek(0)
+    content = stream.read()
+    with libraw.opened(content) as raw:
+        check_whole(content, raw.sizes.raw_height * raw.sizes.raw_width)
+        details, byteorder = shot_details(content)
+        details = _with_exposure(details, raw)
+        details[tags.ORIENTATION] = Tag(tags.SHORT, (_ORIENTATIONS[raw.sizes.flip % 8],))
+        if not _fits_dng(raw):
+            return _as_picture(content, raw, details)
+        area = _active_area(raw)
+    layout = raw_layout(area, 1, np.uint16, details)
 
     def load() -> list[Series]:
-        stream.seek(0)
-        check_whole(content := stream.read())
-        details, byteorder = shot_details(content)
-        with raw:
-            if raw.raw_type != rawpy.RawType.Flat or raw.color_desc != b"RGBG":
-                raise InputError(_NO_DNG)
-            directory = details | turned | _geometry(raw, area) | _levels(raw, area) | _colour(raw) | _names(details)
-            return [sensor.Sensor(raw.raw_image.copy(), area, directory, byteorder).series(layout)]
+        return [_sensor(content, details, byteorder).series(layout)]
 
-    return Opened([layout], load)
+    return Opened([layout], load, [_LEFT_OUT])
+
+
+def _with_exposure(details: Directory, raw: Any) -> Directory:
+    """LibRaw also finds the exposure where a maker keeps it outside EXIF."""
+    own = details[tags.EXIF].value if tags.EXIF in details else {}
+    return details | {tags.EXIF: Tag(tags.LONG, exposure_details(raw) | own)}
+
+
+def _active_area(raw: Any) -> tuple[slice, slice]:
+    sizes = raw.sizes
+    rows = slice(sizes.top_margin, sizes.top_margin + sizes.height)
+    columns = slice(sizes.left_margin, sizes.left_margin + sizes.width)
+    return rows, columns
+
+
+def _is_diagonal(raw: Any) -> bool:
+    """Fujifilm's old sensors give a picture that is larger than their data."""
+    rows, columns = _active_area(raw)
+    return bool(rows.stop > raw.sizes.raw_height or columns.stop > raw.sizes.raw_width)
+
+
+def _fits_dng(raw: Any) -> bool:
+    """Whether it is an upright mosaic of red, green and blue, whose colours LibRaw knows."""
+    is_mosaic = raw.raw_type == rawpy.RawType.Flat and len(raw.raw_pattern) > 1
+    return is_mosaic and raw.color_desc == b"RGBG" and not _is_diagonal(raw) and bool(raw.rgb_xyz_matrix.any())
+
+
+def _as_picture(content: bytes, raw: Any, details: Directory) -> Opened:
+    def pixels() -> np.ndarray:
+        with libraw.opened(content) as again:
+            return libraw.develop(again, gamma=libraw.SRGB_CURVE, output_bps=16)[..., :3]
+
+    shape: tuple[int, ...] = (raw.sizes.height, raw.sizes.width, raw.num_colors)
+    if _is_diagonal(raw) or raw.sizes.pixel_aspect != 1:
+        shape = pixels().shape
+    layout = developing.picture_layout(shape, np.dtype(np.uint16), details[tags.ORIENTATION].value[0])
+    layout = replace(layout, developed=True)
+    notes = [_DEVELOPED, "its maker note and previews are left out"]
+    if raw.num_colors > 1 and not (raw.rgb_xyz_matrix.any() or raw.color_matrix.any()):
+        notes.append(_UNKNOWN_COLOURS)
+
+    def load() -> list[Series]:
+        return [Series(np.array(pixels()).reshape(layout.shape), layout, developing.picture_metadata(details))]
+
+    return Opened([layout], load, notes)
+
+
+def _sensor(content: bytes, details: Directory, byteorder: str) -> Sensor:
+    names = _names(details)
+    with libraw.opened(content) as raw:
+        area = _active_area(raw)
+        sites = _sites(raw, area)
+        directory = details | names | _geometry(raw, area, sites)
+        if is_phase_one(content):
+            values, black, white = raw_levels.corrected_by_libraw(raw, area, sites)
+        else:
+            values = raw.raw_image.copy()
+            black = np.take(raw.black_level_per_channel, sites)
+            white = raw_levels.white_level(raw, values[area], tags.text(names, dng.CAMERA_MODEL))
+        # LibRaw is given the better white level too, which it counts from the least black.
+        colours = colour_check.colours(libraw.develop_small(raw, user_sat=white - int(black.min())))
+        directory |= _levels(black, white) | _colour(raw)
+    sensor = colour_check.checked(Sensor(values, area, directory, byteorder), colours)
+    if sensor.match is Match.DIFFERENT and not is_phase_one(content):
+        return replace(sensor, original=content)
+    return sensor
 
 
 def _sites(raw: Any, area: tuple[slice, slice]) -> np.ndarray:
@@ -52,56 +126,53 @@ def _sites(raw: Any, area: tuple[slice, slice]) -> np.ndarray:
     return np.array([[raw.raw_color(row, column) for column in columns] for row in rows])
 
 
-def _geometry(raw: Any, area: tuple[slice, slice]) -> Directory:
-    sizes, sites, (rows, columns) = raw.sizes, _sites(raw, area), area
+def _geometry(raw: Any, area: tuple[slice, slice], sites: np.ndarray) -> Directory:
+    sizes = raw.sizes
+    rows, columns = area
     directory = {
-        sensor.PATTERN_SIZE: Tag(tags.SHORT, sites.shape),
-        sensor.PATTERN: Tag(tags.BYTE, np.where(sites == 3, 1, sites).astype(np.uint8).tobytes()),
-        sensor.ACTIVE_AREA: Tag(tags.LONG, (rows.start, columns.start, rows.stop, columns.stop)),
+        dng.PATTERN_SIZE: Tag(tags.SHORT, sites.shape),
+        dng.PATTERN: Tag(tags.BYTE, np.where(sites == _SECOND_GREEN, 1, sites).astype(np.uint8).tobytes()),
+        dng.ACTIVE_AREA: Tag(tags.LONG, (rows.start, columns.start, rows.stop, columns.stop)),
     }
     if sizes.pixel_aspect != 1:
-        directory[sensor.DEFAULT_SCALE] = sensor.rationals([max(sizes.pixel_aspect, 1), max(1 / sizes.pixel_aspect, 1)])
-    left, top = sizes.crop_left_margin - columns.start, sizes.crop_top_margin - rows.start
+        directory[dng.DEFAULT_SCALE] = dng.rationals([max(sizes.pixel_aspect, 1), max(1 / sizes.pixel_aspect, 1)])
+    left = sizes.crop_left_margin - columns.start
+    top = sizes.crop_top_margin - rows.start
     if 0 <= left < left + sizes.crop_width <= sizes.width and 0 <= top < top + sizes.crop_height <= sizes.height:
-        directory[sensor.CROP_ORIGIN] = Tag(tags.LONG, (left, top))
-        directory[sensor.CROP_SIZE] = Tag(tags.LONG, (sizes.crop_width, sizes.crop_height))
+        directory[dng.CROP_ORIGIN] = Tag(tags.LONG, (left, top))
+        directory[dng.CROP_SIZE] = Tag(tags.LONG, (sizes.crop_width, sizes.crop_height))
     return directory
 
 
-def _levels(raw: Any, area: tuple[slice, slice]) -> Directory:
-    black = np.take(raw.black_level_per_channel, _sites(raw, area))
-    black = black if np.ptp(black) else black[:1, :1]
-    # Some sensors saturate below LibRaw's level, and their highlights would turn pink. The camera's own level is safe.
-    white, own = raw.white_level, min(raw.camera_white_level_per_channel or [0])
-    if 0.75 * white < own <= raw.raw_image[area].max():
-        white = min(white, own)
+def _levels(black: np.ndarray, white: int) -> Directory:
+    if not np.ptp(black):
+        black = black[:1, :1]
     return {
-        sensor.BLACK_SIZE: Tag(tags.SHORT, black.shape),
-        sensor.BLACK: Tag(tags.LONG, tuple(black.ravel().tolist())),
-        sensor.WHITE: Tag(tags.LONG, (white,)),
+        dng.BLACK_SIZE: Tag(tags.SHORT, black.shape),
+        dng.BLACK: Tag(tags.LONG, tuple(black.ravel().tolist())),
+        dng.WHITE: Tag(tags.LONG, (white,)),
     }
 
 
 def _colour(raw: Any) -> Directory:
-    matrix = raw.rgb_xyz_matrix[:3]
-    if not matrix.any():
-        raise InputError("LibRaw does not know this camera's colours: upgrade rawpy, or convert the file to DNG first")
-    gains = next(
-        np.array(each[:3]) for each in (raw.camera_whitebalance, raw.daylight_whitebalance) if min(each[:3]) > 0
-    )
+    """Of a file that has just been developed. Only then are the gains known that some cameras leave to a developer."""
+    gains = np.array(raw.auto_whitebalance[:3])
+    if not (np.isfinite(gains).all() and gains.min() > gains.max() / 1000):
+        raise ValueError("its white balance is damaged")
     return {
-        sensor.COLOUR_MATRIX: sensor.rationals(matrix, tags.SIGNED_RATIONAL),
-        sensor.ILLUMINANT: Tag(tags.SHORT, (_D65,)),
-        sensor.NEUTRAL: sensor.rationals(gains[1] / gains, unit=1_000_000),
+        dng.COLOUR_MATRIX: dng.rationals(raw.rgb_xyz_matrix[:3], tags.SIGNED_RATIONAL),
+        dng.ILLUMINANT: Tag(tags.SHORT, (_D65,)),
+        dng.NEUTRAL: dng.rationals(gains[1] / gains, unit=1_000_000),
     }
 
 
 def _names(details: Directory) -> Directory:
-    make, model = (tags.text(details, code).strip() for code in (sensor.MAKE, sensor.MODEL))
+    make = tags.text(details, dng.MAKE).strip()
+    model = tags.text(details, dng.MODEL).strip()
     brand = make.partition(b" ")[0]
     name = model if model.lower().startswith(brand.lower()) else brand + b" " + model
     return {
-        sensor.VERSION: Tag(tags.BYTE, bytes([1, 4, 0, 0])),
-        sensor.OLDEST_READER: Tag(tags.BYTE, bytes([1, 1, 0, 0])),
-        sensor.CAMERA_MODEL: Tag(tags.ASCII, (name or b"Unknown camera") + b"\0"),
+        dng.VERSION: Tag(tags.BYTE, bytes([1, 4, 0, 0])),
+        dng.OLDEST_READER: Tag(tags.BYTE, bytes([1, 1, 0, 0])),
+        dng.CAMERA_MODEL: Tag(tags.ASCII, (name or b"Unknown camera") + b"\0"),
     }

@@ -1,131 +1,101 @@
-"""A camera's raw data in the terms of DNG 1.4: all that the sensor read, and the tags that a developer needs."""
+"""A camera's raw data in the terms of DNG: all that the sensor read, and the tags that a developer needs."""
 
-import io
-import struct
-from dataclasses import dataclass, replace
-from typing import Any, BinaryIO, ClassVar, Self
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import ClassVar, Self
 
 import numpy as np
-import rawpy
-import tifffile
 
+from pksvd_cli.files.codecs import dng_tags as dng
 from pksvd_cli.files.codecs import tiff_tags as tags
-from pksvd_cli.files.codecs import tiff_writing
-from pksvd_cli.files.codecs.tiff_storage import TiffStorage
 from pksvd_cli.files.codecs.tiff_tags import Directory, Tag
 from pksvd_cli.files.formats import DNG, Format
 from pksvd_cli.files.layout import Layout, flat_layout
 from pksvd_cli.files.metadata import Metadata
 from pksvd_cli.files.picture import Series
 
-MAKE, MODEL, PATTERN_SIZE, PATTERN = 271, 272, 33421, 33422
-VERSION, OLDEST_READER, CAMERA_MODEL, LINEARISATION = 50706, 50707, 50708, 50712
-BLACK_SIZE, BLACK, WHITE, DEFAULT_SCALE, CROP_ORIGIN, CROP_SIZE = 50713, 50714, 50717, 50718, 50719, 50720
-COLOUR_MATRIX, NEUTRAL, PRIVATE_DATA, ILLUMINANT, ACTIVE_AREA = 50721, 50728, 50740, 50778, 50829
-# Serial number, lens, private data, and the name and bytes of the original file.
-_PERSONAL_DNG_TAGS = (50735, 50736, PRIVATE_DATA, 50827, 50828)
-_COLOUR_SPACE = 40961
+_RECTANGULAR = 1
+
+
+class Match(Enum):
+    """Whether LibRaw developed our reading of a file as it developed the file."""
+
+    SAME = auto()
+    DIFFERENT = auto()
+    UNKNOWN = auto()
 
 
 @dataclass(frozen=True)
 class Sensor:
-    """`values` includes the masked margins. `area` is the part that saw the scene, which is denoised."""
+    """One raw image.
+
+    values: linear, with the masked margins.
+    area: the part that saw the scene, which is denoised.
+    half_floats: the file held floats of 16 bits.
+    match, compared: the result of the colour check when the file was read, and the tags that it was made with.
+    original: the file, kept only if the colours differ and LibRaw can still develop it with other values in it.
+    """
 
     values: np.ndarray
     area: tuple[slice, slice]
     directory: Directory
     byteorder: str = "<"
+    half_floats: bool = False
+    match: Match = Match.UNKNOWN
+    compared: Directory = field(default_factory=dict)
+    original: bytes | None = None
     format: ClassVar[Format] = DNG
     content: ClassVar[str] = "the camera's levels, colour matrices and EXIF"
 
+    @classmethod
+    def of(cls, series: Series) -> "Sensor":
+        """The sensor that `series` came from, with the pixels as they are now, and any crop as its default crop."""
+        sensor = series.metadata.container
+        assert isinstance(sensor, Sensor)
+        if series.pixels.base is sensor.values:
+            return sensor
+        left, top = series.metadata.cropped or (0, 0)
+        values = sensor.values.copy()
+        values[sensor.area][top : top + series.layout.height, left : left + series.layout.width] = series.pixels
+        directory = dict(sensor.directory)
+        if series.metadata.cropped:
+            # The rest of the frame stays, since the lens corrections count on it.
+            directory[dng.CROP_ORIGIN] = Tag(tags.LONG, (left, top))
+            directory[dng.CROP_SIZE] = Tag(tags.LONG, (series.layout.width, series.layout.height))
+        return replace(sensor, values=values, directory=directory)
+
+    @property
+    def pattern(self) -> np.ndarray | None:
+        """The colour plane of each site, from the corner of the active area. None if there is no mosaic."""
+        if dng.PATTERN not in self.directory or self.values.ndim == 3:
+            return None
+        size = self.directory[dng.PATTERN_SIZE].value if dng.PATTERN_SIZE in self.directory else (2, 2)
+        return np.array(list(self.directory[dng.PATTERN].value), np.uint8).reshape(*size)
+
+    @property
+    def cfa(self) -> np.ndarray | None:
+        """The pattern as 0 for red, 1 for green and 2 for blue. None if it has other colours, or is staggered."""
+        if self.pattern is None or dng.numbers_of(self.directory, dng.PATTERN_LAYOUT, _RECTANGULAR)[0] != _RECTANGULAR:
+            return None
+        planes = self.directory.get(dng.PLANE_COLOURS, Tag(tags.BYTE, bytes([0, 1, 2])))
+        colours = np.array(list(planes.value), np.uint8)
+        if sorted(colours) != [0, 1, 2] or self.pattern.max() > 2:
+            return None
+        return colours[self.pattern]
+
     def without_descriptions(self) -> Self:
-        needed = {code for code in self.directory if code >= VERSION} - set(_PERSONAL_DNG_TAGS)
-        needed |= {tags.ORIENTATION, MAKE, MODEL, PATTERN_SIZE, PATTERN}
-        return replace(self, directory=tags.only(self.directory, needed))
+        return replace(self, directory=tags.only(self.directory, dng.FOR_DEVELOPING))
 
     def series(self, layout: Layout) -> Series:
-        white = min(self.directory[WHITE].value) if WHITE in self.directory else None
+        saturation = None
         # Floats have no ceiling, and their white level is only a scale.
-        saturation = white if layout.dtype.kind == "u" else None
-        return Series(self.values[self.area], layout, Metadata(container=self), saturation=saturation)
+        if layout.dtype.kind == "u":
+            saturation = min(self.directory[dng.WHITE].value)
+        return Series(self.values[self.area], layout, Metadata(container=self), saturation=saturation, cfa=self.cfa)
 
 
 def raw_layout(area: tuple[slice, slice], samples: int, dtype: type | np.dtype, directory: Directory) -> Layout:
     height, width = (span.stop - span.start for span in area)
     orientation = directory[tags.ORIENTATION].value[0] if tags.ORIENTATION in directory else 1
     layout = flat_layout(height, width, "grey" if samples == 1 else "rgb", dtype=dtype)
-    return replace(layout, raw=True, orientation=orientation if orientation in range(1, 9) else 1)
-
-
-def opened_in_libraw(stream: BinaryIO) -> Any:
-    stream.seek(0)
-    raw = rawpy.RawPy()
-    raw.open_buffer(stream)
-    return raw
-
-
-def rationals(values: Any, datatype: int = tags.RATIONAL, unit: int = 10_000) -> Tag:
-    return Tag(datatype, tuple(part for value in np.ravel(values) for part in (round(float(value) * unit), unit)))
-
-
-def with_movable_maker_note(directory: Directory, offset: int | None, byteorder: str) -> Directory:
-    """Many maker notes count from the start of their file. DNG's private data can say where they used to lie."""
-    details = directory[tags.EXIF].value if tags.EXIF in directory else {}
-    if offset is None or tags.MAKER_NOTE not in details or PRIVATE_DATA in directory:
-        return directory
-    note = (b"II" if byteorder == "<" else b"MM") + struct.pack(">I", offset) + details[tags.MAKER_NOTE].value
-    return directory | {
-        tags.EXIF: Tag(tags.LONG, tags.without(details, [tags.MAKER_NOTE])),
-        PRIVATE_DATA: Tag(tags.BYTE, b"Adobe\0MakN" + struct.pack(">I", len(note)) + note),
-    }
-
-
-def write_dng(series: Series, stream: BinaryIO) -> None:
-    """One uncompressed image and no preview, which every reader of DNG takes."""
-    sensor = series.metadata.container
-    assert isinstance(sensor, Sensor)
-    values, directory = sensor.values, sensor.directory | {254: Tag(tags.LONG, (0,))}
-    if series.pixels.base is not values:
-        values = values.copy()
-        values[sensor.area][_place(series)] = series.pixels
-    if series.metadata.cropped:
-        # The rest stays, since the lens corrections count on the whole frame.
-        size = series.layout.width, series.layout.height
-        directory |= {CROP_ORIGIN: Tag(tags.LONG, series.metadata.cropped), CROP_SIZE: Tag(tags.LONG, size)}
-    photometric = tifffile.PHOTOMETRIC.CFA if PATTERN in directory else tifffile.PHOTOMETRIC.LINEAR_RAW
-    axes = "YXS"[: values.ndim]
-    storage = TiffStorage(axes, photometric, pages=(directory,), compressed=False, byteorder=sensor.byteorder)
-    tiff_writing.write_image([Series(values, Layout(values.shape, axes, values.dtype), Metadata(tiff=storage))], stream)
-
-
-def _place(series: Series) -> tuple[slice, slice]:
-    left, top = series.metadata.cropped or (0, 0)
-    return slice(top, top + series.layout.height), slice(left, left + series.layout.width)
-
-
-def developed(series: Series, dtype: np.dtype) -> Series:
-    """In sRGB, with the camera's white balance. The exposure stays, so that no highlight is lost."""
-    sensor, content = series.metadata.container, io.BytesIO()
-    assert isinstance(sensor, Sensor)
-    write_dng(series, content)
-    with opened_in_libraw(content) as raw:
-        del content
-        pixels = raw.postprocess(
-            use_camera_wb=True, no_auto_bright=True, gamma=(2.4, 12.92), user_flip=0, output_bps=8 * dtype.itemsize
-        )
-    pixels = pixels[_place(series) if series.metadata.cropped else _default_crop(sensor.directory)]
-    pixels = pixels[..., 0] if pixels.shape[2] == 1 else pixels
-    layout = flat_layout(pixels.shape[0], pixels.shape[1], "rgb" if pixels.ndim == 3 else "grey", dtype=dtype)
-    directory = tags.for_crop(sensor.directory)
-    if tags.EXIF in directory:
-        details = tags.without(directory[tags.EXIF].value, [tags.MAKER_NOTE, tags.INTEROPERABILITY])
-        directory[tags.EXIF] = Tag(tags.LONG, details | {_COLOUR_SPACE: Tag(tags.SHORT, (1,))})
-    metadata = Metadata(exif=tags.exif_block(directory), xmp=tags.text(directory, tags.XMP) or None)
-    return Series(pixels, replace(layout, orientation=series.layout.orientation), metadata)
-
-
-def _default_crop(directory: Directory) -> tuple[slice, ...]:
-    if CROP_ORIGIN not in directory or CROP_SIZE not in directory:
-        return ()
-    (left, top), (width, height) = (map(round, tags.numbers(directory[code])) for code in (CROP_ORIGIN, CROP_SIZE))
-    return (slice(top, top + height), slice(left, left + width)) if width and height else ()
+    return replace(layout, raw=True, orientation=int(orientation) if orientation in range(1, 9) else 1)
