@@ -131,9 +131,9 @@ def lossy_dng_bytes(coded, opcodes=(), *, black=0, white=255, more_tags=(), jpeg
     return stream.getvalue()
 
 
-def makers_bytes(values, make, model, pattern=BAYER, **options):
+def makers_bytes(values, make, model, pattern=BAYER, more_tags=(), **options):
     """An uncompressed file of a real camera's name, from which LibRaw knows its colours."""
-    main_tags = [(271, 2, 0, make), (272, 2, 0, model), (274, 3, 1, 8), _rationals(50728, NEUTRAL)]
+    main_tags = [(271, 2, 0, make), (272, 2, 0, model), (274, 3, 1, 8), _rationals(50728, NEUTRAL), *more_tags]
     return _with_preview(values, main_tags, _pattern_tags(pattern), **options)
 
 

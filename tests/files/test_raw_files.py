@@ -73,6 +73,32 @@ def test_lens_corrections_and_exif_stay_and_the_digest_goes():
     assert 51111 not in first.tags
 
 
+@pytest.mark.parametrize(
+    ("tag", "words"), [((51041, 12, 2, (1e-4, 1e-7)), "noise profile"), ((50933, 4, 1, 8), "further camera profiles")]
+)
+def test_what_a_dng_loses_is_named(tag, words):
+    content = dng_bytes(MOSAIC, more_tags=[tag])
+    assert tag[0] not in raw_page(rewritten(content)).tags
+    assert any(words in note for note in images.read(content).notes)
+    assert not images.read(dng_bytes(MOSAIC)).notes
+
+
+@pytest.mark.parametrize("extension", ["tif", "jpg"])
+@pytest.mark.parametrize("model", ["NIKON D750", "NIKON X9999"], ids=["mosaic", "developed on reading"])
+def test_a_picture_names_what_stays_with_the_raw_data(model, extension):
+    result, notes = images.encode(images.read(makers_bytes(MOSAIC, "NIKON CORPORATION", model)), extension)
+    assert b"secret maker note" not in result
+    assert any("maker note" in note and "lens corrections" in note for note in notes)
+
+
+@pytest.mark.parametrize("extension", ["dng", "tif", "jpg"])
+def test_an_iptc_caption_stays_unless_it_is_stripped(extension):
+    caption = b"\x1c\x02\x78\x00\x0fa short caption"
+    content = makers_bytes(MOSAIC, "NIKON CORPORATION", "NIKON D750", more_tags=[(33723, 7, len(caption), caption)])
+    assert caption in rewritten(content, extension)
+    assert caption not in rewritten(content, extension, strip_metadata=True)
+
+
 @pytest.mark.parametrize("kind", ["bayer", "nikon"])
 def test_the_maker_note_says_where_it_lay(kind):
     private = in_tifffile(rewritten(KINDS[kind])).pages[0].tags[50740].value

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import ClassVar, Self
 
 import numpy as np
 import rawpy
@@ -15,6 +16,7 @@ from pksvd_cli.files.codecs import tiff_tags as tags
 from pksvd_cli.files.codecs.dng_encoding import plain_dng
 from pksvd_cli.files.codecs.sensor import Match, Sensor
 from pksvd_cli.files.codecs.tiff_tags import Directory, Tag
+from pksvd_cli.files.formats import RAW, Format
 from pksvd_cli.files.layout import Layout, flat_layout
 from pksvd_cli.files.metadata import Metadata
 from pksvd_cli.files.picture import Series
@@ -23,6 +25,16 @@ ADVICE = "develop it to a 16-bit TIFF first (darktable, RawTherapee)"
 _COLOUR_SPACE = 40961
 _SRGB = 1
 _TOP = 65535
+
+
+class _LeftBehind:
+    """What only raw data has a use for. No format that we write takes it, so each picture gets a note on it."""
+
+    format: ClassVar[Format] = RAW
+    content: ClassVar[str] = "any maker note, previews and lens corrections of the raw file"
+
+    def without_descriptions(self) -> Self:
+        return self
 
 
 def developed(series: Series, dtype: np.dtype) -> Series:
@@ -64,7 +76,12 @@ def picture_metadata(directory: Directory) -> Metadata:
         details = tags.without(directory[tags.EXIF].value, [tags.MAKER_NOTE, tags.INTEROPERABILITY])
         details[_COLOUR_SPACE] = Tag(tags.SHORT, (_SRGB,))
         directory[tags.EXIF] = Tag(tags.LONG, details)
-    return Metadata(exif=tags.exif_block(directory), xmp=tags.text(directory, tags.XMP) or None)
+    return Metadata(
+        exif=tags.exif_block(directory),
+        xmp=tags.text(directory, tags.XMP) or None,
+        iptc=directory[tags.IPTC].value if tags.IPTC in directory else None,
+        container=_LeftBehind(),
+    )
 
 
 def default_crop(picture: np.ndarray, sensor: Sensor) -> np.ndarray:

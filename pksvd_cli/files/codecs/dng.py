@@ -21,9 +21,12 @@ from pksvd_cli.files.picture import Series
 
 __all__ = ["open_image", "write_image"]
 
-# What was true only of the old file: its previews, digests and identity, its noise, its JPEG XL settings, and the
-# offsets of further colour profiles.
-_OUTDATED = {*range(50966, 50974), 50781, 51111, 51114, 51041, 52553, 52554, 52555, 50933, 529, 532}
+_LEFT_OUT = {
+    51041: "its noise profile is left out, since it describes the noise before denoising",
+    50933: "its further camera profiles are left out, and only the main one is kept",
+}
+# What was true only of the old file: its previews, digests and identity, and its JPEG XL settings.
+_OUTDATED = {*range(50966, 50974), 50781, 51111, 51114, 52553, 52554, 52555, 529, 532}
 _INTERLEAVING = (50974, 50975, 52547)
 _PREVIEW = 1
 _MAYBE_LOSSY = (COMPRESSION.JPEG_LOSSY, COMPRESSION.JPEGXL_DNG)
@@ -40,6 +43,7 @@ def open_image(stream: BinaryIO) -> Opened:
     page = _raw_page(pages)
     if any(each is not page and each.subfiletype != _PREVIEW for each in pages):
         notes.append("only the main raw image is kept, and not its masks, depth map or further frames")
+    notes += [note for code, note in _LEFT_OUT.items() if code in page.tags or code in file.pages.first.tags]
     directory = _directory(file, page)
     top, left, bottom, right = page.tags.valueof(dng.ACTIVE_AREA, (0, 0, page.imagelength, page.imagewidth))
     area = slice(top, min(bottom, page.imagelength)), slice(left, min(right, page.imagewidth))
@@ -96,7 +100,8 @@ def _directory(file: TiffFile, page: TiffPage) -> Directory:
     elif not _holds_floats(page):
         # The default goes by the depth, which changes.
         directory[dng.WHITE] = Tag(tags.LONG, (2**page.bitspersample - 1,) * page.samplesperpixel)
-    directory = tags.without(directory, NOT_COPIED | _OUTDATED | {dng.LINEARISATION}) | _versions(directory, page)
+    dropped = {*NOT_COPIED, *_OUTDATED, *_LEFT_OUT, dng.LINEARISATION}
+    directory = tags.without(directory, dropped) | _versions(directory, page)
     return dng.with_movable_maker_note(directory, tags.maker_note_offset(file), file.byteorder)
 
 

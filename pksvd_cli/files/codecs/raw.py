@@ -18,7 +18,7 @@ from pksvd_cli.files.picture import Series
 
 _DEVELOPED = "we cannot make a DNG of this camera's data, so LibRaw developed it to sRGB before it was denoised"
 _UNKNOWN_COLOURS = "LibRaw does not know this camera's colours, so they may be dull or wrong: a newer rawpy may help"
-_LEFT_OUT = "the camera's own previews are left out, and so are any lens corrections in its own format"
+_LEFT_OUT = "the camera's previews are left out, as are any further frames, corrections and settings in its own format"
 # The EXIF orientation for each of LibRaw's flips.
 _ORIENTATIONS = (1, 2, 4, 3, 5, 8, 6, 7)
 _D65 = 21
@@ -89,7 +89,7 @@ def _as_picture(content: bytes, raw: Any, details: Directory) -> Opened:
         shape = pixels().shape
     layout = developing.picture_layout(shape, np.dtype(np.uint16), details[tags.ORIENTATION].value[0])
     layout = replace(layout, developed=True)
-    notes = [_DEVELOPED, "its maker note and previews are left out"]
+    notes = [_DEVELOPED]
     if raw.num_colors > 1 and not (raw.rgb_xyz_matrix.any() or raw.color_matrix.any()):
         notes.append(_UNKNOWN_COLOURS)
 

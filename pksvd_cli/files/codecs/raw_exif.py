@@ -18,7 +18,7 @@ from pksvd_cli.files.codecs.tiff_tags import Directory, Tag
 _HEAD = 1 << 20
 # EXIF in a JPEG preview, or in the block that Minolta has for it.
 _EMBEDDED_TIFF = re.compile(rb"(?:Exif\0\0|\0TTW....)(?=II\*\0|MM\0\*)", re.DOTALL)
-_KEPT = {*tags.EXIF_MAIN, tags.XMP} - {*tags.COLORIMETRY}
+_KEPT = {*tags.EXIF_MAIN, tags.XMP, tags.IPTC} - {*tags.COLORIMETRY}
 _TIFF_HEADER = 8
 
 _ARTIST = 315
