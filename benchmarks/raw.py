@@ -1,4 +1,4 @@
-"""Denoising a sensor's mosaic against denoising the developed picture. LibRaw develops every one alike."""
+"""Denoising a sensor's mosaic against denoising the developed picture, and what becomes of cameras' own files."""
 
 import io
 import sys
@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 from common import parser, print_header, print_row, psnr, read_set, run, run_parts
 
+from pksvd_cli.denoising.options import DenoiseOptions
+from pksvd_cli.denoising.pipeline import denoise_volume
 from pksvd_cli.files import images
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/files"))
@@ -51,17 +53,18 @@ def mosaics(data):
             print_row(f"{name}, ISO {iso}", *np.mean(rows, axis=0), *[""] * (pattern is not BAYER))
 
 
+def _denoise_in_place(picture):
+    (part,) = picture.parts()
+    denoise_volume(part.volume, DenoiseOptions(), out=part.volume)
+
+
 def colour_chart(data):
     """Means in squares of 48 pixels, in linear light."""
     import rawpy
 
-    from pksvd_cli.denoising.options import DenoiseOptions
-    from pksvd_cli.denoising.pipeline import denoise_volume
-
     original = (data / "formats/raw/colorchart.dng").read_bytes()
     picture = images.read(original)
-    (part,) = picture.parts()
-    denoise_volume(part.volume, DenoiseOptions(), out=part.volume)
+    _denoise_in_place(picture)
 
     def means(pixels):
         rows, columns = (size // 24 for size in pixels.shape[:2])
@@ -84,5 +87,18 @@ def colour_chart(data):
             print_row(f"{place}, {name}", len(own), *(f"{each:.2%}" for each in np.quantile(own, [0.5, 0.99, 1])))
 
 
+def file_sizes(data):
+    """A DNG of the same values is the largest result, since noise is what compresses worst."""
+    print_header("File", "Original, MB", "DNG of the same values", "Denoised DNG", "Colour check")
+    for name in ("canon_d30.crw", "colorchart.dng", "lossy.dng", "lossy_jpeg_xl.dng"):
+        original = (data / "formats/raw" / name).read_bytes()
+        picture = images.read(original)
+        unchanged, _ = images.encode(picture, "dng")
+        _denoise_in_place(picture)
+        denoised, _ = images.encode(picture, "dng")
+        ratios = (f"{len(result) / len(original):.2f}×" for result in (unchanged, denoised))
+        print_row(name, len(original) / 1e6, *ratios, picture.series[0].metadata.container.match.name.lower())
+
+
 if __name__ == "__main__":
-    run_parts(parser(__doc__), mosaics, colour_chart)
+    run_parts(parser(__doc__), mosaics, colour_chart, file_sizes)
