@@ -9,7 +9,7 @@ import pytest
 import tifffile
 import zarr
 from pictures import beads, gain_in_db, with_noise
-from zarr_samples import SCALES, ome_attributes, write_ome_zarr
+from zarr_samples import SCALES, ome_attributes, write_array, write_ome_zarr
 
 from pksvd_cli.batch import stream_job
 
@@ -58,7 +58,7 @@ def test_a_tiff_goes_through_in_blocks_and_to_zarr_and_back(options, pksvd, eith
 
 
 def test_a_bare_array_with_shards_and_a_folder_of_them(pksvd, either_way):
-    array = zarr.create_array("in/a.zarr", data=NOISY[0, 0], chunks=(3, 40, 48), shards=(6, 80, 48))
+    array = write_array("in/a.zarr", NOISY[0, 0], chunks=(3, 40, 48), shards=(6, 80, 48))
     pksvd(f"denoise in {FAST}")
     result = zarr.open_array("in_denoised/a.zarr")
     assert result.metadata == array.metadata and gain_in_db(CLEAN[0, 0], NOISY[0, 0], result[:]) > 15

@@ -10,7 +10,7 @@ import numcodecs
 import numpy as np
 import pytest
 import zarr
-from zarr_samples import PLANE, edit_json, files_in, values_at, write_labels, write_pyramid
+from zarr_samples import PLANE, edit_json, files_in, values_at, write_array, write_labels, write_pyramid
 
 from pksvd_cli.batch import stream_job
 from pksvd_cli.files.codecs import zarr_storage
@@ -111,7 +111,8 @@ def test_shards_stay_however_large(most_values, block_pixels, pksvd, monkeypatch
 
 
 def test_a_bare_array_keeps_a_large_shard_under_a_crop_and_another_type(pksvd):
-    zarr.create_array("a.zarr", data=PLANE, chunks=(16, 16), shards=(8192, 4096))
+    # zarr 3.1.0 takes minutes over a shard of 100,000 chunks.
+    write_array("a.zarr", PLANE, chunks=(32, 512), shards=(8192, 4096))
     pksvd("denoise a.zarr --sigma 0 --crop 5,6,40,30 --dtype float32 -o b.zarr")
     assert zarr.open_array("b.zarr").shards == (8192, 4096)
     assert np.array_equal(values_at("b.zarr"), PLANE[6:36, 5:45])

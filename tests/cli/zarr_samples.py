@@ -29,6 +29,13 @@ def edit_json(path, **changes):
     Path(path).write_text(json.dumps(json.loads(Path(path).read_text()) | changes))
 
 
+def write_array(path, pixels, **options):
+    """Given `data=`, zarr 3.1.0 writes a shard's chunks all at once, and they overwrite each other."""
+    array = zarr.create_array(path, shape=pixels.shape, dtype=pixels.dtype, **options)
+    array[...] = pixels
+    return array
+
+
 def write_group(path, version="0.4", **content):
     group = zarr.open_group(path, mode="a", zarr_format=3 if version == "0.5" else 2)
     group.attrs.put({"ome": content | {"version": version}} if version == "0.5" else content)
@@ -51,7 +58,8 @@ def write_pyramid(path, pixels, version="0.4", levels=2, scale=None, attributes=
     options.setdefault("chunks", (1,) * (pixels.ndim - 2) + (16, 16))
     group = write_group(path, version, multiscales=[multiscale], **(attributes or {}))
     for level in range(levels):
-        group.create_array(str(level), data=pixels[..., :: 2**level, :: 2**level], **options)
+        reduced = pixels[..., :: 2**level, :: 2**level]
+        write_array(Path(path, str(level)), reduced, zarr_format=group.metadata.zarr_format, **options)
     return group
 
 

@@ -1,9 +1,14 @@
 """OME-Zarr 0.4 and 0.5, and bare Zarr arrays, through zarr. They are folders, so these functions take paths."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from itertools import pairwise
 from pathlib import Path
+
+# Beside zarr 3.1.0, it warns of a deprecated checksum library on import, and overrules any filter to do so.
+with warnings.catch_warnings(record=True):
+    import numcodecs  # noqa: F401
 
 from pksvd_cli.errors import InputError
 from pksvd_cli.files.codecs import Made, Opened, ngff, zarr_new
