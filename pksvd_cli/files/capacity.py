@@ -34,7 +34,7 @@ CAPACITIES = {
 
 METADATA_FIELDS = {
     PNG: ("icc", "exif", "xmp", "iptc", "comment", "dpi", "png_chunks"),
-    TIFF: ("icc", "exif", "xmp", "iptc", "comment", "dpi", "tiff"),
+    TIFF: ("icc", "exif", "xmp", "iptc", "comment", "dpi", "spacing", "tiff"),
     JPEG: ("icc", "exif", "xmp", "iptc", "comment", "dpi", "aspect", "jpeg_segments", "gain_map"),
     WEBP: ("icc", "exif", "xmp"),
     AVIF: ("icc", "exif", "xmp"),
@@ -43,8 +43,8 @@ METADATA_FIELDS = {
     PNM: ("comment",),
     NPY: (),
     FITS: (),
-    MRC: (),
-    ZARR: (),
+    MRC: ("spacing",),
+    ZARR: ("spacing",),
     DNG: (),
 }
 """The fields of `Metadata` that each format has a place for."""

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from pksvd_cli.errors import InputError
+from pksvd_cli.files import views
 from pksvd_cli.files.capacity import CAPACITIES, METADATA_FIELDS, developed_type, holds_profile, stores_grey_as_rgb
 from pksvd_cli.files.failures import reading
 from pksvd_cli.files.formats import DNG, NPY, PNM, TIFF, Format
 from pksvd_cli.files.metadata import Metadata
-from pksvd_cli.files.picture import Picture, Series, turned
+from pksvd_cli.files.picture import Picture, Series
 
 _FIELD_NAMES = {
     "icc": "the ICC profile",
@@ -18,6 +19,7 @@ _FIELD_NAMES = {
     "iptc": "IPTC",
     "comment": "the comment",
     "dpi": "the resolution",
+    "spacing": "the voxel size",
     "aspect": "the pixels' aspect ratio",
     "png_chunks": "PNG's own text and colour chunks",
     "jpeg_segments": "JPEG's application segments",
@@ -37,7 +39,8 @@ def fitted(series: Series, format: Format, *, strip_metadata: bool) -> tuple[Ser
     metadata = series.metadata.without_descriptions() if strip_metadata else series.metadata
     if not _stays_in(metadata, format):
         series = _reshaped(series, format)
-        metadata = replace(metadata, exif=_exif(series, metadata, format, strip_metadata))
+        exif = _exif(series, metadata, format, strip_metadata)
+        metadata = replace(metadata, exif=exif, spacing=series.metadata.spacing)
     notes += _notes_on(_left_out(series, metadata, format), format)
     if _moves_maker_note(metadata, format):
         notes.append("the camera's maker note had to move within EXIF, and some programs may now misread it")
@@ -125,16 +128,9 @@ def _reshaped(series: Series, format: Format) -> Series:
     if format.measures and format != NPY and not turn and layout.axes.endswith("YX"):
         return series
     leading = [axis for axis, letter in enumerate(layout.axes) if letter not in "YXS"]
-    trailing = [layout.axes.index(letter) for letter in "YXS" if letter in layout.axes]
-    pixels = series.pixels.transpose(leading + trailing)
-    axes = "".join(layout.axes[axis] for axis in leading + trailing)
-    if layout.length("S") == 1 and "S" in axes:
-        pixels, axes = pixels[..., 0], axes[:-1]
-    if format in CAPACITIES:
-        pixels, axes = pixels[(0,) * len(leading)], axes[len(leading) :]
-    if turn:
-        return series.with_pixels(turned(pixels, axes, layout.orientation), axes=axes, orientation=1)
-    return series.with_pixels(pixels, axes=axes)
+    trailing = [layout.axes.index(letter) for letter in ("YXS" if layout.length("S") > 1 else "YX")]
+    series = views.transposed(series, trailing if format in CAPACITIES else leading + trailing)
+    return views.upright(series) if turn else series
 
 
 def _for_display(series: Series, format: Format) -> Series:
@@ -166,7 +162,7 @@ def _left_out(series: Series, metadata: Metadata, format: Format) -> list[str]:
         held.discard("icc")
     names = [name for field, name in _FIELD_NAMES.items() if getattr(metadata, field) and field not in held]
     if metadata.tiff is not None and format != TIFF and metadata.tiff.has_own_content:
-        names.append("TIFF's calibration and private tags")
+        names.append("TIFF's stack description and private tags")
     if metadata.container is not None and metadata.container.format != format:
         names.append(metadata.container.content)
     if series.layout.indexed and format.measures and format != TIFF:

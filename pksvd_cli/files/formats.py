@@ -27,6 +27,8 @@ class Format:
     extra: str = ""
     measures: bool = False
     writable: bool = True
+    lossy: bool = False
+    is_folder: bool = False
 
     @property
     def extension(self) -> str:
@@ -39,17 +41,17 @@ def _dotted(extensions: str) -> tuple[str, ...]:
 
 PNG = Format("PNG", (".png",), "png", rb"\x89PNG\r\n\x1a\n")
 TIFF = Format("TIFF", _dotted("tif tiff btf tf8"), "tiff", rb"II[*+]\0|MM\0[*+]", measures=True)
-JPEG = Format("JPEG", _dotted("jpg jpeg jpe jfif mpo"), "jpeg", rb"\xff\xd8\xff")
-WEBP = Format("WebP", (".webp",), "webp", rb"RIFF....WEBP")
+JPEG = Format("JPEG", _dotted("jpg jpeg jpe jfif mpo"), "jpeg", rb"\xff\xd8\xff", lossy=True)
+WEBP = Format("WebP", (".webp",), "webp", rb"RIFF....WEBP", lossy=True)
 BMP = Format("BMP", (".bmp",), "bmp", rb"BM.{12}[\x0c-\x7c]\0\0\0")
-GIF = Format("GIF", (".gif",), "gif", rb"GIF8[79]a")
+GIF = Format("GIF", (".gif",), "gif", rb"GIF8[79]a", lossy=True)
 PNM = Format("PGM/PPM", _dotted("pnm pgm ppm"), "pnm", rb"P[2356][\s#]")
 NPY = Format("NumPy", (".npy",), "npy", rb"\x93NUMPY", measures=True)
-AVIF = Format("AVIF", (".avif",), "avif", rb"....ftyp(avi[fs]|m[is]f1(....){1,6}?avi[fs])")
+AVIF = Format("AVIF", (".avif",), "avif", rb"....ftyp(avi[fs]|m[is]f1(....){1,6}?avi[fs])", lossy=True)
 HEIC = Format("HEIC", _dotted("heic heif hif"), "heic", rb"....ftyp(hei|hev|m[is]f1)", "heic", writable=False)
 FITS = Format("FITS", _dotted("fits fit fts fz"), "fits", rb"SIMPLE  =", "fits", measures=True)
 MRC = Format("MRC", _dotted("mrc mrcs map ccp4 rec st ali"), "mrc", rb".{208}MAP[ \0]", "mrc", measures=True)
-ZARR = Format("OME-Zarr", (".zarr",), "ome_zarr", rb"(?!)", "zarr", measures=True)
+ZARR = Format("OME-Zarr", (".zarr",), "ome_zarr", rb"(?!)", "zarr", measures=True, is_folder=True)
 # A DNG is a TIFF inside, as are many other raw files. Only their tags tell them apart.
 DNG = Format("DNG", (".dng",), "dng", rb"(?!)", "raw")
 RAW = Format(

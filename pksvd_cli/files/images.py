@@ -3,29 +3,31 @@
 import gzip
 import io
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 from pksvd_cli.errors import InputError, UsageError
 from pksvd_cli.extras import missing_extra
 from pksvd_cli.files import formats
-from pksvd_cli.files.atomic import atomic_folder, atomic_write, failing_as_output
+from pksvd_cli.files.atomic import atomic_folder, atomic_write
 from pksvd_cli.files.capacity import obstacle
-from pksvd_cli.files.codecs import Made, Opened, OtherFormat
+from pksvd_cli.files.codecs import Opened, OtherFormat
 from pksvd_cli.files.conversion import described_for, fitted
 from pksvd_cli.files.failures import reading
-from pksvd_cli.files.formats import DNG, HEIC, JPEG, MAX_PIXELS, NPY, PNG, RAW, TIFF, ZARR, Format
+from pksvd_cli.files.formats import DNG, HEIC, JPEG, MAX_PIXELS, MRC, NPY, PNG, RAW, TIFF, ZARR, Format
 from pksvd_cli.files.layout import Header, Layout, checked_axes
 from pksvd_cli.files.limits import check_memory, check_size
 from pksvd_cli.files.picture import Picture, Series
-from pksvd_cli.files.stored import Runner, Spool, in_turn
 
 Source = str | os.PathLike[str] | bytes
+
+LARGEST_LOADED_BYTES = 64 << 20
+"""`opened` leaves more pixels than this on disk, if their format allows that."""
 
 
 def probe(source: Source, *, axes: str | None = None, max_pixels: int = MAX_PIXELS) -> Header:
@@ -36,25 +38,25 @@ def probe(source: Source, *, axes: str | None = None, max_pixels: int = MAX_PIXE
 
 def read(source: Source, *, axes: str | None = None, max_pixels: int = MAX_PIXELS) -> Picture:
     """Decode a path, or a file's bytes. Raises InputError if it is missing, damaged, unsupported or huge."""
-    with _opened(source, axes, max_pixels) as (header, opened), reading(header.format.name):
+    with _opened(source, axes, max_pixels) as (header, file):
         check_memory(header)
-        series = [_checked(each, layout) for each, layout in zip(opened.load(), header.layouts, strict=True)]
-    return _picture(series, header, opened, axes)
+        return _picture(file.load, header, file, axes)
 
 
 @contextmanager
-def stored(source: Source, *, axes: str | None = None, max_pixels: int = MAX_PIXELS) -> Iterator[Picture]:
-    """The picture of a file whose header `streams`, with its pixels left on disk."""
-    with _opened(source, axes, max_pixels) as (header, opened):
-        assert opened.stored is not None
-        with reading(header.format.name):
-            series = [
-                replace(each, layout=layout) for each, layout in zip(opened.stored(), header.layouts, strict=True)
-            ]
-        yield _picture(series, header, opened, axes)
+def opened(source: Source, *, axes: str | None = None, max_pixels: int = MAX_PIXELS) -> Iterator[Picture]:
+    """As `read`, but the pixels of a large file whose header `streams` stay on disk, as `Stored` arrays."""
+    with _opened(source, axes, max_pixels) as (header, file):
+        if file.stored is not None and header.nbytes > LARGEST_LOADED_BYTES:
+            yield _picture(file.stored, header, file, axes)
+        else:
+            check_memory(header)
+            yield _picture(file.load, header, file, axes)
 
 
-def _picture(series: list[Series], header: Header, opened: Opened, axes: str | None) -> Picture:
+def _picture(get_series: Callable[[], list[Series]], header: Header, opened: Opened, axes: str | None) -> Picture:
+    with reading(header.format.name):
+        series = [_checked(each, layout) for each, layout in zip(get_series(), header.layouts, strict=True)]
     notes = [*opened.notes, *(note for layout in header.layouts for note in _remarks(layout, header, axes))]
     return Picture(header.format, series, list(dict.fromkeys(notes)))
 
@@ -87,45 +89,13 @@ def write(
     Like `encode`, it first applies `Picture.clip` in place.
     """
     format = check_writable(picture.header, Path(path).suffix)
-    if format == ZARR:
-        picture.clip()
-        with creating(picture, Path(path), in_turn(1), overwrite=overwrite, strip_metadata=strip_metadata) as made:
-            for series, array in zip(picture.series, made.arrays, strict=True):
-                array.write(tuple(slice(0, size) for size in array.shape), series.pixels)
-        return made.notes
+    if format.is_folder:
+        described = [described_for(each, format, strip_metadata=strip_metadata) for each in _clipped(picture, format)]
+        with atomic_folder(Path(path), overwrite=overwrite) as folder:
+            writer_notes = _codec(format).write_image([series for series, _ in described], folder)
+        return list(dict.fromkeys(writer_notes + [note for _, notes in described for note in notes]))
     with atomic_write(path, overwrite=overwrite) as stream:
         return _write_to(stream, picture, format, strip_metadata)
-
-
-@contextmanager
-def creating(picture: Picture, path: Path, run: Runner, *, overwrite: bool, strip_metadata: bool) -> Iterator[Made]:
-    """Write a TIFF or an OME-Zarr like `picture`, from pixels that come a region at a time and in any order."""
-    if check_writable(picture.header, path.suffix) == ZARR:
-        described = [described_for(series, ZARR, strip_metadata=strip_metadata) for series in picture.series]
-        with (
-            atomic_folder(path, overwrite=overwrite) as folder,
-            _codec(ZARR).creating([series for series, _ in described], folder, run) as made,
-        ):
-            made.notes.extend(dict.fromkeys(note for _, notes in described for note in notes))
-            yield made
-        return
-    with failing_as_output(path), ExitStack() as files:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        spools = [
-            Spool(
-                each.shape,
-                len(each.axes) - min(map(each.axes.index, "YX" + "S" * ("S" in each.axes))),
-                each.dtype,
-                path.parent,
-            )
-            for each in picture.header.layouts
-        ]
-        made = Made([files.enter_context(closing(spool)) for spool in spools], [])
-        yield made
-        series = [replace(each, pixels=cast(Any, spool)) for each, spool in zip(picture.series, spools, strict=True)]
-        made.notes.extend(
-            write(replace(picture, series=series), path, overwrite=overwrite, strip_metadata=strip_metadata)
-        )
 
 
 def encode(picture: Picture, extension: str, *, strip_metadata: bool = False) -> tuple[bytes, list[str]]:
@@ -137,24 +107,31 @@ def encode(picture: Picture, extension: str, *, strip_metadata: bool = False) ->
     return stream.getvalue(), notes
 
 
-def unchanged(picture: Picture, original: bytes, *, strip_metadata: bool) -> bytes:
-    """A JPEG or WebP file for a picture that was decoded from `original`, with no second loss."""
+def unchanged(picture: Picture, original: bytes, *, strip_metadata: bool) -> bytes | None:
+    """A file for a picture that was decoded from `original`, with no second loss. None if none can be made."""
     if not strip_metadata:
         return original
     if picture.format == formats.JPEG:
         from pksvd_cli.files.codecs.jpeg_stream import with_picture_of
 
         return with_picture_of(original, encode(picture, "jpg", strip_metadata=True)[0])
+    if picture.format != formats.WEBP:
+        return None
     lossless = [replace(each, metadata=replace(each.metadata, quality=None)) for each in picture.series]
     return encode(replace(picture, series=lossless), "webp", strip_metadata=True)[0]
 
 
 def _write_to(stream: BinaryIO, picture: Picture, format: Format, strip_metadata: bool) -> list[str]:
-    picture.clip()
-    results = [fitted(series, format, strip_metadata=strip_metadata) for series in picture.series]
+    results = [fitted(series, format, strip_metadata=strip_metadata) for series in _clipped(picture, format)]
     writer_notes = _codec(format).write_image([series for series, _ in results], stream) or []
     fitting_notes = [note for _, notes in results for note in notes]
     return list(dict.fromkeys(fitting_notes + writer_notes))
+
+
+def _clipped(picture: Picture, format: Format) -> list[Series]:
+    """Each series within its declared limits, and in memory unless the format is written a region at a time."""
+    picture.clip()
+    return picture.series if format in (TIFF, ZARR, NPY, MRC) else picture.loaded().series
 
 
 def _check_installed(format: Format) -> None:
@@ -178,7 +155,7 @@ def _opened(source: Source, axes: str | None, max_pixels: int) -> Iterator[tuple
                 stream = gzip.GzipFile(fileobj=file) if _start_of(file).startswith(formats.GZIP_SIGNATURE) else file
                 name = "" if isinstance(source, bytes) else os.fspath(source)
                 format, opened = _open_as(formats.identify(_start_of(stream), name), stream, max_pixels)
-        header = Header(format, _with_axes(opened.layouts, axes, format), opened.stored is not None)
+        header = Header(format, _with_axes(opened.layouts, axes, format), opened.stored is not None, opened.shareable)
         check_size(header, max_pixels)
         if not header.streams:
             check_memory(header)
@@ -222,10 +199,15 @@ def _with_axes(layouts: list[Layout], axes: str | None, format: Format) -> tuple
 def _checked(series: Series, layout: Layout) -> Series:
     if series.pixels.shape != layout.shape:
         raise ValueError("its pixels do not match its header")
-    if layout.maximum is not None and series.pixels.max() > layout.maximum:
+    if layout.maximum is not None and any(block.pixels.max() > layout.maximum for block in series.blocks()):
         # The declared depth is wrong, and clipping to it would destroy measurements.
         layout = replace(layout, maximum=None)
-    return replace(series, layout=layout)
+    if layout.axes == series.layout.axes:
+        return replace(series, layout=layout)
+    # The step along an axis means nothing once the user has called that axis something else.
+    renamed = {old for old, new in zip(series.layout.axes, layout.axes, strict=True) if old != new}
+    spacing = {letter: step for letter, step in series.metadata.spacing.items() if letter not in renamed}
+    return replace(series, layout=layout, metadata=replace(series.metadata, spacing=spacing))
 
 
 def _remarks(layout: Layout, header: Header, axes: str | None) -> Iterator[str]:

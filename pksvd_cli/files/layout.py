@@ -111,11 +111,16 @@ class Layout:
 
 @dataclass(frozen=True)
 class Header:
-    """What is known of a file before its pixels are read. `streams`: they can be read a region at a time."""
+    """What is known of a file before its pixels are read.
+
+    streams: they can be read a region at a time.
+    shareable: a series that is left on disk can be pickled, so that other processes read their own regions.
+    """
 
     format: Format
     layouts: tuple[Layout, ...]
     streams: bool = False
+    shareable: bool = False
 
     @property
     def nbytes(self) -> int:

@@ -1,25 +1,37 @@
 """What a file says about its picture, in a form that any format's writer can take."""
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar, Protocol, Self
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from pksvd_cli.files.formats import Format
 
 if TYPE_CHECKING:
     from pksvd_cli.files.codecs.gain_map import GainMap
     from pksvd_cli.files.codecs.tiff_storage import TiffStorage
+    from pksvd_cli.volume.volume import Spacing
 
 # The chunks that decide how a PNG's values are displayed.
 PNG_COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP", b"mDCV", b"cLLI", b"sBIT", b"bKGD")
 
 
-class Container(Protocol):
-    """The headers of a `format`, which no other can take. `content` says what they hold, for a note."""
+class Container:
+    """The headers of a `format`, which no other can take.
+
+    content: what they hold, for the note that says that they are left out.
+    bottom_up: the format's programs show the first row at the bottom, though no tag says so.
+    """
 
     format: ClassVar[Format]
     content: ClassVar[str]
+    bottom_up: ClassVar[bool] = False
 
-    def without_descriptions(self) -> Self: ...
+    def without_descriptions(self) -> Self:
+        """Without any text that may be personal."""
+        return self
+
+    def for_residual(self, format: Format) -> "Container | None":
+        """The headers that a residual in `format` needs to lie over the result, if any."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -35,7 +47,8 @@ class Metadata:
     quality: the least JPEG or WebP quality to write at, or None if the source was lossless.
     cropped: the stored column and row at which a crop starts. Thumbnails and sizes then no longer describe the pixels.
     channel_names: what the file calls its channels, for reports.
-    history: what was done to the pixels, for the formats that keep a record of that.
+    history: what was done to the pixels, for the formats that keep a record of that. The others ignore it.
+    spacing: the voxel size, as the step and its unit for each axis letter that has one.
     aspect: JFIF's densities across and down, where they have no unit and differ.
     """
 
@@ -46,6 +59,7 @@ class Metadata:
     comment: bytes | None = None
     dpi: tuple[float, float] | None = None
     aspect: tuple[int, int] | None = None
+    spacing: "Spacing" = field(default_factory=dict)
     png_chunks: tuple[tuple[bytes, bytes], ...] = ()
     jpeg_segments: tuple[tuple[int, bytes], ...] = ()
     jpeg_xmp: bytes | None = None

@@ -95,5 +95,5 @@ def test_too_many_values_or_chunks_are_refused(options, reason, refused):
 def test_a_damaged_chunk_is_found_among_a_hundred_million():
     zarr.create_array("a.zarr", shape=(10**4, 10**4, 8, 8), chunks=(1, 1, 8, 8), dtype="u1", zarr_format=2)
     Path("a.zarr/9999.9998.0.0").write_bytes(b"not a chunk")
-    with images.stored("a.zarr") as picture, pytest.raises(InputError, match=r"9999\.9998\.0\.0 is damaged"):
+    with images.opened("a.zarr") as picture, pytest.raises(InputError, match=r"9999\.9998\.0\.0 is damaged"):
         picture.series[0].block((slice(9998, 10**4), slice(9997, 10**4), slice(0, 8), slice(0, 8)))

@@ -1,6 +1,7 @@
 """FITS, held against astropy's reading of the input and the result."""
 
 import gzip
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,12 +9,11 @@ from astropy.io import fits
 from file_samples import encoded, in_pillow, noise, npy_bytes, only_part, picture_of, rewritten, tiff_bytes
 from fits_samples import SKY, extension, fits_bytes, opened, stored_values, sums_hold, with_cards
 
-from pksvd_cli.batch.jobs import Reader
-from pksvd_cli.batch.sources import STREAM, Source
 from pksvd_cli.errors import InputError
 from pksvd_cli.files import images
-from pksvd_cli.files.metadata import Metadata
+from pksvd_cli.files.formats import FITS
 from pksvd_cli.files.picture import Series
+from pksvd_cli.files.residual_metadata import residual_metadata
 
 
 def observation():
@@ -93,7 +93,8 @@ def test_compressed_tiles_stay_compressed_and_lose_nothing_more(dtype, method, m
 
 
 def with_no_data(content, value):
-    return Reader(no_data=value).read(Source(STREAM, content=content))
+    picture = images.read(content)
+    return picture.with_series([replace(series, no_data=value) for series in picture.series])
 
 
 @pytest.mark.parametrize(
@@ -163,7 +164,7 @@ def test_the_header_for_a_residual_has_the_row_order_and_coordinates_but_no_scal
     content = fits_bytes(with_cards(fits.PrimaryHDU(), ROWORDER="BOTTOM-UP"), image, extension(noise((40, 48)), "DQ"))
     picture = images.read(content)
     (series,) = picture.series
-    metadata = Metadata(container=series.metadata.container.for_residual())
+    metadata = residual_metadata(series, FITS)
     assert encoded(picture) == rewritten(content)
     picture.series = [Series(noise((40, 48), np.float64), series.layout, metadata)]
     primary, removed = opened(encoded(picture))

@@ -9,26 +9,20 @@ from typing import NamedTuple
 from pksvd_cli.files.formats import Format
 from pksvd_cli.files.layout import Layout
 from pksvd_cli.files.picture import Series
-from pksvd_cli.files.stored import Stored
 
 
 class Opened(NamedTuple):
     """A file whose header has been read. `load` decodes it, while the stream is still open.
 
     stored: gives the series with their pixels left on disk, if the file allows that.
+    shareable: those series can be pickled, and read in another process.
     """
 
     layouts: list[Layout]
     load: Callable[[], list[Series]]
     notes: Sequence[str] = ()
     stored: Callable[[], list[Series]] | None = None
-
-
-class Made(NamedTuple):
-    """An array to fill for each series. The notes are complete once the file is."""
-
-    arrays: list[Stored]
-    notes: list[str]
+    shareable: bool = False
 
 
 class OtherFormat(Exception):

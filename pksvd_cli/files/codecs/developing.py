@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 import rawpy
@@ -18,7 +18,7 @@ from pksvd_cli.files.codecs.sensor import Match, Sensor
 from pksvd_cli.files.codecs.tiff_tags import Directory, Tag
 from pksvd_cli.files.formats import RAW, Format
 from pksvd_cli.files.layout import Layout, flat_layout
-from pksvd_cli.files.metadata import Metadata
+from pksvd_cli.files.metadata import Container, Metadata
 from pksvd_cli.files.picture import Series
 
 ADVICE = "develop it to a 16-bit TIFF first (darktable, RawTherapee)"
@@ -27,14 +27,11 @@ _SRGB = 1
 _TOP = 65535
 
 
-class _LeftBehind:
+class _LeftBehind(Container):
     """What only raw data has a use for. No format that we write takes it, so each picture gets a note on it."""
 
     format: ClassVar[Format] = RAW
     content: ClassVar[str] = "any maker note, previews and lens corrections of the raw file"
-
-    def without_descriptions(self) -> Self:
-        return self
 
 
 def developed(series: Series, dtype: np.dtype) -> Series:

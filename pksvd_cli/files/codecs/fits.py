@@ -13,9 +13,9 @@ from pksvd_cli.files.codecs.fits_extensions import DISTORTION_TABLES, choose_ima
 from pksvd_cli.files.codecs.fits_stripping import holds_text, stripped_copies, stripped_header
 from pksvd_cli.files.codecs.fits_units import Copy, Unit, card_text, check_whole, encode_image, find_units, listed
 from pksvd_cli.files.codecs.fits_values import Scaling, is_integer_of, move_off
-from pksvd_cli.files.formats import FITS, MRC, Format
+from pksvd_cli.files.formats import FITS, Format
 from pksvd_cli.files.layout import Layout
-from pksvd_cli.files.metadata import Metadata
+from pksvd_cli.files.metadata import Container, Metadata
 from pksvd_cli.files.picture import Series
 
 # EXIF's orientation for rows that are stored from the bottom up.
@@ -29,7 +29,7 @@ _STRIPPED = "left out, as their text may be personal:"
 
 
 @dataclass(frozen=True, eq=False)
-class FitsImage:
+class FitsImage(Container):
     """An image's unit, with the copied units that come before it and after it.
 
     blanks: which pixels of an integer image were BLANK, if it declares that value.
@@ -53,7 +53,7 @@ class FitsImage:
             stripped=tuple(copy.unit.name for copy in self.before + self.after if holds_text(copy)),
         )
 
-    def for_residual(self) -> Self:
+    def for_residual(self, format: Format) -> Self:
         """The row order and the coordinates, for floats that lie on the same pixels."""
         header = stripped_header(self.unit.header)
         for key in ("BSCALE", "BZERO", "BLANK"):
@@ -190,8 +190,8 @@ def _write_converted(series: list[Series], stream: BinaryIO) -> list[str]:
         trailing = [each.layout.axes.index(letter) for letter in "SYX" if letter in each.layout.axes]
         pixels = np.moveaxis(each.pixels, trailing, range(-len(trailing), 0))
         header = fits.Header()
-        # MRC's first row is at the bottom, as FITS's is where no card says otherwise.
-        if each.metadata.container is None or each.metadata.container.format != MRC:
+        # FITS's first row is at the bottom where no card says otherwise.
+        if each.metadata.container is None or not each.metadata.container.bottom_up:
             header["ROWORDER"] = "TOP-DOWN"
         scaling = Scaling.for_type(pixels.dtype, each.no_data)
         if each.no_data is not None and scaling.blank is None and (pixels == each.no_data).any():

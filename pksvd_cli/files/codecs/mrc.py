@@ -11,9 +11,10 @@ from mrcfile.dtypes import HEADER_DTYPE
 
 from pksvd_cli.errors import InputError
 from pksvd_cli.files.codecs import Opened
-from pksvd_cli.files.formats import MRC, Format
+from pksvd_cli.files.codecs.mrc_spacing import USUAL_AXES, cell_axes, read_spacing, write_spacing
+from pksvd_cli.files.formats import FITS, MRC, Format
 from pksvd_cli.files.layout import Layout, native_dtype
-from pksvd_cli.files.metadata import Metadata
+from pksvd_cli.files.metadata import Container, Metadata
 from pksvd_cli.files.picture import Series
 
 _COMPLEX_MODES = (3, 4)
@@ -25,22 +26,26 @@ _IMOD_SIGNED_BYTES = 1
 _IMOD_STANDARD_ORIGIN = 4
 # The year times ten, plus a revision. Older files have zero there, or anything.
 _STANDARD_VERSIONS = range(20140, 21000)
-_USUAL_AXES = (1, 2, 3)
 _LABELS = 10
 
 
 @dataclass(frozen=True)
-class MrcHeader:
+class MrcHeader(Container):
     fields: Any
     extended: bytes = b""
     format: ClassVar[Format] = MRC
-    content: ClassVar[str] = "MRC's voxel size and header"
+    content: ClassVar[str] = "MRC's header"
+    bottom_up: ClassVar[bool] = True
 
     def without_descriptions(self) -> Self:
         fields = self.fields.copy()
         fields.nlabl = 0
         fields.label = b""
         return replace(self, fields=fields)
+
+    def for_residual(self, format: Format) -> Self | None:
+        """FITS states the order of its rows, which it learns from this header."""
+        return self if format == FITS else None
 
 
 def open_image(stream: BinaryIO) -> Opened:
@@ -60,7 +65,7 @@ def open_image(stream: BinaryIO) -> Opened:
         stream.readinto(pixels.view(np.uint8).data)  # type: ignore[attr-defined]
         if not stored.isnative:
             pixels = pixels.byteswap(inplace=True).view(layout.dtype)
-        return [Series(pixels, layout, Metadata(container=header))]
+        return [Series(pixels, layout, Metadata(container=header, spacing=read_spacing(fields, layout.axes)))]
 
     return Opened([layout], load)
 
@@ -95,12 +100,17 @@ def _imod_flags(fields: Any) -> int | None:
     return int(flags) if stamp == _IMOD_STAMP else None
 
 
-def write_image(series: list[Series], stream: BinaryIO) -> None:
+def write_image(series: list[Series], stream: BinaryIO) -> list[str]:
     (only,) = series
     pixels = only.pixels
     layout = only.layout
     metadata = only.metadata
-    header = metadata.container if isinstance(metadata.container, MrcHeader) else _new_header(layout)
+    notes = []
+    if isinstance(metadata.container, MrcHeader):
+        header = metadata.container
+    else:
+        header = _new_header(layout)
+        notes = write_spacing(header.fields, metadata.spacing)
     fields = header.fields.copy()
     if _stored_type(fields).newbyteorder("=") != layout.dtype:
         fields.mode = utils.mode_from_dtype(layout.dtype)
@@ -116,6 +126,7 @@ def write_image(series: list[Series], stream: BinaryIO) -> None:
     stored = _stored_type(header.fields) if fields.mode == header.fields.mode else utils.data_dtype_from_header(fields)
     for index in np.ndindex(pixels.shape[:-2]):
         stream.write(pixels[index].astype(stored).tobytes())
+    return notes
 
 
 def _new_header(layout: Layout) -> MrcHeader:
@@ -127,7 +138,7 @@ def _new_header(layout: Layout) -> MrcHeader:
     fields.nz = prod(layout.shape[:-2])
     fields.mz = fields.nz if is_volume else 1
     fields.ispg = int(is_volume)
-    fields.mapc, fields.mapr, fields.maps = _USUAL_AXES
+    fields.mapc, fields.mapr, fields.maps = USUAL_AXES
     fields.cellb = (90, 90, 90)
     fields.mode = utils.mode_from_dtype(layout.dtype)
     fields.map = b"MAP "
@@ -150,11 +161,7 @@ def _crop(fields: Any, layout: Layout, left: int, top: int) -> None:
     # The standard's origin is the position of the first voxel. IMOD's own has the opposite sign.
     is_standard = flags is None or flags & _IMOD_STANDARD_ORIGIN or int(fields.nversion) in _STANDARD_VERSIONS
     sign = 1 if is_standard else -1
-    axes = (int(fields.mapc), int(fields.mapr), int(fields.maps))
-    if tuple(sorted(axes)) != _USUAL_AXES:
-        axes = _USUAL_AXES
-    for axis, shift in zip(axes, shifts, strict=False):
-        name = "xyz"[axis - 1]
+    for name, shift in zip(cell_axes(fields), shifts, strict=False):
         # A file with no cell is measured in voxels.
         voxel_size = fields.cella[name] / max(fields[f"m{name}"], 1) or 1
         fields.origin[name] += sign * shift * voxel_size

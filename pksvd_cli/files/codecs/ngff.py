@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 
 from pksvd_cli.volume.casting import scale_to
+from pksvd_cli.volume.volume import Spacing
 
 AXIS_TYPES = {"t": "time", "c": "channel", "z": "space", "y": "space", "x": "space"}
-# For an axis letter, the size of a step along it and NGFF's name for its unit, or "" if that is unknown.
-Spacing = dict[str, tuple[float, str]]
-
 _TRANSFORMATIONS = "coordinateTransformations"
 # What places and shows the pixels. None keeps the whole value, and a dictionary only these keys of it or its items.
 _STRUCTURE: dict[str, Any] = {

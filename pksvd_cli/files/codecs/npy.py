@@ -7,8 +7,10 @@ import numpy as np
 
 from pksvd_cli.errors import InputError
 from pksvd_cli.files.codecs import Opened
+from pksvd_cli.files.codecs.flat import slabs
 from pksvd_cli.files.layout import Layout, native_dtype, plain_colour
 from pksvd_cli.files.picture import Series
+from pksvd_cli.files.stored import Stored
 
 _MOST_SAMPLES = 4
 
@@ -25,7 +27,14 @@ def open_image(stream: BinaryIO) -> Opened:
 
 def write_image(series: list[Series], stream: BinaryIO) -> None:
     pixels = series[0].pixels
-    np.save(stream, pixels.astype(bool) if series[0].layout.maximum == 1 else pixels)
+    dtype = np.dtype(bool) if series[0].layout.maximum == 1 else pixels.dtype
+    if not isinstance(pixels, Stored):
+        np.save(stream, pixels.astype(dtype, copy=False))
+        return
+    header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": pixels.shape}
+    np.lib.format.write_array_header_1_0(stream, header)
+    for slab in slabs(pixels):
+        stream.write(np.ascontiguousarray(slab, dtype).data)
 
 
 def read_array_header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:

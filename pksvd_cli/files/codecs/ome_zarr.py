@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,19 +10,18 @@ with warnings.catch_warnings(record=True):
     import numcodecs  # noqa: F401
 
 from pksvd_cli.errors import InputError
-from pksvd_cli.files.codecs import Made, Opened, ngff, zarr_new
+from pksvd_cli.files.codecs import Opened, ngff, zarr_new
 from pksvd_cli.files.codecs import zarr_links as links
 from pksvd_cli.files.codecs.npy import guess_layout
 from pksvd_cli.files.codecs.zarr_array import ZarrArray, open_array
-from pksvd_cli.files.codecs.zarr_levels import fill_by_means
+from pksvd_cli.files.codecs.zarr_levels import fill, fill_by_means
 from pksvd_cli.files.codecs.zarr_nodes import Node, node_at
 from pksvd_cli.files.codecs.zarr_pyramid import Pyramid
-from pksvd_cli.files.codecs.zarr_rewriting import Image, rewriting
+from pksvd_cli.files.codecs.zarr_rewriting import Image, rewrite
 from pksvd_cli.files.layout import Layout
 from pksvd_cli.files.limits import check_chunks
 from pksvd_cli.files.metadata import Metadata
 from pksvd_cli.files.picture import Series
-from pksvd_cli.files.stored import Runner
 
 
 def open_image(path: Path) -> Opened:
@@ -49,7 +47,7 @@ def open_image(path: Path) -> Opened:
             for array, layout, pyramid in zip(arrays, layouts, pyramids, strict=True)
         ]
 
-    return Opened(layouts, lambda: [each.block() for each in stored()], notes, stored)
+    return Opened(layouts, lambda: [each.loaded() for each in stored()], notes, stored, shareable=True)
 
 
 def _pyramids(group: Node) -> Iterator[Pyramid]:
@@ -77,21 +75,25 @@ def _layout(array: ZarrArray, names: list[str]) -> Layout:
 def _metadata(pyramid: Pyramid) -> Metadata:
     if pyramid.group is None:
         return Metadata(container=pyramid)
-    return Metadata(container=pyramid, channel_names=ngff.channel_names(pyramid.group.attributes))
+    attributes = pyramid.group.attributes
+    spacing = ngff.spacing_of(ngff.multiscale_of(attributes))
+    return Metadata(container=pyramid, channel_names=ngff.channel_names(attributes), spacing=spacing)
 
 
-def creating(series: Sequence[Series], folder: Path, run: Runner) -> AbstractContextManager[Made]:
-    """Yields an array to fill for each series. Afterwards come the smaller levels, and last what makes it an image."""
+def write_image(series: Sequence[Series], folder: Path) -> list[str]:
+    """Returns notes on what was left out of the store that the series came from, or copied without denoising."""
     images = [Image(each.metadata.container, each) for each in series if isinstance(each.metadata.container, Pyramid)]
     if images:
-        return rewriting(images, folder.absolute(), run)
-    return _creating_new(series[0], folder, run)
+        return rewrite(images, folder.absolute())
+    _write_new(series[0], folder)
+    return []
 
 
-@contextmanager
-def _creating_new(series: Series, folder: Path, run: Runner) -> Iterator[Made]:
+def _write_new(series: Series, folder: Path) -> None:
+    """The finest level comes first, then the smaller ones, and last what makes the folder an image."""
     levels = zarr_new.create_levels(series.layout, folder)
-    yield Made([levels[0]], [])
+    fill(levels[0], series.pixels)
     for finer, coarser in pairwise(levels):
-        fill_by_means(finer, coarser, zarr_new.halving(series.layout), series.no_data, run)
-    zarr_new.describe(folder, series.layout, levels, {}, series.metadata.channel_names, series.no_data)
+        fill_by_means(finer, coarser, zarr_new.halving(series.layout), series.no_data)
+    metadata = series.metadata
+    zarr_new.describe(folder, series.layout, levels, metadata.spacing, metadata.channel_names, series.no_data)

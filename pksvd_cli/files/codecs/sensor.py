@@ -11,7 +11,7 @@ from pksvd_cli.files.codecs import tiff_tags as tags
 from pksvd_cli.files.codecs.tiff_tags import Directory, Tag
 from pksvd_cli.files.formats import DNG, Format
 from pksvd_cli.files.layout import Layout, flat_layout
-from pksvd_cli.files.metadata import Metadata
+from pksvd_cli.files.metadata import Container, Metadata
 from pksvd_cli.files.picture import Series
 
 _RECTANGULAR = 1
@@ -26,7 +26,7 @@ class Match(Enum):
 
 
 @dataclass(frozen=True)
-class Sensor:
+class Sensor(Container):
     """One raw image.
 
     values: linear, with the masked margins.

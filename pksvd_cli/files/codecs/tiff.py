@@ -61,7 +61,9 @@ def open_image(stream: BinaryIO) -> Opened:
 
     def stored() -> list[Series]:
         with tags.quietly():
-            return [reader.stored() for reader in readers]
+            on_disk = [reader.stored() for reader in readers]
+        notes.extend(tags.DAMAGED for reader in readers if reader.has_dangling_pointer)
+        return on_disk
 
     streams = all(reader.streams for reader in readers)
     return Opened([reader.layout for reader in readers], load, notes, stored if streams else None)

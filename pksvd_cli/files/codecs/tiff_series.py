@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 from math import prod
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,14 @@ from pksvd_cli.errors import InputError
 from pksvd_cli.files.codecs import palette
 from pksvd_cli.files.codecs import tiff_tags as tags
 from pksvd_cli.files.codecs.tiff_pointers import VENDOR_POINTERS, pointed_blocks, without_tags
-from pksvd_cli.files.codecs.tiff_spacing import Spacing, read_spacing
+from pksvd_cli.files.codecs.tiff_spacing import read_spacing
 from pksvd_cli.files.codecs.tiff_storage import TiffStorage, description_kind
 from pksvd_cli.files.failures import reading
 from pksvd_cli.files.layout import Colour, Layout, native_dtype
 from pksvd_cli.files.metadata import Metadata, needs_profile
 from pksvd_cli.files.picture import Series
 from pksvd_cli.files.stored import Pages
+from pksvd_cli.volume.volume import Spacing
 
 LAYERS = 37724
 # How the old pixels were cut up and compressed, and the tags that Metadata has fields for.
@@ -27,6 +29,8 @@ NOT_COPIED = {*tifffile.TIFF.TAG_FILTERED, 255, 288, 289, 292, 293, 347, *range(
 NOT_COPIED -= {tags.EXIF, tags.GPS}
 NOT_COPIED |= {tags.ICC, LAYERS, *VENDOR_POINTERS}
 _UNITS_PER_INCH: dict[int | None, float] = {RESUNIT.INCH: 1.0, RESUNIT.CENTIMETER: 2.54}
+# Threads that read stored pages share the file's position.
+_FILE_LOCK = Lock()
 _YCBCR_TAGS = (529, 532)
 _JPEG_COMPRESSIONS = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
 _COLOURS: dict[int, Colour] = {
@@ -112,7 +116,7 @@ class SeriesReader:
         start = self._series.dataoffset
 
         def read_page(number: int) -> np.ndarray:
-            with reading("TIFF"), tags.quietly():
+            with _FILE_LOCK, reading("TIFF"), tags.quietly():
                 if start is None:
                     return self._pages[number].asarray(maxworkers=1)
                 file.filehandle.seek(start + number * page.nbytes)
@@ -222,10 +226,6 @@ class SeriesReader:
         pixels[..., -1] *= np.iinfo(pixels.dtype).max // 255
         return pixels
 
-    def spacing(self, storage: TiffStorage) -> Spacing:
-        """The physical size of a voxel, given this series' storage."""
-        return read_spacing(storage) if self._spacing is None else self._spacing
-
     def _metadata(self) -> Metadata:
         storage = self._storage()
         first = storage.pages[0]
@@ -234,6 +234,7 @@ class SeriesReader:
             xmp=tags.text(first, tags.XMP) or None,
             iptc=first[tags.IPTC].value if tags.IPTC in first else None,
             dpi=_dots_per_inch(first),
+            spacing=read_spacing(storage) if self._spacing is None else self._spacing,
             tiff=storage,
             channel_names=self._channel_names,
         )

@@ -1,4 +1,7 @@
-"""The physical size of a voxel, as ImageJ, OME-XML and tifffile's JSON description state it."""
+"""The physical size of a voxel, as ImageJ, OME-XML and tifffile's JSON description state it.
+
+Units go by their names in OME-NGFF, and "" stands for one that is unknown.
+"""
 
 import json
 import re
@@ -14,9 +17,7 @@ from pksvd_cli.files.codecs import tiff_tags as tags
 from pksvd_cli.files.codecs.tiff_storage import TiffStorage
 from pksvd_cli.files.codecs.tiff_tags import Directory, Tag
 from pksvd_cli.files.layout import Layout
-
-# For an axis letter, the step along it, and the OME-NGFF name of its unit or "" if that is unknown.
-Spacing = dict[str, tuple[float, str]]
+from pksvd_cli.volume.volume import Spacing
 
 _SI_PREFIXES = {
     **{"yocto": "y", "zepto": "z", "atto": "a", "femto": "f", "pico": "p", "nano": "n", "micro": "µ", "milli": "m"},
@@ -110,7 +111,7 @@ def _from_imagej(directory: Directory) -> Spacing:
     return spacing
 
 
-def _imagej_lengths(directory: Directory, fields: dict[str, str]) -> Spacing:
+def _imagej_lengths(directory: Directory, fields: dict[str, str]) -> dict[str, tuple[float, str]]:
     unit = fields.get("unit")
     # ImageJ turns any picture's dots per inch into a size in inches.
     if unit is None or _unit_name(unit) == "inch":

@@ -15,10 +15,11 @@ from pksvd_cli.files.codecs import ome
 from pksvd_cli.files.codecs import tiff_tags as tags
 from pksvd_cli.files.codecs.tiff_places import moved
 from pksvd_cli.files.codecs.tiff_series import toggle_lab_signs
-from pksvd_cli.files.codecs.tiff_spacing import Spacing, read_spacing, with_spacing
+from pksvd_cli.files.codecs.tiff_spacing import read_spacing, with_spacing
 from pksvd_cli.files.codecs.tiff_storage import TiffStorage, description_kind
 from pksvd_cli.files.codecs.tiff_tags import Directory, Tag
 from pksvd_cli.files.picture import Series
+from pksvd_cli.volume.volume import Spacing
 
 # Leaves room below 4 GiB for the tags, and for noise that compression makes larger.
 _CLASSIC_BYTES = 2**32 - 2**27
@@ -34,7 +35,7 @@ def write_image(series: list[Series], stream: BinaryIO) -> list[str]:
     for each in series:
         storage = each.metadata.tiff
         if storage is None:
-            spacing: Spacing = {}
+            spacing = each.metadata.spacing
             storage = _new_storage(each, spacing, alone=len(series) == 1)
             notes += _notes_on_spacing(spacing, storage)
         storages.append(_with_shape(each, storage))

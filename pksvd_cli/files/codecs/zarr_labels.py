@@ -1,7 +1,6 @@
 """Cropping a label image as its image was cropped. Each level is cut from its own, so no label changes."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,6 @@ import numpy as np
 from pksvd_cli.files.codecs.zarr_array import ZarrArray
 from pksvd_cli.files.codecs.zarr_levels import downsampling, pieces
 from pksvd_cli.files.codecs.zarr_pyramid import Pyramid, reduced_size
-from pksvd_cli.files.stored import Region, Runner
 
 
 class Cut(NamedTuple):
@@ -63,10 +61,8 @@ def _spans(labels: Pyramid, own: int, image: Pyramid, axis: int) -> bool:
     return starts_there and abs(size * step - image.shapes[0][axis] * image.scale[axis]) < step
 
 
-def copy_box(source: ZarrArray, target: ZarrArray, start: Sequence[int], run: Runner) -> None:
-    list(run([partial(_copy, source, target, start, region) for region in pieces(target)]))
-
-
-def _copy(source: ZarrArray, target: ZarrArray, start: Sequence[int], region: Region, threads: int) -> None:
-    moved = tuple(slice(span.start + by, span.stop + by) for span, by in zip(region, start, strict=True))
-    target.write(region, source.read(moved))
+def copy_box(source: ZarrArray, target: ZarrArray, start: Sequence[int]) -> None:
+    """Fill `target` with the box of `source` that begins at `start`."""
+    for region in pieces(target):
+        moved = tuple(slice(span.start + by, span.stop + by) for span, by in zip(region, start, strict=True))
+        target.write(region, source.read(moved))

@@ -1,16 +1,17 @@
-"""The smaller levels of a pyramid, by local means."""
+"""Filling the levels of a pyramid: the finest with the pixels, and the smaller ones with local means."""
 
 from collections.abc import Sequence
-from functools import partial
 from math import prod
 
 import numpy as np
 
 from pksvd_cli.files.codecs.zarr_array import ZarrArray
-from pksvd_cli.files.stored import Region, Runner, regions
+from pksvd_cli.files.stored import Region, Stored, regions
 from pksvd_cli.volume.casting import cast_like, steer_clear
 
+# Taking means needs several wider copies of a piece, and copying it needs none.
 _PIECE_VALUES = 2**18
+_COPIED_VALUES = 2**22
 
 
 def downsampling(finer: Sequence[int], coarser: Sequence[int]) -> list[float]:
@@ -22,24 +23,32 @@ def downsampling(finer: Sequence[int], coarser: Sequence[int]) -> list[float]:
     return factors
 
 
-def pieces(array: ZarrArray) -> list[Region]:
-    """Regions of whole chunks, each enough to be worth a worker's while."""
+def pieces(array: ZarrArray, values: int = _PIECE_VALUES) -> list[Region]:
+    """Regions of whole chunks, each with over this many `values` if the array has them."""
     lengths = list(array.chunks)
     for axis in reversed(range(len(lengths))):
-        while lengths[axis] < array.shape[axis] and prod(lengths) <= _PIECE_VALUES:
+        while lengths[axis] < array.shape[axis] and prod(lengths) <= values:
             lengths[axis] *= 2
     return regions(array.shape, lengths)
 
 
-def fill_by_means(
-    source: ZarrArray, target: ZarrArray, factors: Sequence[float], no_data: float | None, run: Runner
-) -> None:
+def fill(target: ZarrArray, pixels: np.ndarray | Stored) -> None:
+    """Copy `pixels` into an array of the same shape."""
+    if isinstance(pixels, Stored):
+        for region in pieces(target, _COPIED_VALUES):
+            target.write(region, pixels.read(region))
+    else:
+        target.write(tuple(slice(0, size) for size in target.shape), pixels)
+
+
+def fill_by_means(source: ZarrArray, target: ZarrArray, factors: Sequence[float], no_data: float | None) -> None:
     """Make each pixel of `target` the mean of the valid ones that it covers in `source`."""
-    list(run([partial(_reduce, source, target, factors, no_data, region) for region in pieces(target)]))
+    for region in pieces(target):
+        _reduce(source, target, factors, no_data, region)
 
 
 def _reduce(
-    source: ZarrArray, target: ZarrArray, factors: Sequence[float], no_data: float | None, region: Region, threads: int
+    source: ZarrArray, target: ZarrArray, factors: Sequence[float], no_data: float | None, region: Region
 ) -> None:
     edges = [
         (np.arange(span.start, span.stop + 1) * factor + 1e-9).astype(int).clip(max=size)

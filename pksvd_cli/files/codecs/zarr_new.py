@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import zarr
 
-from pksvd_cli.files.codecs.ngff import AXIS_TYPES, Spacing
+from pksvd_cli.files.codecs.ngff import AXIS_TYPES
 from pksvd_cli.files.codecs.zarr_array import ZarrArray
 from pksvd_cli.files.codecs.zarr_storage import blosc
 from pksvd_cli.files.layout import Layout, ome_axes
+from pksvd_cli.volume.volume import Spacing
 
 _CHUNK = {"z": 16, "y": 256, "x": 256}
 _SMALLEST_SIDE = 128

@@ -14,17 +14,18 @@ from pksvd_cli.files.codecs import ngff
 from pksvd_cli.files.codecs.zarr_levels import downsampling
 from pksvd_cli.files.codecs.zarr_nodes import Node
 from pksvd_cli.files.formats import ZARR, Format
+from pksvd_cli.files.metadata import Container
 
 
 @dataclass(frozen=True)
-class Pyramid:
+class Pyramid(Container):
     """`levels` start with the finest. A bare array has no `group`, and is its own only level."""
 
     group: Node | None
     levels: tuple[Node, ...]
     stripped: bool = False
     format: ClassVar[Format] = ZARR
-    content: ClassVar[str] = "OME-Zarr's scales, channel names and labels"
+    content: ClassVar[str] = "OME-Zarr's channel settings, positions and labels"
 
     @classmethod
     def of(cls, group: Node) -> Self:

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pksvd_cli.files.codecs import Made, ngff, zarr_labels, zarr_ome_xml
+from pksvd_cli.files.codecs import ngff, zarr_labels, zarr_ome_xml
 from pksvd_cli.files.codecs import zarr_links as links
 from pksvd_cli.files.codecs.zarr_array import ZarrArray
 from pksvd_cli.files.codecs.zarr_copy import StoreCopy
 from pksvd_cli.files.codecs.zarr_labels import Cut
-from pksvd_cli.files.codecs.zarr_levels import fill_by_means
+from pksvd_cli.files.codecs.zarr_levels import fill, fill_by_means
 from pksvd_cli.files.codecs.zarr_nodes import Node, node_at
 from pksvd_cli.files.codecs.zarr_ome_xml import Revision
 from pksvd_cli.files.codecs.zarr_pyramid import Pyramid
@@ -22,7 +22,6 @@ from pksvd_cli.files.failures import reading
 from pksvd_cli.files.formats import ZARR
 from pksvd_cli.files.permissions import allowed_mode, made_from
 from pksvd_cli.files.picture import Series
-from pksvd_cli.files.stored import Runner
 
 _OTHER_PYRAMID = "left out, since only an image's first pyramid is rebuilt"
 _NOT_CROPPED = "left out, since these labels do not span the image, and cannot be cropped with it"
@@ -30,7 +29,7 @@ _NOT_OME_XML = "left out, since it is not readable OME-XML"
 
 
 class Image(NamedTuple):
-    """A pyramid of the input, and the series that replaces it. That may have no pixels yet."""
+    """A pyramid of the input, and the series that replaces it."""
 
     pyramid: Pyramid
     series: Series
@@ -47,16 +46,15 @@ class Image(NamedTuple):
         return ZarrArray.at(self.pyramid.levels[0].path).dtype
 
 
-@contextmanager
-def rewriting(images: Sequence[Image], folder: Path, run: Runner) -> Iterator[Made]:
-    """The rest of the store is copied before the images are filled, so that a fault in it costs no work."""
+def rewrite(images: Sequence[Image], folder: Path) -> list[str]:
+    """Write the images into `folder`, with the rest of their store around them. Returns notes for the user."""
     first = images[0]
     copy = StoreCopy(first.pyramid.root, folder, first.pyramid.stripped, cropped=first.crop is not None)
     with _blaming_the_input(folder):
         levels = [_create_levels(image, copy) for image in images]
         notes = [note for each in levels for level in each for note in level.notes]
         for image in images:
-            notes += _revise(image, copy, run)
+            notes += _revise(image, copy)
         notes += _revise_ome_xml(images, copy)
         notes += copy.carry()
     if copy.outside:
@@ -64,14 +62,15 @@ def rewriting(images: Sequence[Image], folder: Path, run: Runner) -> Iterator[Ma
             f"metadata, labels or other arrays were copied through links, from {links.common_folder(copy.outside)}"
         )
     _restrict(folder, copy.outside | {place for image in images for place in image.pyramid.outside()})
-    yield Made([each[0].array for each in levels], list(dict.fromkeys(notes)))
     for image, each in zip(images, levels, strict=True):
+        fill(each[0].array, image.series.pixels)
         for (finer, coarser), factors in zip(pairwise(each), image.pyramid.steps, strict=True):
-            fill_by_means(finer.array, coarser.array, factors, image.series.no_data, run)
+            fill_by_means(finer.array, coarser.array, factors, image.series.no_data)
         for level in each:
             level.finish()
     with _blaming_the_input(folder):
         copy.describe()
+    return notes
 
 
 @contextmanager
@@ -99,7 +98,7 @@ def _create(level: Node, shape: tuple[int, ...], dtype: np.dtype, no_data: float
     return create_like(level.path, copy.target(level.path), shape, dtype, copy.kept(level.attributes), no_data)
 
 
-def _revise(image: Image, copy: StoreCopy, run: Runner) -> list[str]:
+def _revise(image: Image, copy: StoreCopy) -> list[str]:
     """Say how the smaller levels were made, which values to show, and where a crop lies."""
     pyramid = image.pyramid
     if pyramid.group is None:
@@ -113,7 +112,7 @@ def _revise(image: Image, copy: StoreCopy, run: Runner) -> list[str]:
         ngff.convert_windows(attributes, image.old_type, image.series.layout.dtype)
     if image.crop is None:
         return []
-    notes = _crop_labels(pyramid.group.path / "labels", pyramid, image.crop, copy, run)
+    notes = _crop_labels(pyramid.group.path / "labels", pyramid, image.crop, copy)
     if pyramid.scale is None:
         return [*notes, "the result does not say where the crop lies, since the input has no scales"]
     for dataset in multiscale["datasets"]:
@@ -128,13 +127,13 @@ def _first_pyramid(pyramid: Pyramid, copy: StoreCopy) -> dict[str, Any]:
     return copy.attributes.setdefault(pyramid.group.path, pyramid.first_only())
 
 
-def _crop_labels(path: Path, image: Pyramid, crop: Cut, copy: StoreCopy, run: Runner) -> list[str]:
+def _crop_labels(path: Path, image: Pyramid, crop: Cut, copy: StoreCopy) -> list[str]:
     """Those at `path` or in the groups below it."""
     if not path.is_dir() or links.is_loop(path):
         return []
     node = node_at(copy.root, path)
     if node and not node.is_array and not ngff.multiscale_of(node.attributes):
-        return [note for entry in node.entries() for note in _crop_labels(entry, image, crop, copy, run)]
+        return [note for entry in node.entries() for note in _crop_labels(entry, image, crop, copy)]
     labels = Pyramid.of(node) if node and not node.is_array else None
     cuts = zarr_labels.cuts(labels, image, crop) if labels else None
     if labels is None or cuts is None:
@@ -146,7 +145,7 @@ def _crop_labels(path: Path, image: Pyramid, crop: Cut, copy: StoreCopy, run: Ru
         copy.outside.update(chunk.outside for chunk in level.chunk_files() if chunk.outside)
         source = ZarrArray.at(level.path)
         result = _create(level, cut.shape, source.dtype, None, copy)
-        zarr_labels.copy_box(source, result.array, cut.start, run)
+        zarr_labels.copy_box(source, result.array, cut.start)
         result.finish()
         notes += result.notes
         if scale := ngff.transformation(dataset, "scale"):
