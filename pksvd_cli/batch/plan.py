@@ -20,11 +20,11 @@ from pksvd_cli.batch.inputs.sources import (
 from pksvd_cli.batch.jobs.denoise import DenoiseJob
 from pksvd_cli.batch.jobs.job import Outcome, draft_jobs
 from pksvd_cli.batch.jobs.settings import DenoiseSettings
-from pksvd_cli.batch.jobs.stream import StreamJob, is_streamed
 from pksvd_cli.batch.outputs.naming import Destination, checked_extension, default_extension
 from pksvd_cli.batch.outputs.targets import Existing, Target, claim_targets
 from pksvd_cli.errors import UsageError
 from pksvd_cli.files import images
+from pksvd_cli.files.arranging import has_large_part
 from pksvd_cli.files.formats import PNG, TIFF, format_for_extension
 from pksvd_cli.files.layout import Header
 from pksvd_cli.files.residual import residual_header
@@ -99,7 +99,8 @@ class _Planner:
     """Finds the inputs and their references, and names each one's outputs."""
 
     def __init__(self, request: Request, settings: DenoiseSettings, arguments: list[str]) -> None:
-        self._request, self._settings = request, settings
+        self._request = request
+        self._settings = settings
         self._to_stdout = request.output == STREAM and len(arguments) == 1 and not is_folder(arguments[0])
         suffix = INPAINTED_SUFFIX if settings.fills else DENOISED_SUFFIX
         self._output = Destination("--output", None if self._to_stdout else request.output, arguments, suffix)
@@ -151,13 +152,10 @@ class _Planner:
             residual_extension = self._residual_extension(header, extension)
             residual = self._residual.path_for(source, tag + RESIDUAL_SUFFIX, residual_extension)
         reference = self._pairs.get(source.path)
-        unpaired = reference is None and self._request.reference is not None
-        # Scoring, residuals and previews need the whole picture at hand.
-        is_plain = not (
-            self._to_stdout or reference or residual or crop or self._settings.mask or source.content is not None
-        )
-        streamed = is_plain and is_streamed(header, format_for_extension(Path("_" + extension).suffix))
-        return (StreamJob if streamed else DenoiseJob)(
+        notes: tuple[str, ...] = ()
+        if reference is None and self._request.reference is not None:
+            notes = ("no single image in the reference folder pairs with it by name",)
+        return DenoiseJob(
             source,
             header.pixels,
             self._settings,
@@ -165,7 +163,8 @@ class _Planner:
             extension=Path("_" + extension).suffix,
             residual=residual,
             reference=reference,
-            notes=("no single image in the reference folder pairs with it by name",) * unpaired,
+            notes=notes,
+            shareable=header.shareable and has_large_part(header) and not self._settings.mask,
         )
 
     def _residual_extension(self, header: Header, output_extension: str) -> str:

@@ -6,17 +6,15 @@ from typing import Any
 import numpy as np
 
 from pksvd_cli.errors import InputError, UsageError
-from pksvd_cli.volume.blocks import is_large
+from pksvd_cli.volume.blocks import loaded_unless_large
 from pksvd_cli.volume.casting import check_fits
-from pksvd_cli.volume.lazy import AnyVolume, as_volume, in_blocks, transformed
+from pksvd_cli.volume.lazy import AnyVolume, as_volume, is_all_holes, transformed
 from pksvd_cli.volume.volume import Region, Volume
 
 
 def input_volume(image: Any, channel_axis: int | None, sigmas: Any = None) -> AnyVolume:
     """Only a large array stays on disk. `sigmas` is an array of σ for each value, if the caller gave one."""
-    volume = as_volume(image, channel_axis)
-    if not is_large(volume):
-        volume = volume.read(volume.whole)
+    volume = loaded_unless_large(as_volume(image, channel_axis))
     if sigmas is None:
         return volume
     complaint = "noise must be a model from estimate_noise, or an array of σ with the image's shape"
@@ -47,7 +45,7 @@ def with_holes(volume: AnyVolume, mask: Any, channel_axis: int | None) -> AnyVol
         return replace(part, holes=holes)
 
     volume = transformed(volume, marked)
-    if all(block.holes is not None and block.holes.all() for block in in_blocks(volume)):
+    if is_all_holes(volume):
         raise InputError("every pixel is to be filled, so there is nothing to fill from")
     return volume
 

@@ -6,9 +6,9 @@ from itertools import product
 import numpy as np
 
 from pksvd_cli.defects.detection import passing_pixels, sharp_pixels, sharp_under_cfa, stuck_pixels, stuck_values
+from pksvd_cli.defects.outliers import stable_deviation
 from pksvd_cli.noise.estimate import Measurement
 from pksvd_cli.space.stabilise import Stabiliser
-from pksvd_cli.space.working import stable_deviation
 from pksvd_cli.threads import Workers
 from pksvd_cli.volume.masks import filled
 from pksvd_cli.volume.sampling import raw_patches, sorted_values

@@ -37,6 +37,8 @@ _UNIT = 1 / 50
 _FIRST_LEVEL = 8.0
 _LAST_LEVEL = 0.35
 _MOMENTUM = 0.5
+# Four rotations, and then the same of the mirror image.
+_ORIENTATIONS = (0, 1, 2, 3, 6, 7, 4, 5)
 # Holes that take up no more than this share of any square of 7 pixels need only the dictionary.
 _SPARSE = 2.5 / 49
 
@@ -150,7 +152,7 @@ class Inpainter:
         options = DenoiseOptions(dictionary=self.dictionary, plane_by_plane=self.options.plane_by_plane)
         for iteration, level in enumerate(levels):
             # Each orientation gives other groups, whose errors then average out.
-            oriented = partial(dihedral, index=iteration, axes=(-3, -2))
+            oriented = partial(dihedral, index=_ORIENTATIONS[iteration % 8], axes=(-3, -2))
             source = extrapolated.map(oriented, part.axes)
             noise = Measurement(NoiseModel((ChannelNoise(level),) * part.channels), ImageMaps())
             pipeline = Pipeline.fit(source, noise, preset, options, workers)

@@ -5,10 +5,11 @@ from itertools import product
 
 import numpy as np
 
+from pksvd_cli.defects.outliers import set_outliers_aside
 from pksvd_cli.kernels.buffers import Canvas
 from pksvd_cli.noise.maps import ImageMaps
 from pksvd_cli.space.stabilise import LIMIT
-from pksvd_cli.space.working import WorkingSpace, set_outliers_aside
+from pksvd_cli.space.working import WorkingSpace
 from pksvd_cli.stages.stage import Plane
 from pksvd_cli.threads import Workers
 from pksvd_cli.volume.cfa import site_sets

@@ -1,41 +1,44 @@
-"""An image file in memory: its arrays, and all that must be written back with them."""
+"""An image file's arrays, in memory or on disk, and all that must be written back with them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
+from math import ceil, sqrt
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
 from pksvd_cli.errors import InputError
+from pksvd_cli.files.arranging import arranged_order, samples_in, stored_region, stored_window, turned, turned_pattern
 from pksvd_cli.files.formats import Format
 from pksvd_cli.files.layout import Header, Layout
 from pksvd_cli.files.metadata import Metadata
-from pksvd_cli.files.stored import Region, Stored
+from pksvd_cli.files.stored import Computed, Region, Stored
+from pksvd_cli.threads import spans
 from pksvd_cli.volume.casting import converted
-from pksvd_cli.volume.volume import Volume
+from pksvd_cli.volume.cfa import CFAPattern
+from pksvd_cli.volume.lazy import AnyVolume, LazyVolume
+from pksvd_cli.volume.volume import Origin, Volume, shape_of
 
-_AXIS_RANK = {"C": 0, "Y": 2, "X": 3, "S": 4}
-# The EXIF orientations that reverse each stored axis. Those above 4 then swap the two.
-_ROWS_REVERSED = (3, 4, 6, 7)
-_COLUMNS_REVERSED = (2, 3, 7, 8)
-_SAMPLE_PLANES, _SAMPLE_SIDE = 8, 384
+_MOST_DISPLAYED_PIXELS = 2**24
 
 
 class Part(NamedTuple):
     """The planes of a file that share a noise model and a dictionary: one place along the C axis of one series.
 
-    volume: a writable view of the picture, without alpha. Fully transparent pixels are missing.
+    volume: a view of the picture, without alpha, through which it can be written. Fully transparent pixels are missing.
     name: "" if the picture has no other, else such as "channel 2" or "series 3, channel 1".
     layout: that of the whole series, for its `colour` and `limits`.
     """
 
-    volume: Volume
+    volume: AnyVolume
     name: str
     layout: Layout
 
     @property
     def values(self) -> np.ndarray:
-        """A view of the volume as (planes, H, W, channels)."""
+        """A view of a volume in memory as (planes, H, W, channels)."""
+        assert isinstance(self.volume, Volume)
         return np.reshape(self.volume.values, (-1, *self.volume.values.shape[-3:]), copy=False)
 
 
@@ -62,19 +65,34 @@ class Series:
 
     @classmethod
     def on_disk(cls, array: Stored, layout: Layout, metadata: Metadata, **fields: Any) -> Self:
-        """Such a series can only give its `block`s, and be written."""
+        """Crops, conversions and volumes of such a series stay on disk too. `arranged` and `upright` need it loaded."""
         return cls(cast(np.ndarray, array), layout, metadata, **fields)
 
-    def block(self, region: Region | None = None) -> Self:
-        """A region of a series that is on disk, or all of it, in memory."""
-        pixels = cast(Stored, self.pixels).read(region or tuple(slice(0, size) for size in self.layout.shape))
-        is_exceeded = self.layout.maximum is not None and pixels.max() > self.layout.maximum
-        return self.with_pixels(pixels, maximum=None if is_exceeded else self.layout.maximum)
+    @property
+    def stored(self) -> Stored | None:
+        """The pixels, if they are on disk."""
+        pixels: object = self.pixels
+        return pixels if isinstance(pixels, Stored) else None
+
+    @property
+    def whole(self) -> Region:
+        return tuple(slice(0, size) for size in self.layout.shape)
+
+    def block(self, region: Region) -> Self:
+        """A region in memory."""
+        return self.with_pixels(self.stored.read(region) if self.stored else self.pixels[region])
+
+    def blocks(self) -> Iterator[Self]:
+        """All of the series, in bounded memory."""
+        return map(self.block, self.stored.pieces()) if self.stored else iter([self])
+
+    def loaded(self) -> Self:
+        return self.block(self.whole) if self.stored else self
 
     def arranged(self) -> np.ndarray:
         """A (parts, planes, H, W, samples and extras) view of the pixels."""
         layout = self.layout
-        order = sorted(range(len(layout.axes)), key=lambda axis: _AXIS_RANK.get(layout.axes[axis], 1))
+        order = arranged_order(layout)
         shape = (layout.parts, layout.planes, layout.height, layout.width, layout.length("S"))
         try:
             return np.reshape(self.pixels.transpose(order), shape, copy=False)
@@ -87,24 +105,137 @@ class Series:
         """`arranged`, turned the way that the picture is displayed. Still a view."""
         return turned(self.arranged(), "CZYXS", self.layout.orientation)
 
+    def displayed(self, part: int, index: tuple[Any, ...]) -> np.ndarray:
+        """`upright()[part][index]`, for an index of planes, rows, columns and samples, wherever the pixels lie.
+
+        Of a huge window on disk, only every few pixels are read.
+        """
+        if not self.stored:
+            return self.upright()[part][index]
+        planes, rows, columns, samples = index
+        width, height = self.layout.displayed_size
+        numbers = np.arange(self.layout.planes)[planes]
+        window = range(height)[rows if isinstance(rows, slice) else slice(rows, rows + 1)], range(width)[columns]
+        pixels = np.array([self._displayed_plane(part, number, *window) for number in np.ravel(numbers)])
+        return pixels[slice(None) if np.ndim(numbers) else 0, slice(None) if isinstance(rows, slice) else 0, :, samples]
+
+    def _displayed_plane(self, part: int, number: int, rows: range, columns: range) -> np.ndarray:
+        plane = [slice(start, start + 1) for start in np.unravel_index(number, self.layout.plane_shape)]
+        step = ceil(sqrt(len(rows) * len(columns) / _MOST_DISPLAYED_PIXELS))
+        bands = []
+        for band in spans(len(rows), step * max(1, _MOST_DISPLAYED_PIXELS // (step * len(columns)))):
+            window = slice(rows.start + band.start, rows.start + band.stop), slice(columns.start, columns.stop)
+            block = self.block(self._stored_region(part, True, (*plane, *window)))
+            bands.append(block.upright()[0, 0, ::step, ::step].copy())
+        return np.concatenate(bands)
+
+    def volume(self, part: int, *, upright: bool = False) -> AnyVolume:
+        """One place along the C axis, with what the file says about it."""
+        layout = self.layout
+        orientation = layout.orientation if upright else 1
+        if self.stored:
+            size = layout.displayed_size[::-1] if upright else (layout.height, layout.width)
+            load = partial(self._load, part, upright)
+            store = partial(self._store, part, upright)
+            return LazyVolume(
+                (*layout.plane_shape, *size), layout.samples, layout.dtype, layout.plane_axes, load, store
+            )
+        planes = turned(self.arranged()[part], "ZYXS", orientation)
+        planes = planes.reshape(*layout.plane_shape, *planes.shape[1:])
+        hidden = None if layout.alpha is None else planes[..., layout.alpha, None] == 0
+        return Volume(
+            planes[..., : layout.samples],
+            layout.plane_axes,
+            missing=hidden if hidden is not None and hidden.any() else None,
+            no_data=self.no_data,
+            saturation=self.saturation,
+            spacing=self._spacing(orientation),
+            cfa=self._pattern(orientation),
+            origin=self._origin(),
+        )
+
+    def _pattern(self, orientation: int) -> CFAPattern | None:
+        return None if self.cfa is None else turned_pattern(CFAPattern.of(self.cfa), self.layout, orientation)
+
+    def _origin(self) -> Origin:
+        if self.layout.raw:
+            return Origin.SENSOR
+        is_photo = self.layout.colour == "rgb" and self.metadata.quality is not None
+        return Origin.DEVELOPED if is_photo or self.layout.developed else Origin.UNKNOWN
+
+    def _spacing(self, orientation: int) -> dict[str, tuple[float, str]]:
+        names = {"Y": "X", "X": "Y"} if orientation > 4 else {}
+        return {names.get(axis, axis): step for axis, step in self.metadata.spacing.items()}
+
+    def _stored_region(self, part: int, upright: bool, region: Region) -> Region:
+        return stored_region(self.layout, slice(part, part + 1), region, self.layout.orientation if upright else 1)
+
+    def _load(self, part: int, upright: bool, region: Region) -> Volume:
+        volume = self.block(self._stored_region(part, upright, region)).volume(0, upright=upright)
+        assert isinstance(volume, Volume)
+        # The pattern is counted from the corner of the whole plane, and not from the block's.
+        return replace(volume, cfa=self._pattern(self.layout.orientation if upright else 1))
+
+    def _store(self, part: int, upright: bool, region: Region, values: np.ndarray) -> None:
+        assert self.stored is not None
+        target = samples_in(self.layout, self._stored_region(part, upright, region))
+        block = self.with_pixels(np.empty(shape_of(target), self.layout.dtype), extras=0, alpha=None)
+        volume = block.volume(0, upright=upright)
+        volume.write(volume.whole, values)
+        self.stored.write(target, block.pixels)
+
+    def extent(self) -> tuple[float, float]:
+        """The least and the greatest finite value of the samples that are denoised, or zeros if there is none."""
+        return finite_extent(block.pixels for block in self.without_extras().blocks())
+
+    def without_extras(self) -> Self:
+        """A view without alpha and the like."""
+        return self._viewed(samples_in(self.layout, self.whole), extras=0, alpha=None)
+
     def clip(self) -> None:
         """Bring the values back, in place, within what the file can declare."""
-        if isinstance(self.pixels, Stored):
+        layout = self.layout
+        is_bounded = self.bounded_by_alpha and layout.alpha is not None
+        if layout.maximum is None and not is_bounded:
             return
-        values = self.arranged()[..., : self.layout.samples]
-        if self.layout.maximum is not None:
-            np.minimum(values, self.layout.maximum, out=values)
-        if self.bounded_by_alpha and self.layout.alpha is not None:
-            np.minimum(values, self.arranged()[..., self.layout.alpha, None], out=values)
+        if self.stored:
+            unclipped = replace(self)
+            self.pixels = cast(np.ndarray, Computed(layout.shape, self.stored.chunks, layout.dtype, unclipped._clipped))
+            return
+        values = self.arranged()[..., : layout.samples]
+        if layout.maximum is not None:
+            np.minimum(values, layout.maximum, out=values)
+        if is_bounded:
+            np.minimum(values, self.arranged()[..., layout.alpha, None], out=values)
 
-    def with_pixels(self, pixels: np.ndarray, **layout_changes: Any) -> Self:
+    def _clipped(self, region: Region) -> np.ndarray:
+        """The bound of a sample may be its pixel's alpha, so all samples are read."""
+        is_sample = [axis == "S" for axis in self.layout.axes]
+        axes = list(zip(region, self.whole, is_sample, strict=True))
+        block = self.block(tuple(whole if sample else span for span, whole, sample in axes)).copy()
+        block.clip()
+        return block.pixels[tuple(span if sample else slice(None) for span, _, sample in axes)]
+
+    def with_pixels(self, pixels: np.ndarray | Stored, **layout_changes: Any) -> Self:
         """The same series around another array."""
         layout = replace(self.layout, shape=pixels.shape, dtype=pixels.dtype, **layout_changes)
-        return replace(self, pixels=pixels, layout=layout)
+        return replace(self, pixels=cast(np.ndarray, pixels), layout=layout)
+
+    def copy(self) -> Self:
+        """Later changes to this series do not reach it. An input on disk is never changed, and needs no copying."""
+        return self.with_pixels(self.stored or self.pixels.copy())
 
     def as_type(self, dtype: np.dtype) -> Self:
-        pixels = converted(Volume(self.pixels, no_data=self.no_data), dtype)
-        return replace(self.declared_as(dtype), pixels=pixels.copy() if pixels is self.pixels else pixels)
+        """A copy."""
+        if self.stored:
+            pixels = Computed(self.layout.shape, self.stored.chunks, dtype, partial(self._converted, dtype))
+            return self.declared_as(dtype).with_pixels(pixels)
+        if dtype == self.layout.dtype:
+            return self.copy()
+        return self.declared_as(dtype).with_pixels(self._converted(dtype, self.whole))
+
+    def _converted(self, dtype: np.dtype, region: Region) -> np.ndarray:
+        return converted(Volume(self.block(region).pixels, no_data=self.no_data), dtype)
 
     def declared_as(self, dtype: np.dtype) -> Self:
         """With the layout and the metadata for pixels of this type, which are yet to be put in."""
@@ -122,16 +253,23 @@ class Series:
             raise InputError(
                 f"the crop {x},{y},{width},{height} does not lie inside the {full_width}×{full_height} image"
             )
-        if layout.orientation > 4:
-            x, y, width, height = y, x, height, width
-        if layout.orientation in _ROWS_REVERSED:
-            y = layout.height - y - height
-        if layout.orientation in _COLUMNS_REVERSED:
-            x = layout.width - x - width
-        region = {"Y": slice(y, y + height), "X": slice(x, x + width)}
-        pixels = self.pixels[tuple(region.get(axis, slice(None)) for axis in layout.axes)].copy()
-        cfa = None if self.cfa is None else np.roll(self.cfa, (-y, -x), axis=(0, 1))
-        return replace(self.with_pixels(pixels), metadata=replace(self.metadata, cropped=(x, y)), cfa=cfa)
+        window = stored_window(layout, slice(y, y + height), slice(x, x + width), layout.orientation)
+        region = tuple(window.get(axis, whole) for axis, whole in zip(layout.axes, self.whole, strict=True))
+        top = window["Y"].start
+        left = window["X"].start
+        cfa = None if self.cfa is None else np.roll(self.cfa, (-top, -left), axis=(0, 1))
+        return replace(self._viewed(region).copy(), metadata=replace(self.metadata, cropped=(left, top)), cfa=cfa)
+
+    def _viewed(self, region: Region, **layout_changes: Any) -> Self:
+        stored = self.stored
+        if stored is None:
+            return self.with_pixels(self.pixels[region], **layout_changes)
+
+        def read(inner: Region) -> np.ndarray:
+            pairs = zip(inner, region, strict=True)
+            return stored.read(tuple(slice(outer.start + span.start, outer.start + span.stop) for span, outer in pairs))
+
+        return self.with_pixels(Computed(shape_of(region), stored.chunks, stored.dtype, read), **layout_changes)
 
 
 @dataclass(eq=False)
@@ -147,7 +285,7 @@ class Picture:
         return Header(self.format, tuple(series.layout for series in self.series))
 
     def parts(self, *, upright: bool = False) -> Iterator[Part]:
-        """Every part of every series. Change `values` in place, then write the picture.
+        """Every part of every series. Write to their volumes, and then write the picture.
 
         `upright` gives views in the displayed orientation, for comparing files that are stored differently.
         """
@@ -155,17 +293,13 @@ class Picture:
             layout = series.layout
             if not layout.samples:
                 continue  # A page that is only a mask.
-            for number, planes in enumerate(series.upright() if upright else series.arranged(), 1):
-                names = [f"series {series_number}"] * (len(self.series) > 1)
-                names += [f"channel {number}"] * (layout.parts > 1)
-                planes = planes.reshape(*layout.plane_shape, *planes.shape[1:])
-                hidden = None if layout.alpha is None else planes[..., layout.alpha, None] == 0
-                missing = hidden if hidden is not None and hidden.any() else None
-                values = planes[..., : layout.samples]
-                volume = Volume(
-                    values, layout.plane_axes, missing, no_data=series.no_data, saturation=series.saturation
-                )
-                yield Part(volume, ", ".join(names), layout)
+            for part in range(layout.parts):
+                names = []
+                if len(self.series) > 1:
+                    names.append(f"series {series_number}")
+                if layout.parts > 1:
+                    names.append(f"channel {part + 1}")
+                yield Part(series.volume(part, upright=upright), ", ".join(names), layout)
 
     def full_range(self, part: Part | None = None) -> float:
         """What 100 % means, and the peak of PSNR: for the first series, or for the one that has `part`.
@@ -179,7 +313,7 @@ class Picture:
         # Nobody means 64 bits as a depth: it is only NumPy's default integer.
         if series.layout.limits is not None and series.layout.dtype.itemsize < 8:
             return float(series.layout.limits[1] - series.layout.limits[0])
-        low, high = finite_extent(series.arranged()[..., : series.layout.samples])
+        low, high = series.extent()
         # Unclipped noise overshoots 0–1, while values that never reach one 8-bit step are on another scale.
         fits_unit_scale = low >= -1 and 1 / 255 <= high <= 2
         return 1.0 if fits_unit_scale else (high - low) or abs(high) or 1.0
@@ -191,59 +325,39 @@ class Picture:
 
     def copy(self) -> "Picture":
         """A picture with pixels of its own."""
-        return self._with_series([series.with_pixels(series.pixels.copy()) for series in self.series])
+        return self.with_series([series.copy() for series in self.series])
 
     def as_type(self, dtype: np.dtype) -> "Picture":
         """A copy on the same scale, except that 8 bits are stretched over 16."""
-        return self._with_series([series.as_type(dtype) for series in self.series])
+        return self.with_series([series.as_type(dtype) for series in self.series])
 
     def cropped(self, x: int, y: int, width: int, height: int) -> "Picture":
         """A copy of one region of every plane, measured from the top left of the picture as displayed."""
-        return self._with_series([series.cropped(x, y, width, height) for series in self.series])
+        return self.with_series([series.cropped(x, y, width, height) for series in self.series])
 
-    def declared_as(self, dtypes: list[np.dtype]) -> "Picture":
-        return self._with_series([each.declared_as(dtype) for each, dtype in zip(self.series, dtypes, strict=True)])
+    @property
+    def is_stored(self) -> bool:
+        return any(series.stored for series in self.series)
 
-    def sample(self) -> "Picture":
-        """The middle of each series that is on disk, with every channel."""
-
-        def middle(layout: Layout) -> Region:
-            planes = _SAMPLE_PLANES if sum(size > 1 for size in layout.plane_shape) < 2 else 3
-            side = max(128, int(_SAMPLE_SIDE / (layout.parts * len(self.series)) ** 0.5))
-            most = (
-                size if axis in "CS" else side if axis in "YX" else planes
-                for axis, size in zip(layout.axes, layout.shape, strict=True)
-            )
-            return tuple(
-                slice(max(0, size - n) // 2, min(size, (size + n) // 2))
-                for size, n in zip(layout.shape, most, strict=True)
-            )
-
-        return self._with_series([series.block(middle(series.layout)) for series in self.series])
+    def loaded(self) -> "Picture":
+        return self.with_series([series.loaded() for series in self.series])
 
     def with_history(self, line: str) -> "Picture":
-        return self._with_series([replace(each, metadata=replace(each.metadata, history=line)) for each in self.series])
+        return self.with_series([replace(each, metadata=replace(each.metadata, history=line)) for each in self.series])
 
-    def _with_series(self, series: list[Series]) -> "Picture":
+    def with_series(self, series: list[Series]) -> "Picture":
         return Picture(self.format, series, list(self.notes))
 
 
-def turned(pixels: np.ndarray, axes: str, orientation: int) -> np.ndarray:
-    """A view of stored pixels in their displayed orientation."""
-    rows, columns = axes.index("Y"), axes.index("X")
-    if orientation in _ROWS_REVERSED:
-        pixels = np.flip(pixels, rows)
-    if orientation in _COLUMNS_REVERSED:
-        pixels = np.flip(pixels, columns)
-    return pixels.swapaxes(rows, columns) if orientation > 4 else pixels
-
-
-def finite_extent(values: np.ndarray) -> tuple[float, float]:
-    """The least and greatest finite value, or zeros if there is none."""
-    low, high = float(values.min()), float(values.max())
-    if np.isfinite(low) and np.isfinite(high):
-        return low, high
-    finite = np.isfinite(values)
-    if not finite.any():
-        return 0.0, 0.0
-    return float(values.min(where=finite, initial=np.inf)), float(values.max(where=finite, initial=-np.inf))
+def finite_extent(arrays: Iterable[np.ndarray]) -> tuple[float, float]:
+    """The least and the greatest finite value in all the arrays, or zeros if there is none."""
+    low = np.inf
+    high = -np.inf
+    for values in arrays:
+        ends = values.min(), values.max()
+        if not np.isfinite(ends).all():
+            finite = np.isfinite(values)
+            ends = values.min(where=finite, initial=np.inf), values.max(where=finite, initial=-np.inf)
+        low = min(low, float(ends[0]))
+        high = max(high, float(ends[1]))
+    return (low, high) if low <= high else (0.0, 0.0)

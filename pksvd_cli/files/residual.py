@@ -1,11 +1,15 @@
 """What denoising removed, as a picture that can be written."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
-from pksvd_cli.files.formats import FITS, MRC, Format
+from pksvd_cli.files.formats import Format
 from pksvd_cli.files.layout import Header, Layout
-from pksvd_cli.files.metadata import Metadata
 from pksvd_cli.files.picture import Picture, Series
+from pksvd_cli.files.residual_metadata import residual_metadata
+from pksvd_cli.files.stored import Computed, Region
 
 _MID_GREY = 128
 # Four standard deviations fit on either side of mid-grey.
@@ -29,9 +33,10 @@ def residual(before: Picture, after: Picture, format: Format) -> Picture:
         layout = _residual_layout(noisy.layout, format)
         removed = _difference(noisy, denoised)
         if layout.dtype == np.uint8:
-            removed, gain = _amplified(removed)
+            gain = _gain(removed)
+            removed = _mapped(partial(_amplified, gain=gain), layout.dtype, removed)
             picture.notes.append(f"the residual is shown as {_MID_GREY} + {gain:.3g} × (input − result)")
-        picture.series.append(Series(removed, layout, _metadata(noisy, format)))
+        picture.series.append(Series(removed.pixels, layout, residual_metadata(noisy, format)))
     return picture
 
 
@@ -45,42 +50,43 @@ def _residual_layout(layout: Layout, format: Format) -> Layout:
     )
 
 
-def _difference(noisy: Series, denoised: Series) -> np.ndarray:
-    layout = noisy.layout
-    values = tuple(slice(layout.samples if axis == "S" else None) for axis in layout.axes)
-    with np.errstate(invalid="ignore"):
-        dtype = np.promote_types(layout.dtype, np.float32)
-        removed = np.subtract(noisy.pixels[values], denoised.pixels[values], dtype=dtype)
-    # Nothing was removed from a pixel that is NaN or infinite.
-    removed[~np.isfinite(removed)] = 0
-    return removed
+def _mapped(function: Callable[..., np.ndarray], dtype: np.dtype, *series: Series) -> Series:
+    """A function of each pixel of these series. It stays on disk if the first does."""
+    first = series[0]
+
+    def read(region: Region) -> np.ndarray:
+        return function(*(each.block(region).pixels for each in series))
+
+    if first.stored is None:
+        return first.with_pixels(read(first.whole))
+    return first.with_pixels(Computed(first.layout.shape, first.stored.chunks, dtype, read))
 
 
-def _amplified(removed: np.ndarray) -> tuple[np.ndarray, float]:
-    flat = removed.ravel("K")
-    rms = np.sqrt(np.einsum("i,i", flat, flat, dtype=np.float64) / flat.size)
-    gain = float(f"{_SHOWN_RMS / rms:.2g}") if rms else 1.0
+def _difference(noisy: Series, denoised: Series) -> Series:
+    dtype = np.promote_types(noisy.layout.dtype, np.float32)
+
+    def subtracted(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        with np.errstate(invalid="ignore"):
+            removed = np.subtract(before, after, dtype=dtype)
+        # Nothing was removed from a pixel that is NaN or infinite.
+        removed[~np.isfinite(removed)] = 0
+        return removed
+
+    return _mapped(subtracted, dtype, noisy.without_extras(), denoised.without_extras())
+
+
+def _gain(removed: Series) -> float:
+    """To two digits."""
+    squares = 0.0
+    for block in removed.blocks():
+        flat = block.pixels.ravel("K")
+        squares += np.einsum("i,i", flat, flat, dtype=np.float64)
+    rms = np.sqrt(squares / removed.pixels.size)
+    return float(f"{_SHOWN_RMS / rms:.2g}") if rms else 1.0
+
+
+def _amplified(removed: np.ndarray, gain: float) -> np.ndarray:
+    """This overwrites `removed`."""
     removed *= gain
     removed += _MID_GREY + 0.5
-    return removed.clip(0, 255, out=removed).astype(np.uint8), gain
-
-
-def _metadata(noisy: Series, format: Format) -> Metadata:
-    """What makes the residual lie over the result. A FITS or MRC file's headers decide the order of the rows."""
-    container = noisy.metadata.container
-    if container and container.format == FITS:
-        from pksvd_cli.files.codecs.fits import FitsImage
-
-        assert isinstance(container, FitsImage)
-        return Metadata(container=container.for_residual(), cropped=noisy.metadata.cropped)
-    if container and container.format == MRC and format == FITS:
-        return Metadata(container=container)
-    return _calibration(noisy)
-
-
-def _calibration(series: Series) -> Metadata:
-    """A stack's axes and pixel size, so that the residual opens beside it. Differences have no profile."""
-    tiff = series.metadata.tiff
-    if tiff is None or series.layout.colour != "grey" or series.layout.extras:
-        return Metadata(dpi=series.metadata.dpi)
-    return Metadata(dpi=series.metadata.dpi, tiff=tiff).without_descriptions()
+    return removed.clip(0, 255, out=removed).astype(np.uint8)

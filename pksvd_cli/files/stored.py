@@ -1,20 +1,17 @@
 """Arrays that stay on disk, and are read and written a region at a time."""
 
-import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from math import prod
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from pksvd_cli.threads import spans
 
 Region = tuple[slice, ...]
-# Runs pieces of work, each of which is told how many threads it may use, and gives their results in any order.
-Runner = Callable[[Sequence[Callable[[int], Any]]], Iterable[Any]]
+
+_PIECE_VALUES = 2**23
 
 
 class Stored(ABC):
@@ -30,6 +27,13 @@ class Stored(ABC):
     def write(self, region: Region, values: np.ndarray) -> None:
         raise TypeError("this array is only read")
 
+    def pieces(self) -> list[Region]:
+        """Regions of whole chunks that cover the array, for a pass over it in bounded memory."""
+        lengths = list(self.chunks)
+        for axis in reversed(range(len(lengths))):
+            lengths[axis] = min(self.shape[axis], lengths[axis] * max(1, _PIECE_VALUES // prod(lengths)))
+        return regions(self.shape, lengths)
+
     def __getitem__(self, index: tuple[int, ...]) -> np.ndarray:
         """One place along the leading axes, as a writer of pages asks for it."""
         rest = (slice(0, size) for size in self.shape[len(index) :])
@@ -44,13 +48,31 @@ class Stored(ABC):
         return self.size * self.dtype.itemsize
 
 
+class Computed(Stored):
+    """An array whose regions are made as they are read, such as a crop of another."""
+
+    def __init__(
+        self, shape: tuple[int, ...], chunks: Sequence[int], dtype: np.dtype, read: Callable[[Region], np.ndarray]
+    ) -> None:
+        self.shape = shape
+        self.chunks = tuple(map(min, chunks, shape))
+        self.dtype = dtype
+        self._read = read
+
+    def read(self, region: Region) -> np.ndarray:
+        return self._read(region)
+
+
 class Pages(Stored):
     """An array whose trailing axes are pages, which `read_page` gives by their number."""
 
     def __init__(
         self, shape: tuple[int, ...], page_axes: int, dtype: np.dtype, read_page: Callable[[int], np.ndarray]
     ) -> None:
-        self.shape, self.dtype, self._read_page, self._leading = shape, dtype, read_page, len(shape) - page_axes
+        self.shape = shape
+        self.dtype = dtype
+        self._read_page = read_page
+        self._leading = len(shape) - page_axes
         self.chunks = (1,) * self._leading + shape[self._leading :]
 
     def read(self, region: Region) -> np.ndarray:
@@ -60,33 +82,14 @@ class Pages(Stored):
         return out
 
     def _pages_in(self, region: Region) -> Iterator[tuple[tuple[int, ...], int]]:
-        numbers = np.arange(prod(self.shape[: self._leading])).reshape(self.shape[: self._leading])
-        return ((place, int(number)) for place, number in np.ndenumerate(numbers[region[: self._leading]]))
-
-
-class Spool(Pages):
-    """Whole pages in a nameless file in `folder`, which takes them in any order and vanishes when it is closed."""
-
-    def __init__(self, shape: tuple[int, ...], page_axes: int, dtype: np.dtype, folder: Path) -> None:
-        super().__init__(shape, page_axes, dtype, self._spooled)
-        self._file, self._page_bytes = tempfile.TemporaryFile(dir=folder), prod(self.chunks) * dtype.itemsize  # noqa: SIM115
-
-    def write(self, region: Region, values: np.ndarray) -> None:
-        for place, number in self._pages_in(region):
-            self._file.seek(number * self._page_bytes)
-            self._file.write(values[place].tobytes())
-
-    def close(self) -> None:
-        self._file.close()
-
-    def _spooled(self, number: int) -> np.ndarray:
-        self._file.seek(number * self._page_bytes)
-        return np.frombuffer(self._file.read(self._page_bytes), self.dtype)
+        """Each page's index in the region, and its number."""
+        leading = region[: self._leading]
+        for index in np.ndindex(*(span.stop - span.start for span in leading)):
+            number = 0
+            for offset, span, size in zip(index, leading, self.shape, strict=False):
+                number = number * size + span.start + offset
+            yield index, number
 
 
 def regions(shape: Sequence[int], lengths: Sequence[int]) -> list[Region]:
     return list(product(*map(spans, shape, lengths)))
-
-
-def in_turn(threads: int) -> Runner:
-    return lambda pieces: (piece(threads) for piece in pieces)

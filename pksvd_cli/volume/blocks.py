@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import ceil, gcd, prod
-from typing import Any
 
 import numpy as np
 
-from pksvd_cli.volume.lazy import AnyVolume
+from pksvd_cli.volume.lazy import AnyVolume, stacked
 from pksvd_cli.volume.volume import BATCH_AXIS, Region, Volume
 
 # A volume is large from this many values on, unless it is one plane of up to this many pixels.
@@ -25,10 +24,18 @@ _GOLDEN_SECTION = 0.6180339887
 
 def is_large(volume: AnyVolume) -> bool:
     """It goes by the shape alone, so that neither the type nor where the data lie can change a result."""
-    is_one_plane = volume.pixels == volume.height * volume.width
-    if is_one_plane and volume.pixels <= MAX_WHOLE_PLANE:
+    return is_large_shape(volume.shape, volume.channels)
+
+
+def is_large_shape(shape: tuple[int, ...], channels: int) -> bool:
+    pixels = prod(shape)
+    if pixels == prod(shape[-2:]) and pixels <= MAX_WHOLE_PLANE:
         return False
-    return volume.pixels * volume.channels > MAX_WHOLE_VALUES
+    return pixels * channels > MAX_WHOLE_VALUES
+
+
+def loaded_unless_large(volume: AnyVolume) -> AnyVolume:
+    return volume if is_large(volume) else volume.read(volume.whole)
 
 
 def sample_regions(volume: AnyVolume) -> list[Region]:
@@ -57,13 +64,7 @@ def read_regions(volume: AnyVolume, regions: Sequence[Region]) -> Volume:
     """The whole volume as it is, or else its blocks along a new first axis."""
     if regions[0] == volume.whole:
         return volume.read(volume.whole)
-    blocks = [volume.read(region) for region in regions]
-    values = np.stack([block.values for block in blocks])
-    masks: dict[str, Any] = {}
-    for name in {name for block in blocks for name in block.masks()}:
-        each_block = (np.broadcast_to(block.masks().get(name, False), block.values.shape) for block in blocks)
-        masks[name] = np.stack(list(each_block))
-    return replace(blocks[0], values=values, axes=BATCH_AXIS + volume.axes, corner=(0, 0), **masks)
+    return replace(stacked([volume.read(region) for region in regions], BATCH_AXIS + volume.axes), corner=(0, 0))
 
 
 def sample_of(volume: AnyVolume) -> Volume:

@@ -1,6 +1,6 @@
 """Volumes that stay on disk, and are read and written a region at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
@@ -83,6 +83,39 @@ def transformed(volume: AnyVolume, function: Callable[[Volume, Region], Volume])
     if isinstance(volume, Volume):
         return function(volume, volume.whole)
     return replace(volume, load=lambda region: function(volume.read(region), region))
+
+
+def reshaped(volume: AnyVolume, plane_shape: tuple[int, ...], axes: str) -> AnyVolume:
+    """The same planes in the same order, counted along other axes."""
+    if plane_shape == volume.shape[:-2]:
+        return volume
+    if isinstance(volume, Volume):
+        return volume.map(lambda array: array.reshape(*plane_shape, *array.shape[-3:]), axes)
+
+    def plane(index: tuple[int, ...], window: Region) -> Volume:
+        number = np.ravel_multi_index(index, plane_shape) if index else 0
+        spans = (slice(start, start + 1) for start in np.unravel_index(number, volume.shape[:-2]))
+        return volume.read((*spans, *window))
+
+    def load(region: Region) -> Volume:
+        indices = product(*(range(span.start, span.stop) for span in region[:-2]))
+        planes = stacked([plane(index, region[-2:]) for index in indices], axes)
+        return planes.map(lambda array: array.reshape(*shape_of(region), -1), axes)
+
+    return LazyVolume((*plane_shape, volume.height, volume.width), volume.channels, volume.dtype, axes, load)
+
+
+def stacked(volumes: Sequence[Volume], axes: str) -> Volume:
+    """Along a new first axis, with the facts of the first."""
+    masks: dict[str, Any] = {}
+    for name in {name for volume in volumes for name in volume.masks()}:
+        each = [np.broadcast_to(volume.masks().get(name, False), volume.values.shape) for volume in volumes]
+        masks[name] = np.stack(each)
+    return replace(volumes[0], values=np.stack([volume.values for volume in volumes]), axes=axes, **masks)
+
+
+def is_all_holes(volume: AnyVolume) -> bool:
+    return all(block.holes is not None and block.holes.all() for block in in_blocks(volume))
 
 
 def pass_regions(volume: AnyVolume) -> Iterator[Region]:

@@ -47,6 +47,10 @@ class Geometry:
         return self.shape[-1]
 
     @property
+    def planes(self) -> int:
+        return prod(self.shape[:-2])
+
+    @property
     def pixels(self) -> int:
         return prod(self.shape)
 

@@ -13,15 +13,15 @@ from distributed.comm import get_address_host
 
 from pksvd_cli.batch.jobs.denoise import DenoiseJob
 from pksvd_cli.batch.jobs.job import Outcome, Outcomes, attempt, failure
-from pksvd_cli.batch.jobs.stream import StreamJob
 from pksvd_cli.errors import PksvdError
 from pksvd_cli.files.atomic import remove_leftovers
 from pksvd_cli.files.failures import one_line
 from pksvd_cli.machine import available_cores
-from pksvd_cli.threads import no_progress, spans
+from pksvd_cli.threads import no_progress
 
 # Enough to feed thousands of cores, without handing the scheduler a whole archive at once.
 _JOBS_IN_FLIGHT = 5_000
+_BLOCKS_PER_THREAD = 3
 _LOST = "the scheduler cancelled it or was lost; --skip-existing finishes the run"
 
 
@@ -36,7 +36,7 @@ def run_on_cluster(
     except (OSError, ValueError, RuntimeError) as error:
         raise PksvdError(f"cannot reach the Dask scheduler at {address}: {one_line(error)}") from error
 
-    shared = {number: job for number, job in jobs.items() if isinstance(job, StreamJob) and job.can_be_shared}
+    shared = {number: job for number, job in jobs.items() if job.shareable}
     waiting = deque(number for number in jobs if number not in shared)
     # Dask blames every job that a worker held when it died. Each of those gets another try, with no other beside it.
     suspects: list[int] = []
@@ -59,7 +59,7 @@ def run_on_cluster(
             note("the scheduler has no workers yet: waiting for some")
         top_up()
         for number, job in shared.items():
-            yield number, job.run_with(partial(_run_pieces, client, threads))
+            yield number, job.run(threads or available_cores(), no_progress, partial(_run_blocks, client, threads))
         for future in finished:
             number = numbers.pop(future)
             if future.status == "error" and isinstance(future.exception(), KilledWorker):
@@ -75,19 +75,23 @@ def run_on_cluster(
         yield number, failure(jobs[number].source, PksvdError(_LOST))
 
 
-def _run_pieces(client: Client, threads: int | None, pieces: Sequence[Callable[[int], Any]]) -> Iterator[Any]:
-    """The blocks of one array. If one fails, the others are called off."""
-    for some in spans(len(pieces), _JOBS_IN_FLIGHT):
-        futures = [client.submit(_run_piece, piece, threads, pure=False) for piece in pieces[some]]
-        try:
-            yield from map(_result, as_completed(futures, loop=client.loop))
-        finally:
-            if client.status == "running":
-                client.cancel(futures)
+def _run_blocks(client: Client, threads: int | None, blocks: Sequence[Callable[[int], Any]]) -> Iterator[Any]:
+    """The results in order, with only a few waiting on the workers. If one block fails, the others are called off."""
+    futures: deque[Future] = deque()
+    try:
+        for block in blocks:
+            futures.append(client.submit(_run_block, block, threads, pure=False))
+            if len(futures) > _BLOCKS_PER_THREAD * max(1, sum(client.nthreads().values())):
+                yield _result(futures.popleft())
+        while futures:
+            yield _result(futures.popleft())
+    finally:
+        if client.status == "running":
+            client.cancel(list(futures))
 
 
-def _run_piece(piece: Callable[[int], Any], threads: int | None) -> Any:
-    return piece(threads or _share_of_cores())
+def _run_block(block: Callable[[int], Any], threads: int | None) -> Any:
+    return block(threads or _share_of_cores())
 
 
 def _result(future: Future) -> Any:
@@ -105,7 +109,8 @@ def _run_on_worker(job: DenoiseJob, threads: int | None) -> Outcome:
 
 def _share_of_cores() -> int:
     """Workers on one host share its cores, unless each is already held to cores of its own."""
-    worker, slots = get_worker(), get_client().nthreads()
+    worker = get_worker()
+    slots = get_client().nthreads()
     host = get_address_host(worker.address)
     on_host = sum(count for address, count in slots.items() if get_address_host(address) == host)
     return max(1, min(available_cores() // worker.state.nthreads, (os.cpu_count() or 1) // max(on_host, 1)))

@@ -37,15 +37,17 @@ class Amount:
         if self.percent:
             return self.value * full_range / 100
         units = f"{option} is in the file's own pixel values, or a share of the full range with %"
-        if part.values.dtype.kind != "f" and 0 < self.value < _LEAST_FOR_INTEGERS:
+        if part.volume.dtype.kind != "f" and 0 < self.value < _LEAST_FOR_INTEGERS:
             raise UsageError(
                 f"{option} {self} is finer than these whole-number pixels can hold: {units} "
                 f"(on a 0–1 scale, write {self.value * 100:g}%)"
             )
         if self.value > full_range:
-            from pksvd_cli.files.picture import finite_extent  # Parsing options must not load NumPy.
+            # Parsing options must not load NumPy.
+            from pksvd_cli.files.picture import finite_extent
+            from pksvd_cli.volume.lazy import in_blocks
 
-            low, high = finite_extent(part.values)
+            low, high = finite_extent(block.values for block in in_blocks(part.volume))
             if low < high and self.value > max(-low, high):
                 hint = f" (on a 0–255 scale, write {self.value / 2.55:.3g}%)" if self.value < 255 else ""
                 raise UsageError(

@@ -17,5 +17,6 @@ def add_noise_in_place(picture: Picture, clean: Picture, sigma: Amount, seed: in
     for number, (part, level) in enumerate(zip(picture.parts(upright=True), sigmas, strict=True)):
         # Far-apart seeds, so that one image's second part does not repeat the next image's noise.
         noisy = add_noise(part.values, level, seed + (number << 32))
-        np.copyto(part.values, noisy, where=part.volume.no_data is None or part.values != part.volume.no_data)
+        no_data = part.volume.read(part.volume.whole).no_data
+        np.copyto(part.values, noisy, where=no_data is None or part.values != no_data)
     return sigmas

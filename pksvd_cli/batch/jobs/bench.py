@@ -36,8 +36,12 @@ class BenchJob:
 
     def run(self, threads: int, progress: Progress) -> Outcome:
         outcome = attempt(self.source, lambda: self._score(threads, progress))
-        preset, method = self.options.preset, self.options.method
-        treatment = replace(outcome.record.treatment, preset=preset, method=method, sigma_setting=str(self.sigma))
+        treatment = replace(
+            outcome.record.treatment,
+            preset=self.options.preset,
+            method=self.options.method,
+            sigma_setting=str(self.sigma),
+        )
         return replace(outcome, record=replace(outcome.record, treatment=treatment))
 
     def _score(self, threads: int, progress: Progress) -> Outcome:
@@ -45,7 +49,9 @@ class BenchJob:
         picture = clean.as_type(np.dtype(np.float32))
         sigmas = add_noise_in_place(picture, clean, self.sigma, self.noise_seed, self.reader)
         reference = Reference(clean, clean, str(self.source.path), self.reader.data_range)
-        before, seconds, atoms = reference.score(picture), 0.0, None
+        before = reference.score(picture)
+        seconds = 0.0
+        atoms = None
         timings: Counter[str] = Counter()
         for part, original, sigma in zip(picture.parts(), clean.parts(), sigmas, strict=True):
             options = replace(self.options, sigma=sigma, threads=threads)

@@ -9,12 +9,11 @@ from pksvd_cli.batch.outputs.writing import writing
 from pksvd_cli.denoising.volumes import Denoised
 from pksvd_cli.files import images
 from pksvd_cli.files.atomic import OutputError, write_bytes
-from pksvd_cli.files.formats import AVIF, GIF, JPEG, WEBP, format_for_extension
+from pksvd_cli.files.formats import format_for_extension
 from pksvd_cli.files.picture import Picture
 from pksvd_cli.files.residual import residual
 from pksvd_cli.volume.casting import scale_to
 
-_LOSSY_FORMATS = (JPEG, WEBP, AVIF, GIF)
 # Saving at quality 95 moves pixels by more than this.
 _RECOMPRESSION_RMS = 0.5
 
@@ -32,18 +31,13 @@ class Delivery:
 
     def lossless_copy(self, result: Picture, results: list[Denoised]) -> bytes | None:
         """The output's bytes, if it is as lossy as the input and next to nothing was removed."""
-        settings, is_lossy = self.settings, result.series[0].metadata.quality is not None
-        if (
-            is_lossy
-            and format_for_extension(self.extension) == result.format
-            and not settings.crop
-            and not (settings.strip_metadata and result.format == AVIF)
-            and all(denoised.removed_rms < _RECOMPRESSION_RMS and not denoised.filled for denoised in results)
-        ):
-            return images.unchanged(
-                result, settings.reader.content(self.source), strip_metadata=settings.strip_metadata
-            )
-        return None
+        settings = self.settings
+        is_lossy = result.series[0].metadata.quality is not None
+        if not is_lossy or format_for_extension(self.extension) != result.format or settings.crop:
+            return None
+        if any(denoised.removed_rms >= _RECOMPRESSION_RMS or denoised.filled for denoised in results):
+            return None
+        return images.unchanged(result, settings.reader.content(self.source), strip_metadata=settings.strip_metadata)
 
     def write_all(self, noisy: Picture | None, result: Picture, copy: bytes | None) -> tuple[bytes | None, list[str]]:
         """Write the residual, and the result or its `copy`. Returns the bytes for stdout if any, and notes."""
@@ -67,40 +61,38 @@ class Delivery:
             return [f"{target} exists and was left as it is"]
         settings = self.settings
         path = settings.reader.directory / target
+        made_from = settings.reader.directory / self.source.path if self.source.content is None else None
         try:
-            with writing(path, [settings.reader.directory / self.source.path] * (self.source.content is None)):
+            with writing(path, [made_from]):
                 if isinstance(picture, bytes):
                     write_bytes(path, picture, overwrite=settings.overwrite)
                     return []
                 return images.write(picture, path, overwrite=settings.overwrite, strip_metadata=settings.strip_metadata)
         except OutputError:
             # A cluster runs a job again if its worker died between writing the file and saying so.
-            if path.is_file():
+            is_small = isinstance(picture, bytes) or not picture.is_stored
+            if is_small and path.is_file():
                 content, notes = self._encode(picture, path.suffix)
                 if content == path.read_bytes():
                     return notes
             raise
 
     def as_written(self, result: Picture, content: bytes | None) -> Picture:
+        """The result with what a lossy format has done to it."""
         layout = result.series[0].layout
         is_converted = layout.raw or layout.inverted or layout.premultiplied or layout.maximum or layout.indexed
-        if format_for_extension(self.extension) not in _LOSSY_FORMATS or is_converted or self.output in self.kept:
+        if not format_for_extension(self.extension).lossy or is_converted or self.output in self.kept:
             return result
-        written, out = Source(self.output or Path(STREAM), content=content), result.copy()
+        source = Source(self.output or Path(STREAM), content=content)
+        written = replace(self.settings.reader, axes=None).read(source)
+        out = result.loaded().copy()
         # The format may hold grey as colour, or lose the orientation tag.
-        for own, read in zip(
-            out.parts(upright=True),
-            replace(self.settings.reader, axes=None).read(written).parts(upright=True),
-            strict=True,
-        ):
+        for own, read in zip(out.parts(upright=True), written.parts(upright=True), strict=True):
             own.values[...] = read.values[..., : own.volume.channels]
         return out
 
 
 def _like(noisy: Picture, result: Picture) -> Picture:
     """On the result's scale."""
-    return noisy if scale_between(noisy, result) == 1 else noisy.as_type(result.series[0].layout.dtype)
-
-
-def scale_between(noisy: Picture, result: Picture) -> int:
-    return scale_to(result.series[0].layout.dtype, noisy.series[0].layout.dtype)
+    dtype = result.series[0].layout.dtype
+    return noisy if scale_to(dtype, noisy.series[0].layout.dtype) == 1 else noisy.as_type(dtype)

@@ -1,44 +1,42 @@
-"""Denoising one file: read, denoise each part, write, measure."""
+"""Denoising one file of any size: read, denoise each part, write, measure."""
 
+import tempfile
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
-
-from pksvd_cli.batch.inputs.masks import with_holes
 from pksvd_cli.batch.inputs.sources import STREAM, Source
-from pksvd_cli.batch.jobs.delivery import Delivery, scale_between
-from pksvd_cli.batch.jobs.job import Outcome, attempt, blamed_on_options
-from pksvd_cli.batch.jobs.result_type import is_idle, needs_fractions, with_type
+from pksvd_cli.batch.jobs.delivery import Delivery
+from pksvd_cli.batch.jobs.job import Outcome, Timings, attempt, blamed_on_options
+from pksvd_cli.batch.jobs.parts import Task, denoise_parts, plan_tasks
+from pksvd_cli.batch.jobs.result_type import in_result_type, is_idle
 from pksvd_cli.batch.jobs.settings import DenoiseSettings
 from pksvd_cli.batch.scoring import facts
-from pksvd_cli.batch.scoring.reference import Reference
-from pksvd_cli.denoising.options import DenoiseOptions
-from pksvd_cli.denoising.volumes import Denoised, denoise_volume, region_of
-from pksvd_cli.denoising.model import sample_noise
-from pksvd_cli.denoising.risk import ErrorEstimate, estimate_error
-from pksvd_cli.files.formats import FITS, MRC, format_for_extension
-from pksvd_cli.files.picture import Part, Picture
-from pksvd_cli.noise.model import NoiseModel
+from pksvd_cli.batch.scoring.reference import Comparison, Reference
+from pksvd_cli.denoising.applying import BlockRunner
+from pksvd_cli.denoising.volumes import Denoised
+from pksvd_cli.files.atomic import failing_as_output
+from pksvd_cli.files.formats import format_for_extension
+from pksvd_cli.files.picture import Picture
+from pksvd_cli.files.scratch import Scratch
 from pksvd_cli.reports.excerpts import Room
 from pksvd_cli.reports.pictures import Before
 from pksvd_cli.reports.records import Record, Treatment
 from pksvd_cli.reports.text import counted
 from pksvd_cli.sparse.dictionary import Dictionary
-from pksvd_cli.threads import Progress, Workers
+from pksvd_cli.threads import Progress
 
 
 @dataclass(frozen=True)
 class DenoiseJob:
-    """output: None sends the result to stdout, as `extension`.
+    """One input, with the names of its outputs.
 
+    output: None sends the result to stdout, as `extension`.
     kept: the targets that exist and stay as they are.
     room: what an HTML report can show of it, if there is to be one.
+    shareable: it is denoised in blocks, which other processes can read for themselves.
     """
 
     source: Source
@@ -51,197 +49,181 @@ class DenoiseJob:
     kept: frozenset[Path] = frozenset()
     room: Room | None = None
     notes: tuple[str, ...] = ()
+    shareable: bool = False
 
     @property
     def targets(self) -> list[Path]:
         return [path for path in (self.output, self.residual) if path]
 
-    def run(self, threads: int, progress: Progress) -> Outcome:
-        return self._timed(lambda: attempt(self.source, lambda: self._work(threads, progress)))
+    def run(self, threads: int, progress: Progress, runner: BlockRunner | None = None) -> Outcome:
+        """`runner` takes the blocks of a job that is `shareable`."""
 
-    def _remarks(self, results: list[Denoised], outliers: int, filled: int) -> list[str]:
-        settings, notes = self.settings, []
-        if settings.fills and not filled:
-            notes.append("nothing was filled, since no pixel is NaN or marked as no data: pass --mask or --no-data")
-        elif filled:
-            notes.append(f"{counted(filled, 'pixel' if settings.fills else 'broken pixel')} filled")
-        if outliers and not settings.options.remove_outliers:
-            fate = "kept, in case of stars: --remove-outliers replaces them"
-            notes.append(f"{counted(outliers, 'isolated pixel')} far from the neighbours {fate}")
-        if settings.sigma is None and min(settings.options.strengths) > 0 and all(map(is_idle, results)):
-            notes.append("next to no noise was found or removed: if you see some, give its level, as in --sigma 2%")
-        return notes
+        def work() -> Outcome:
+            with ExitStack() as files:
+                return _Run(self, files, threads, progress, runner).outcome()
 
-    @staticmethod
-    def _timed(work: Callable[[], Outcome]) -> Outcome:
         start = time.perf_counter()
-        outcome = work()
+        outcome = attempt(self.source, work)
         return replace(outcome, record=replace(outcome.record, seconds=time.perf_counter() - start))
 
-    def _work(self, threads: int, progress: Progress) -> Outcome:
-        settings, timings = self.settings, Timings()
-        with timings.of("reading"):
-            picture = settings.reader.read(self.source)
-        notes, full_range = [*self.notes, *picture.notes], settings.reader.full_range(picture)
 
-        # The whole picture is denoised in place, so the noisy pixels are copied only if needed later.
+class _Run:
+    """The steps of a job, with the notes and timings that they gather. `files` closes what they open."""
+
+    def __init__(
+        self, job: DenoiseJob, files: ExitStack, threads: int, progress: Progress, runner: BlockRunner | None
+    ) -> None:
+        self._job = job
+        self._settings = job.settings
+        self._reader = job.settings.reader
+        self._files = files
+        self._threads = threads
+        self._progress = progress
+        self._runner = runner
+        self._timings = Timings()
+        self._notes = list(job.notes)
+        self._delivery = Delivery(job.source, job.settings, job.output, job.extension, job.residual, job.kept)
+
+    def outcome(self) -> Outcome:
+        job = self._job
+        crop = self._settings.crop
+        with self._timings.of("reading"):
+            picture = self._files.enter_context(self._reader.opened(job.source))
+        self._notes += picture.notes
+        full_range = self._reader.full_range(picture)
         with blamed_on_options():
-            result = picture.cropped(*settings.crop) if settings.crop else picture
-        with timings.of("reading"):
-            reference = self._read_reference(picture)
-        noisy = result.copy() if self.residual else None
-        shown = self.room and Before(result, self.room, settings.crop and settings.crop[:2])
-        if reference:
-            notes += reference.notes
-            with timings.of("scoring"):
-                before = reference.score(result)
-            notes += ["the reference has the input's own pixels, so the scores only say how much changed"] * (
-                before.mse == 0
-            )
+            noisy = picture.cropped(*crop) if crop else picture
 
-        progress("noise", 0)
-        with timings.of("noise"):
-            tasks = self._tasks(picture, threads, progress)
-        result, type_notes = self._in_result_type(result, tasks)
-        parts = [task.part for task in tasks]
-        results, estimates = self._denoise(tasks, result, timings, progress)
-        outliers, filled = (sum(getattr(denoised, name) for denoised in results) for name in ("outliers", "filled"))
-        notes += type_notes + self._remarks(results, outliers, filled)
-        if format_for_extension(self.extension) in (FITS, MRC):
-            result = result.with_history(facts.history(settings.options, results, fills=settings.fills))
+        # A picture in memory is denoised in place, so whatever needs the noisy pixels takes them first.
+        comparison = self._start_comparison(picture, noisy)
+        before = Before(noisy, job.room, crop and crop[:2]) if job.room else None
+        for_residual = noisy.copy() if job.residual else None
+
+        tasks = self._plan(picture)
+        result = self._empty_result(noisy, tasks)
+        wants_estimate = self._settings.estimate_psnr and job.reference is None
+        runner = self._runner if picture.is_stored else None
+        denoised, estimates = denoise_parts(
+            tasks, result, self._settings, self._timings, self._progress, estimate_psnr=wants_estimate, runner=runner
+        )
+        self._notes += _remarks(self._settings, denoised)
+        result = result.with_history(facts.history(self._settings.options, denoised, fills=self._settings.fills))
         result.clip()
-        dictionary = next((denoised.dictionary for denoised in results if denoised.dictionary), None)
-        if settings.return_dictionary and len(results) > 1:
-            notes.append("the saved dictionary is that of the first channel")
-        delivery = Delivery(self.source, settings, self.output, self.extension, self.residual, self.kept)
-        with timings.of("writing"):
-            copy = delivery.lossless_copy(result, results)
-            content, written_notes = delivery.write_all(noisy, result, copy)
-        if copy is not None:
-            # A whole copy leaves nothing out.
-            notes = [note for note in notes if settings.strip_metadata or note not in picture.notes]
-            notes.append("its picture was copied, since compressing it again would lose more than was removed")
+        content = self._write(picture, for_residual, result, denoised)
 
-        scores, pictures = facts.estimated_scores(parts, estimates, full_range), None
-        written = delivery.as_written(result, content) if reference or shown else result
-        if reference:
-            with timings.of("scoring"):
-                scores = facts.measured_scores(
-                    reference, before, reference.score(written, scale_between(picture, result))
-                )
-        if shown:
-            with timings.of("report pictures"):
-                pictures = shown.beside(written, facts.named_noises(parts, results), dictionary)
+        parts = [task.part for task in tasks]
+        dictionary = next((each.dictionary for each in denoised if each.dictionary), None)
+        written = self._delivery.as_written(result, content) if comparison or before else result
+        scores = facts.estimated_scores(parts, estimates, full_range)
+        if comparison:
+            with self._timings.of("scoring"):
+                scores = facts.measured_scores(comparison.reference, comparison.before, comparison.score(written))
+        pictures = None
+        if before:
+            with self._timings.of("report pictures"):
+                pictures = before.beside(written, facts.named_noises(parts, denoised), dictionary)
         record = Record(
-            str(self.source.path),
-            output=str(self.output or STREAM),
+            str(job.source.path),
+            output=str(job.output or STREAM),
             image=facts.image_facts(result, full_range),
-            treatment=self._treatment(parts, results, dictionary),
+            treatment=self._treatment(tasks, denoised, dictionary),
             scores=scores,
-            timings=dict(timings),
-            notes=tuple(dict.fromkeys(notes + written_notes)),
+            timings=dict(self._timings),
+            notes=tuple(dict.fromkeys(self._notes)),
             pictures=pictures,
         )
-        return Outcome(record, content=content, dictionary=dictionary if settings.return_dictionary else None)
+        return Outcome(record, content=content, dictionary=dictionary if self._settings.return_dictionary else None)
 
-    def _read_reference(self, picture: Picture) -> Reference | None:
-        if self.reference is None:
+    def _start_comparison(self, picture: Picture, noisy: Picture) -> Comparison | None:
+        source = self._job.reference
+        if source is None:
             return None
-        reader = self.settings.reader
-        clean = reader.read_named(self.reference, "reference ")
-        return Reference(
-            clean,
-            picture,
-            str(self.reference.path),
-            reader.data_range,
-            self.settings.crop,
-            matched=self.settings.match_intensity,
-        )
-
-    def _tasks(self, picture: Picture, threads: int, progress: Progress) -> list["_Task"]:
-        settings, tasks = self.settings, []
-        ranged = settings.reader.ranged_parts(picture)
-        parts, full_ranges = [part for part, _ in ranged], [full_range for _, full_range in ranged]
-        if settings.fills:
-            mask = settings.reader.for_mask().read_named(settings.mask, "mask ") if settings.mask else None
-            parts = with_holes(parts, mask)
-        with Workers(threads, lambda: progress("noise", 0)) as workers:
-            for part, full_range in zip(parts, full_ranges, strict=True):
-                sigma = settings.sigma.in_pixel_values(part, full_range) if settings.sigma else None
-                options = replace(settings.options, sigma=sigma, threads=threads)
-                tasks.append(_Task(part, options, sample_noise(part.volume, options, workers).noise.model))
-        return tasks
-
-    def _in_result_type(self, result: Picture, tasks: list["_Task"]) -> tuple[Picture, list[str]]:
-        if (dtype := self.settings.result_type) is not None:
-            with blamed_on_options():
-                return with_type(result, dtype)
-        free = self.settings.dtype is None and format_for_extension(self.extension).measures
-        if (
-            free
-            and not result.series[0].layout.raw
-            and any(any(task.options.strengths) and needs_fractions(task.part, task.noise) for task in tasks)
-        ):
-            note = "the result is float32, since whole numbers cannot hold so faint a picture: --dtype same rounds it"
-            return result.as_type(np.dtype(np.float32)), [note]
-        return result, []
-
-    def _denoise(
-        self, tasks: list["_Task"], result: Picture, timings: "Timings", progress: Progress
-    ) -> tuple[list[Denoised], list[ErrorEstimate]]:
-        """Denoise each part into `result`, which is the same picture but for a crop or another type."""
-        settings = self.settings
-        wants_estimate = settings.estimate_psnr and self.reference is None
-        results: list[Denoised] = []
-        estimates = []
-
-        def part_progress(stage: str, done: float) -> None:
-            progress(stage, (len(results) + done) / len(tasks))
-
-        for (part, options, noise), target in zip(tasks, result.parts(upright=True), strict=True):
-            # The estimate needs the noisy pixels.
-            volume = part.volume.map(np.copy, part.volume.axes) if wants_estimate and noise.sigma else part.volume
-            denoised = denoise_volume(
-                volume,
-                options,
-                region=region_of(volume, settings.crop),
-                out=target.volume,
-                progress=part_progress,
+        settings = self._settings
+        with self._timings.of("reading"):
+            clean = self._files.enter_context(self._reader.opened_named(source, "reference "))
+            reference = Reference(
+                clean,
+                picture,
+                str(source.path),
+                self._reader.data_range,
+                settings.crop,
+                matched=settings.match_intensity,
             )
-            timings.update(denoised.timings)
-            if wants_estimate and settings.crop:
-                estimates.append(ErrorEstimate(None, "a crop has too few pixels to estimate it from"))
-            elif wants_estimate:
-                part_progress("estimating PSNR", 1)
-                with timings.of("estimating PSNR"):
-                    estimates.append(estimate_error(volume, denoised, options))
-            results.append(denoised)
-        return results, estimates
+        self._notes += reference.notes
+        with self._timings.of("scoring"):
+            comparison = Comparison(reference, reference.score(noisy), noisy.series[0].layout.dtype)
+        if comparison.before.mse == 0:
+            self._notes.append("the reference has the input's own pixels, so the scores only say how much changed")
+        return comparison
 
-    def _treatment(self, parts: list[Part], results: list[Denoised], dictionary: Dictionary | None) -> Treatment:
-        options, sigma = self.settings.options, self.settings.sigma
+    def _plan(self, picture: Picture) -> list[Task]:
+        self._progress("noise", 0)
+        mask = None
+        if self._settings.mask:
+            mask = self._files.enter_context(self._reader.for_mask().opened_named(self._settings.mask, "mask "))
+        return plan_tasks(picture, mask, self._settings, self._threads)
+
+    def _empty_result(self, noisy: Picture, tasks: Sequence[Task]) -> Picture:
+        """Its volumes can be written. It may be `noisy` itself, if that is in memory."""
+        format = format_for_extension(self._job.extension)
+        result, notes = in_result_type(noisy, tasks, self._settings, format, self._progress)
+        self._notes += notes
+        series = list(result.series)
+        for number, each in enumerate(series):
+            if each.stored and each.layout.samples:
+                # The output's disk must have room for the result, while the temporary folder may be in memory.
+                place = (
+                    self._reader.directory / self._job.output if self._job.output else Path(tempfile.gettempdir(), "-")
+                )
+                with failing_as_output(place):
+                    place.parent.mkdir(parents=True, exist_ok=True)
+                    scratch = self._files.enter_context(closing(Scratch(each.layout, each.stored, place.parent)))
+                series[number] = each.with_pixels(scratch)
+        return result.with_series(series)
+
+    def _write(
+        self, picture: Picture, noisy: Picture | None, result: Picture, denoised: list[Denoised]
+    ) -> bytes | None:
+        """Returns the bytes for stdout, if the result goes there."""
+        if self._settings.return_dictionary and len(denoised) > 1:
+            self._notes.append("the saved dictionary is that of the first channel")
+        with self._timings.of("writing"):
+            copy = self._delivery.lossless_copy(result, denoised)
+            content, written_notes = self._delivery.write_all(noisy, result, copy)
+        if copy is not None:
+            if not self._settings.strip_metadata:
+                # A whole copy leaves nothing out.
+                self._notes = [note for note in self._notes if note not in picture.notes]
+            self._notes.append("its picture was copied, since compressing it again would lose more than was removed")
+        self._notes += written_notes
+        return content
+
+    def _treatment(self, tasks: Sequence[Task], denoised: list[Denoised], dictionary: Dictionary | None) -> Treatment:
+        options = self._settings.options
+        sigma = self._settings.sigma
+        parts = [task.part for task in tasks]
         return replace(
-            facts.noise_facts(parts, [denoised.noise for denoised in results]),
+            facts.noise_facts(parts, [each.noise for each in denoised]),
             preset=options.preset,
             method=options.dictionary.method if options.dictionary else options.method,
             atoms=dictionary.size if dictionary else None,
             noise_source="given" if sigma or options.detector else "measured",
             sigma_setting=str(sigma) if sigma else None,
-            removed_rms=facts.overall_rms(parts, [denoised.removed_rms for denoised in results]),
+            removed_rms=facts.overall_rms(parts, [each.removed_rms for each in denoised]),
         )
 
 
-class _Task(NamedTuple):
-    part: Part
-    options: DenoiseOptions
-    noise: NoiseModel
-
-
-class Timings(Counter[str]):
-    """The seconds spent on each kind of work."""
-
-    @contextmanager
-    def of(self, work: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.update({work: time.perf_counter() - start})
+def _remarks(settings: DenoiseSettings, denoised: Sequence[Denoised]) -> list[str]:
+    filled = sum(each.filled for each in denoised)
+    outliers = sum(each.outliers for each in denoised)
+    notes = []
+    if filled:
+        notes.append(f"{counted(filled, 'pixel' if settings.fills else 'broken pixel')} filled")
+    elif settings.fills:
+        notes.append("nothing was filled, since no pixel is NaN or marked as no data: pass --mask or --no-data")
+    if outliers and not settings.options.remove_outliers:
+        fate = "kept, in case of stars: --remove-outliers replaces them"
+        notes.append(f"{counted(outliers, 'isolated pixel')} far from the neighbours {fate}")
+    if settings.sigma is None and min(settings.options.strengths) > 0 and all(map(is_idle, denoised)):
+        notes.append("next to no noise was found or removed: if you see some, give its level, as in --sigma 2%")
+    return notes

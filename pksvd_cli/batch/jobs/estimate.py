@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pksvd_cli.batch.inputs.sources import Source
 from pksvd_cli.batch.jobs.job import Outcome, Reader, attempt
 from pksvd_cli.batch.scoring import facts
-from pksvd_cli.denoising.options import DenoiseOptions
 from pksvd_cli.denoising.model import sample_noise
+from pksvd_cli.denoising.options import DenoiseOptions
 from pksvd_cli.noise.model import Detector
 from pksvd_cli.reports.records import Record
 from pksvd_cli.threads import Progress, Workers
@@ -24,9 +24,10 @@ class EstimateJob:
         return attempt(self.source, lambda: self._measure(threads))
 
     def _measure(self, threads: int) -> Outcome:
-        picture = self.reader.read_what_fits(self.source)
-        parts = list(picture.parts(upright=True))
-        with Workers(threads) as workers:
-            models = [sample_noise(part.volume, DenoiseOptions(detector=self.detector), workers).noise.model for part in parts]
-        image, noise = facts.image_facts(picture, self.reader.full_range(picture)), facts.noise_facts(parts, models)
+        options = DenoiseOptions(detector=self.detector)
+        with self.reader.opened(self.source) as picture, Workers(threads) as workers:
+            parts = list(picture.parts(upright=True))
+            models = [sample_noise(part.volume, options, workers).noise.model for part in parts]
+            image = facts.image_facts(picture, self.reader.full_range(picture))
+        noise = facts.noise_facts(parts, models)
         return Outcome(Record(str(self.source.path), image=image, treatment=noise, notes=tuple(picture.notes)))

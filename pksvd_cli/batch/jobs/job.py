@@ -1,7 +1,9 @@
 """What every job has in common: how it reads its image, and how it reports success or failure."""
 
+import time
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -12,7 +14,6 @@ from pksvd_cli.files import images
 from pksvd_cli.files.failures import one_line
 from pksvd_cli.files.formats import MAX_PIXELS
 from pksvd_cli.files.layout import Header
-from pksvd_cli.files.limits import TooLarge
 from pksvd_cli.files.picture import Part, Picture
 from pksvd_cli.reports.records import Record, Status
 from pksvd_cli.sparse.dictionary import Dictionary
@@ -36,20 +37,18 @@ class Reader:
         return self._declared(images.read(self._locate(source), axes=self.axes, max_pixels=self.max_pixels))
 
     @contextmanager
-    def stored(self, source: Source) -> Iterator[Picture]:
-        with images.stored(self._locate(source), axes=self.axes, max_pixels=self.max_pixels) as picture:
+    def opened(self, source: Source) -> Iterator[Picture]:
+        """As `read`, but a large file stays on disk if its format allows that."""
+        with images.opened(self._locate(source), axes=self.axes, max_pixels=self.max_pixels) as picture:
             yield self._declared(picture)
 
-    def read_what_fits(self, source: Source) -> Picture:
-        """All of it, or the middle of a stack that is larger than memory."""
-        try:
-            return self.read(source)
-        except TooLarge:
-            if not self.probe(source).streams:
-                raise
-        with self.stored(source) as picture:
-            sample = picture.sample()
-        return replace(sample, notes=[*sample.notes, "it is larger than memory, so only its middle was read"])
+    @contextmanager
+    def opened_named(self, source: Source, role: str = "") -> Iterator[Picture]:
+        """`opened`, with the file's name in any error from opening it."""
+        with ExitStack() as files:
+            with _naming(source, role):
+                picture = files.enter_context(self.opened(source))
+            yield picture
 
     def _declared(self, picture: Picture) -> Picture:
         if self.no_data is None:
@@ -66,10 +65,8 @@ class Reader:
 
     def read_named(self, source: Source, role: str = "") -> Picture:
         """`read`, with the file's name in any error."""
-        try:
+        with _naming(source, role):
             return self.read(source)
-        except InputError as error:
-            raise InputError(f"{role}{source.path}: {error}") from error
 
     def full_range(self, picture: Picture, part: Part | None = None) -> float:
         return self.data_range or picture.full_range(part)
@@ -85,6 +82,24 @@ class Reader:
         if source.problem:
             raise InputError(source.problem)
         return self.directory / source.path if source.content is None else source.content
+
+
+@contextmanager
+def _naming(source: Source, role: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{role}{source.path}: {error}") from error
+
+
+class Timings(Counter[str]):
+    """The seconds spent on each kind of work."""
+
+    @contextmanager
+    def of(self, work: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.update({work: time.perf_counter() - start})
 
 
 @dataclass(frozen=True)
@@ -150,7 +165,8 @@ def draft_jobs(
     sources: list[Source], job_for: Callable[[Source], SomeJob]
 ) -> tuple[dict[int, SomeJob], dict[int, Outcome]]:
     """The jobs by input number, and the failures of the inputs that cannot have one."""
-    jobs, failed = {}, {}
+    jobs = {}
+    failed = {}
     for number, source in enumerate(sources):
         try:
             jobs[number] = job_for(source)

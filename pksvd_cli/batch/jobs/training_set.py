@@ -1,11 +1,13 @@
 """Files as training images, read one at a time."""
 
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 
 from pksvd_cli.batch.inputs.amounts import Amount
 from pksvd_cli.batch.inputs.sources import Source
 from pksvd_cli.batch.jobs.job import Outcome, Reader, failure
 from pksvd_cli.denoising.patch_dictionaries import TrainingImage
+from pksvd_cli.files.picture import Picture
 from pksvd_cli.reports.records import Record
 
 
@@ -24,27 +26,33 @@ class TrainingSet:
         target_rmse: Amount | None,
         announce: Callable[[Record], None],
     ) -> None:
-        self._sources, self._reader, self._announce = sources, reader, announce
-        self._sigma, self._target_rmse = sigma, target_rmse
+        self._sources = sources
+        self._reader = reader
+        self._sigma = sigma
+        self._target_rmse = target_rmse
+        self._announce = announce
         self.outcomes: list[Outcome] = []
 
     def __iter__(self) -> Iterator[TrainingImage]:
         for source in self._sources:
-            try:
-                images, notes = self._images_in(source)
-                outcome = Outcome(Record(str(source.path), notes=tuple(notes)))
-            except Exception as error:
-                images, outcome = [], failure(source, error)
-            self.outcomes.append(outcome)
-            self._announce(outcome.record)
-            yield from images
+            with ExitStack() as files:
+                images = []
+                try:
+                    picture = files.enter_context(self._reader.opened(source))
+                    images = self._images_in(picture)
+                    outcome = Outcome(Record(str(source.path), notes=tuple(picture.notes)))
+                except Exception as error:
+                    outcome = failure(source, error)
+                self.outcomes.append(outcome)
+                self._announce(outcome.record)
+                yield from images
         if all(outcome.exit_code for outcome in self.outcomes):
             raise NoUsableImage
 
-    def _images_in(self, source: Source) -> tuple[list[TrainingImage], list[str]]:
-        picture = self._reader.read_what_fits(source)
-        sigma, target = self._sigma, self._target_rmse
-        images = [
+    def _images_in(self, picture: Picture) -> list[TrainingImage]:
+        sigma = self._sigma
+        target = self._target_rmse
+        return [
             TrainingImage(
                 part.volume,
                 sigma=sigma.in_pixel_values(part, full_range) if sigma else None,
@@ -53,4 +61,3 @@ class TrainingSet:
             )
             for part, full_range in self._reader.ranged_parts(picture)
         ]
-        return images, picture.notes

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from pksvd_cli.batch.scoring.reference import Reference, Score, mean_over_parts
 from pksvd_cli.denoising.options import DenoiseOptions
-from pksvd_cli.denoising.volumes import Denoised
 from pksvd_cli.denoising.risk import ErrorEstimate
+from pksvd_cli.denoising.volumes import Denoised
 from pksvd_cli.files.picture import Part, Picture
 from pksvd_cli.metrics import psnr_from_mse
 from pksvd_cli.noise.model import NoiseModel
@@ -22,14 +22,19 @@ def history(options: DenoiseOptions, results: Sequence[Denoised], *, fills: bool
     from importlib.metadata import version
 
     sigma = max(denoised.noise.sigma for denoised in results)
-    choices = [options.preset, f"sigma {sigma:.3g}", *["untrained"] * (not options.trained)]
-    choices += [f"strength {options.strength:.3g}"] * (options.strength != 1)
-    choices += ["outliers filled"] * options.remove_outliers
+    choices = [options.preset, f"sigma {sigma:.3g}"]
+    if not options.trained:
+        choices.append("untrained")
+    if options.strength != 1:
+        choices.append(f"strength {options.strength:.3g}")
+    if options.remove_outliers:
+        choices.append("outliers filled")
     return f"{'Inpainted' if fills else 'Denoised'} by pksvd {version('pksvd')}: {', '.join(choices)}"[:72]
 
 
 def image_facts(picture: Picture, data_range: float) -> ImageFacts:
-    layout, planes = picture.series[0].layout, sum(series.layout.planes for series in picture.series)
+    layout = picture.series[0].layout
+    planes = sum(series.layout.planes for series in picture.series)
     return ImageFacts(*layout.displayed_size, layout.samples * layout.parts, planes, layout.dtype.name, data_range)
 
 

@@ -1,7 +1,7 @@
-"""Scoring a picture against its clean reference."""
+"""Scoring a picture against its clean reference. Either may be on disk."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +9,22 @@ import numpy as np
 from pksvd_cli import metrics
 from pksvd_cli.errors import InputError
 from pksvd_cli.files.picture import Part, Picture, finite_extent
+from pksvd_cli.volume.blocks import is_large
+from pksvd_cli.volume.casting import scale_to
+from pksvd_cli.volume.lazy import AnyVolume, in_blocks, pass_regions, reshaped
 
 
 class Score(NamedTuple):
     mse: float
     psnr: float
     ssim: float
+
+
+class _Line(NamedTuple):
+    """For each channel."""
+
+    slope: np.ndarray
+    offset: np.ndarray
 
 
 class Reference:
@@ -36,61 +46,119 @@ class Reference:
     ) -> None:
         if _shapes(clean) != _shapes(like):
             raise InputError(f"the reference {name} is {_size_in_words(clean)}, not {_size_in_words(like)}")
-        scale = 1.0 if matched else _scale_between(clean, like)
         self.name = name
-        self.peak = data_range or (like if matched else clean).full_range() * scale
-        self.notes = [f"the reference has another depth, and was scaled by {scale:.6g}"] * (scale != 1)
+        self._scale = 1.0 if matched else _scale_between(clean, like)
+        self.peak = data_range or (like if matched else clean).full_range() * self._scale
+        self.notes = []
+        if self._scale != 1:
+            self.notes.append(f"the reference has another depth, and was scaled by {self._scale:.6g}")
         self._parts = list((clean.cropped(*crop) if crop else clean).parts(upright=True))
-        self._values = [c.values if scale == 1 else c.values * np.float32(scale) for c in self._parts]
+        self._lines: list[_Line] = []
         if matched:
             targets = (like.cropped(*crop) if crop else like).parts(upright=True)
-            lines = [_line_between(own, target.values) for own, target in zip(self._values, targets, strict=True)]
-            self._values = [own * slope + offset for own, (slope, offset) in zip(self._values, lines, strict=True)]
-            slope, offset = (each[0] for each in lines[0])
-            more = ", and likewise in the other channels" * (len(lines) > 1 or len(lines[0][0]) > 1)
-            self.notes.append(f"the reference was matched to the image as {slope:.4g} × value {offset:+.4g}{more}")
+            self._lines = [
+                _line_between(own.volume, each.volume) for own, each in zip(self._parts, targets, strict=True)
+            ]
+            self.notes.append(_matching_note(self._lines))
 
     def score(self, picture: Picture, scale: int = 1) -> Score:
         """`scale` is what the picture's values have been multiplied by since."""
-        values = (
-            part.values if scale == 1 else part.values / np.float32(scale) for part in picture.parts(upright=True)
-        )
-        pairs = list(zip(self._values, values, strict=True))
-        mse = mean_over_parts(self._parts, [metrics.mean_squared_error(*pair) for pair in pairs])
-        ssim = mean_over_parts(self._parts, [metrics.ssim(*pair, self.peak) for pair in pairs])
+        scores = [self._score_part(number, part, scale) for number, part in enumerate(picture.parts(upright=True))]
+        mse = mean_over_parts(self._parts, [mse for mse, _ in scores])
+        ssim = mean_over_parts(self._parts, [ssim for _, ssim in scores])
         return Score(mse, metrics.psnr_from_mse(mse, self.peak), ssim)
 
+    def _score_part(self, number: int, part: Part, scale: int) -> tuple[float, float]:
+        """The MSE and the SSIM."""
+        errors = []
+        similarities = []
+        weights = []
+        is_in_blocks = is_large(part.volume)
+        for clean, values in _paired_blocks(self._parts[number].volume, part.volume):
+            if self._scale != 1:
+                clean = clean * np.float32(self._scale)
+            if self._lines:
+                clean = clean * self._lines[number].slope + self._lines[number].offset
+            if scale != 1:
+                values = values / np.float32(scale)
+            errors.append(metrics.mean_squared_error(clean, values))
+            similarities.append(metrics.ssim(clean, values, self.peak))
+            weights.append(int(np.count_nonzero(np.isfinite(clean) & np.isfinite(values))) if is_in_blocks else 1)
+        return _weighted_mean(errors, weights), _weighted_mean(similarities, weights)
 
-def _line_between(clean: np.ndarray, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each channel's slope and offset by least squares. With the noise on the image's side, it does not bias them."""
-    lines = []
-    for own, target in zip(np.moveaxis(clean, -1, 0), np.moveaxis(image, -1, 0), strict=True):
-        known = np.isfinite(own) & np.isfinite(target)
-        x, y = (each[known].astype(np.float64) for each in (own, target))
-        if not (len(x) and np.ptp(x)):
-            raise InputError("the reference is flat, so its intensities cannot be matched")
-        slope = np.mean((x - x.mean()) * y) / x.var()
-        lines.append((slope, y.mean() - slope * x.mean()))
-    slopes, offsets = np.array(lines).T
-    return slopes, offsets
+
+class Comparison(NamedTuple):
+    """A reference, with the score and the type of the noisy picture."""
+
+    reference: Reference
+    before: Score
+    dtype: np.dtype
+
+    def score(self, result: Picture) -> Score:
+        return self.reference.score(result, scale_to(result.series[0].layout.dtype, self.dtype))
+
+
+def _paired_blocks(clean: AnyVolume, image: AnyVolume) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The same pixels of each, as (planes, height, width, channels)."""
+    clean = reshaped(clean, image.shape[:-2], image.axes)
+    for region in pass_regions(image) if is_large(image) else [image.whole]:
+        first = clean.read(region).values
+        second = image.read(region).values
+        yield first.reshape(-1, *first.shape[-3:]), second.reshape(-1, *second.shape[-3:])
+
+
+def _line_between(clean: AnyVolume, image: AnyVolume) -> _Line:
+    """By least squares. With the noise on the image's side, it does not bias them."""
+    # For each channel: the count, and the sums of x, y, x² and xy, where x is counted from its first value.
+    sums = np.zeros((image.channels, 5))
+    starts: dict[int, float] = {}
+    for own, target in _paired_blocks(clean, image):
+        for channel in range(image.channels):
+            known = np.isfinite(own[..., channel]) & np.isfinite(target[..., channel])
+            x = own[..., channel][known].astype(np.float64)
+            y = target[..., channel][known].astype(np.float64)
+            if len(x):
+                x -= starts.setdefault(channel, x[0])
+                sums[channel] += len(x), x.sum(), y.sum(), np.square(x).sum(), (x * y).sum()
+    if not sums[:, 3].all():
+        raise InputError("the reference is flat, so its intensities cannot be matched")
+    mean_x, mean_y, mean_xx, mean_xy = sums[:, 1:].T / sums[:, 0]
+    slope = (mean_xy - mean_x * mean_y) / (mean_xx - mean_x**2)
+    mean_x += [starts[channel] for channel in range(image.channels)]
+    return _Line(slope, mean_y - slope * mean_x)
+
+
+def _matching_note(lines: Sequence[_Line]) -> str:
+    slope, offset = lines[0]
+    note = f"the reference was matched to the image as {slope[0]:.4g} × value {offset[0]:+.4g}"
+    return f"{note}, and likewise in the other channels" if len(lines) > 1 or len(slope) > 1 else note
 
 
 def mean_over_parts(parts: Sequence[Part], values: Sequence[float]) -> float:
     """Weighted by each part's size, and leaving out NaN."""
-    known = [(value, c.values.size) for c, value in zip(parts, values, strict=True) if not math.isnan(value)]
-    total = sum(size for _, size in known)
-    return float(sum(value * (size / total) for value, size in known)) if known else math.nan
+    return _weighted_mean(values, [part.volume.pixels * part.volume.channels for part in parts])
+
+
+def _weighted_mean(values: Sequence[float], weights: Sequence[int]) -> float:
+    known = [(value, weight) for value, weight in zip(values, weights, strict=True) if not math.isnan(value)]
+    total = sum(weight for _, weight in known)
+    return float(sum(value * (weight / total) for value, weight in known)) if total else math.nan
 
 
 def _shapes(picture: Picture) -> list[tuple[int, ...]]:
-    return [part.values.shape for part in picture.parts(upright=True)]
+    volumes = (part.volume for part in picture.parts(upright=True))
+    return [(volume.planes, volume.height, volume.width, volume.channels) for volume in volumes]
 
 
 def _size_in_words(picture: Picture) -> str:
     shapes = _shapes(picture)
     planes, height, width, samples = shapes[0]
-    extras = [f" in {planes} planes"] * (planes > 1) + [f" and {len(shapes)} channels"] * (len(shapes) > 1)
-    return f"{width}×{height}×{samples}{''.join(extras)}"
+    words = f"{width}×{height}×{samples}"
+    if planes > 1:
+        words += f" in {planes} planes"
+    if len(shapes) > 1:
+        words += f" and {len(shapes)} channels"
+    return words
 
 
 def _scale_between(clean: Picture, picture: Picture) -> float:
@@ -105,7 +173,13 @@ def _scale_between(clean: Picture, picture: Picture) -> float:
     ranges = [each.full_range() for each in pair]
     if any(layout.limits is None and span != 1 for layout, span in zip(layouts, ranges, strict=True)):
         return 1.0
-    clean_top, top = (max(map(abs, finite_extent(next(each.parts()).values))) for each in pair)
+    clean_top, top = map(_greatest_magnitude, pair)
     if not (clean_top and top):
         return 1.0
     return min(1.0, ranges[1] / ranges[0], key=lambda scale: abs(math.log(clean_top * scale / top)))
+
+
+def _greatest_magnitude(picture: Picture) -> float:
+    """In its first part."""
+    extent = finite_extent(block.values for block in in_blocks(next(picture.parts()).volume))
+    return max(map(abs, extent))
