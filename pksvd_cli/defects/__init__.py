@@ -1,1 +1,1 @@
-"""Finding broken pixels, and the first estimate of missing ones."""
+"""Outlier detection, and the first estimate of missing pixels."""

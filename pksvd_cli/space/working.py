@@ -1,10 +1,11 @@
 """The working space: a chain of transforms after which the noise is white with σ = 1. Stages know no other noise."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
+from pksvd_cli.defects.outliers import patches_without_outliers
 from pksvd_cli.noise.frequencies import cosine_basis
 from pksvd_cli.noise.maps import ImageMaps
 from pksvd_cli.noise.model import NoiseModel
@@ -13,13 +14,16 @@ from pksvd_cli.space.stabilise import LIMIT, Stabiliser, Stabilising
 from pksvd_cli.space.whiten import Whitening, amplitudes
 from pksvd_cli.sparse.norms import row_norms
 from pksvd_cli.threads import Workers
-from pksvd_cli.volume.masks import without_outliers
 from pksvd_cli.volume.sampling import Patches
 
 # A measured spectrum is never exact, and taking one frequency's noise too low costs far more than taking it too high.
-_MARGIN = 1.2
+_SPECTRUM_MARGIN = 1.2
 # No picture has patches whose values span this many times as much as most do.
-_MARKER = 1000
+_MARKER_RANGE = 1000
+# A patch's RMS is capped at this many σ, or at this many times the upper quartile if that is more.
+_MOST_CONTRAST = 40
+_MOST_CONTRAST_RATIO = 10
+_LEAST_POWER = 1e-3
 
 
 class Transform(Protocol):
@@ -35,11 +39,12 @@ class WorkingSpace:
     """The way from a volume's pixels to white noise, and what its picture looks like there.
 
     channels: those of the volume that have noise. The others take no part.
-    stabilising, later: the first transform, which is pointwise, and those that follow it.
-    basis: the mixes of the channels that this space works on.
+    stabilising: the first transform, which is pointwise.
+    later: the linear transforms that follow it, in order.
+    basis: (C, C), the mixes of the channels that this space works on, one to a row.
     patches: a sample (C, N, values) in this space, without the patches' means.
-    patch_amplitudes: the noise in each DCT coefficient of a patch of the first channel, before whitening.
-    powers: how much each channel's patches vary beyond the noise.
+    patch_amplitudes: (side, side), the noise in each DCT coefficient of a patch of the first channel, before whitening.
+    powers: (C,), the variance of each channel's patches beyond the noise, in units of σ².
     related: whether the channels show one picture. If not, they stay apart and each finds its own matches.
     """
 
@@ -60,65 +65,40 @@ class WorkingSpace:
 
     @property
     def signal_power(self) -> float:
+        """The signal-to-noise ratio of the first channel's patches, as a ratio of variances."""
         return float(self.powers[0])
 
     @property
     def guide_weights(self) -> np.ndarray:
-        """A mix of the channels in which the picture shows best."""
+        """(C,): a mix of the channels in which the picture shows best. It has unit length."""
         return np.sqrt(self.powers / self.powers.sum())
+
+    @property
+    def matching_weights(self) -> np.ndarray | None:
+        """The mix on which all channels match their patches together, or None if each matches its own."""
+        return self.guide_weights if self.related else None
 
     def without_patches(self) -> "WorkingSpace":
         """The patches are of no use once the stages are fitted, and are most of the space's size."""
         return replace(self, patches=self.patches[:, :0].copy())
 
     def whitened(self, stable: np.ndarray, workers: Workers) -> np.ndarray:
+        """Take stabilised planes (C, height, width) into this space."""
         for transform in self.later:
             stable = transform.forward(stable, workers)
         return stable
 
     def unwhitened(self, planes: np.ndarray, workers: Workers) -> np.ndarray:
+        """Undo `whitened`."""
         for transform in reversed(self.later):
             planes = transform.inverse(planes, workers)
         return planes
 
     def whitened_variance(self, variance: np.ndarray | None) -> np.ndarray | None:
-        """The model's map, for the channels of this space."""
+        """A variance map (C, height, width) in this space. That of correlated channels was measured in it."""
         if variance is None or self.noise.correlated_channels:
             return variance
         return np.einsum("oc,cyx->oyx", np.square(self.basis), variance)
-
-
-def _margin(noise: NoiseModel) -> float:
-    return 1.0 if noise.is_white else _MARGIN
-
-
-def stable_deviation(noise: NoiseModel, variance: np.ndarray | None) -> np.ndarray | float:
-    """Of the stabilised channels, from the model's map."""
-    return 1.0 if variance is None else np.sqrt(variance.max(axis=0) if noise.correlated_channels else variance)
-
-
-def set_outliers_aside(
-    noise: NoiseModel, stable: np.ndarray, variance: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """As `without_outliers`. In a mosaic, an outlier must also stand out among the pixels of its own colour."""
-    deviation = np.broadcast_to(np.float32(stable_deviation(noise, variance)), stable.shape)
-    mended, outliers = without_outliers(stable, deviation, cold=noise.dark_outliers)
-    for sites in noise.mosaic.sites if noise.mosaic else ():
-        among_own, found = without_outliers(stable[:, *sites], deviation[:, *sites])
-        outliers[:, *sites] &= found
-        mended[:, *sites] = np.where(outliers[:, *sites], among_own, stable[:, *sites])
-    return mended, outliers
-
-
-def _without_outliers(patches: np.ndarray, side: int, deviation: np.ndarray | float, cold: bool) -> np.ndarray:
-    squares = patches.reshape(-1, side, side)
-    deviation = np.broadcast_to(np.float32(deviation), (*patches.shape[:2], patches.shape[2] // side**2)).reshape(
-        -1, 1, 1
-    )
-    # Outliers too rare to show in an eighth of the sample cannot sway the dictionary.
-    if cold or without_outliers(squares[::8], deviation[::8])[1].any():
-        return without_outliers(squares, deviation, cold=cold)[0].reshape(patches.shape)
-    return patches
 
 
 def fit_space(
@@ -129,49 +109,102 @@ def fit_space(
     sigma_multipliers: tuple[float, float] = (1.0, 1.0),
     robust: bool = True,
 ) -> WorkingSpace:
-    """`sigma_multipliers` take the noise of brightness and of colour as that much stronger. `robust` leaves out outliers."""
+    """Choose the transforms that make a volume's noise white, and take a sample of its patches through them.
+
+    Parameters
+    ----------
+    noise, maps : NoiseModel, ImageMaps
+        The noise of the sensor, and what belongs to the sampled volume alone.
+    sample : Patches
+        Patches of all channels, in pixel values.
+    sigma_multipliers : (float, float)
+        The noise of brightness and of colour is taken as that much stronger.
+    robust : bool
+        Leave outliers and markers for missing data out of the sample.
+    """
+    serial = Workers(1)
+    side = sample.side
     channels = [index for index, each in enumerate(noise.channels) if each.sigma > 0]
-    scales = _margin(noise) * np.array(
-        [sigma_multipliers[0]] + [sigma_multipliers[1]] * (len(channels) - 1), np.float32
-    )
-    measured: Any = slice(None)
-    graphics = maps.graphics_at(sample.places)
-    if graphics is not None and not graphics.any(axis=0).all():
-        measured = ~graphics.any(axis=0)
-    patches, side, here = sample.values[channels][:, measured], sample.side, Workers(1)
-    variance = maps.variance_at(sample.places)
-    if variance is not None:
-        variance = variance[:, measured, None]
-    # The median pixel is a value of the image itself, so a constant image maps to exactly 0.
-    centres = np.sort(patches[:, :, 0], axis=1)[:, patches.shape[1] // 2].tolist()
-    stabilising = Stabilising(tuple(map(Stabiliser, [noise.channels[index] for index in channels], centres)))
-    patches = stabilising.forward(patches, here)
-    # Patches that hold a marker for no data, or its edge, say nothing of the picture.
-    spans = np.ptp(patches, axis=2).max(axis=0) * robust
-    usable = (np.abs(patches) < LIMIT).all(axis=(0, 2)) & (spans <= _MARKER * max(np.quantile(spans, 0.75), 1))
+    patches, variance = _without_graphics(sample, channels, maps)
+    stabilising = _fit_stabilising(noise, channels, patches)
+    patches = stabilising.forward(patches, serial)
+
+    usable = (np.abs(patches) < LIMIT).all(axis=(0, 2))
+    if robust:
+        usable &= _free_of_markers(patches)
     if usable.any() and not usable.all():
-        patches, variance = patches[:, usable], None if variance is None else variance[:, usable]
-    if robust and not noise.mosaic:
-        patches = _without_outliers(patches, side, stable_deviation(noise, variance), noise.dark_outliers)
+        patches = patches[:, usable]
+        variance = None if variance is None else variance[:, usable]
+    if robust:
+        patches = patches_without_outliers(noise, patches, side, variance)
     patches -= patches.mean(axis=2, keepdims=True)
 
+    brightness_multiplier, colour_multiplier = sigma_multipliers
+    multipliers = [brightness_multiplier] + [colour_multiplier] * (len(channels) - 1)
+    scales = _margin(noise) * np.array(multipliers, np.float32)
+    basis = cosine_basis(len(channels))
+    related = True
+    patch_amplitudes = np.ones((side, side), np.float32)
     later: list[Transform] = []
-    basis, related, in_patches = cosine_basis(len(patches)), True, np.ones((side, side), np.float32)
-    if noise.correlated_channels:
+    # The spectra and the map of correlated channels are those of the opponent colours, so the rotation comes first.
+    rotates_first = noise.correlated_channels
+    if rotates_first:
         later.append(Rotation(basis, scales))
-        patches = later[-1].forward(patches, here)
+        patches = later[-1].forward(patches, serial)
     if noise.spectra is not None:
-        later.append(whitening := Whitening(noise.spectra))
-        patches, in_patches = whitening.forward_patches(patches, side), amplitudes(noise.spectra[0], side, side)
+        whitening = Whitening(noise.spectra)
+        later.append(whitening)
+        patches = whitening.forward_patches(patches, side)
+        patch_amplitudes = amplitudes(noise.spectra[0], side, side)
     if variance is not None:
         patches /= np.sqrt(variance)
-    # A few patches of huge contrast must not decide everything that follows.
-    contrast = np.sqrt(np.einsum("cnx,cnx->n", patches, patches) / patches[:, 0].size)
-    patches /= np.maximum(contrast / max(40, 10 * np.quantile(contrast, 0.75)), 1)[:, None]
-    if not noise.correlated_channels:
-        if sigma_multipliers[0] == sigma_multipliers[1]:
+    _cap_contrast(patches)
+    if not rotates_first:
+        # A multiplier for colour alone has a meaning only in the opponent colours.
+        if brightness_multiplier == colour_multiplier:
             basis, related = principal_axes(patches)
         later.append(Rotation(basis, scales))
-        patches = later[-1].forward(patches, here)
-    powers = np.array([np.mean(row_norms(each) ** 2) / each.shape[1] - 1 for each in patches]).clip(1e-3)
-    return WorkingSpace(noise, channels, stabilising, tuple(later), basis, patches, in_patches, powers, related)
+        patches = later[-1].forward(patches, serial)
+    powers = _signal_powers(patches)
+    return WorkingSpace(noise, channels, stabilising, tuple(later), basis, patches, patch_amplitudes, powers, related)
+
+
+def _margin(noise: NoiseModel) -> float:
+    return 1.0 if noise.is_white else _SPECTRUM_MARGIN
+
+
+def _without_graphics(sample: Patches, channels: list[int], maps: ImageMaps) -> tuple[np.ndarray, np.ndarray | None]:
+    """The patches (C, N, values) that lie on no text or labels, or all if none does, and their variances (C, N, 1)."""
+    chosen: slice | np.ndarray = slice(None)
+    graphics = maps.graphics_at(sample.places)
+    if graphics is not None and not graphics.any(axis=0).all():
+        chosen = ~graphics.any(axis=0)
+    variance = maps.variance_at(sample.places)
+    if variance is not None:
+        variance = variance[:, chosen, None]
+    return sample.values[channels][:, chosen], variance
+
+
+def _fit_stabilising(noise: NoiseModel, channels: list[int], patches: np.ndarray) -> Stabilising:
+    # The median pixel is a value of the image itself, so a constant image maps to exactly 0.
+    centres = np.sort(patches[:, :, 0], axis=1)[:, patches.shape[1] // 2].tolist()
+    pairs = zip(channels, centres, strict=True)
+    return Stabilising(tuple(Stabiliser(noise.channels[index], centre) for index, centre in pairs))
+
+
+def _free_of_markers(patches: np.ndarray) -> np.ndarray:
+    """(N,): false for the patches over the edge of a marker for no data, which say nothing of the picture."""
+    ranges = np.ptp(patches, axis=2).max(axis=0)
+    return ranges <= _MARKER_RANGE * max(np.quantile(ranges, 0.75), 1)
+
+
+def _cap_contrast(patches: np.ndarray) -> None:
+    """Scale down the few patches of huge contrast in place, so that they do not decide everything that follows."""
+    contrast = np.sqrt(np.einsum("cnx,cnx->n", patches, patches) / patches[:, 0].size)
+    cap = max(_MOST_CONTRAST, _MOST_CONTRAST_RATIO * np.quantile(contrast, 0.75))
+    patches /= np.maximum(contrast / cap, 1)[:, None]
+
+
+def _signal_powers(patches: np.ndarray) -> np.ndarray:
+    variances = [np.mean(row_norms(channel) ** 2) / channel.shape[1] for channel in patches]
+    return (np.array(variances) - 1).clip(_LEAST_POWER)
