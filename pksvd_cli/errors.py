@@ -22,21 +22,29 @@ class UsageError(PksvdError, ValueError):
 
 
 def is_finite_number(value: Any) -> bool:
+    """Whether it is one real number, of any type, that is neither NaN nor infinite."""
     try:
         return getattr(value, "ndim", 0) == 0 and isfinite(value)
     except (TypeError, OverflowError):
         return False
 
 
-def _shown(value: object) -> str:
-    return repr(value) if isinstance(value, str) else str(value)
-
-
 def check_number(name: str, value: Any) -> None:
-    if value is not None and not (is_finite_number(value) and value >= 0):
+    """Raise UsageError unless the setting `name` is None, or a finite number that is 0 or more."""
+    if value is None:
+        return
+    if not is_finite_number(value) or value < 0:
         raise UsageError(f"{name} must be a finite number, 0 or more, not {_shown(value)}")
 
 
 def check_count(name: str, value: Any, least: int) -> None:
-    if value is not None and not (isinstance(value, Integral) and int(value) >= least):
+    """Raise UsageError unless the setting `name` is None, or an integer that is `least` or more."""
+    if value is None:
+        return
+    if not isinstance(value, Integral) or int(value) < least:
         raise UsageError(f"{name} must be a whole number, {least} or more, not {_shown(value)}")
+
+
+def _shown(value: object) -> str:
+    """A string keeps its quotes, so that "5" does not read as the number."""
+    return repr(value) if isinstance(value, str) else str(value)

@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-# Each one's module, and the package that brings it.
+# For each extra, the module that is imported and the package on PyPI that brings it.
 _LIBRARIES = {
     "cluster": ("distributed", "distributed"),
     "fits": ("astropy", "astropy"),
@@ -15,7 +15,20 @@ _LIBRARIES = {
 
 
 def missing_extra(extra: str, purpose: str) -> str | None:
-    """A line with the command that installs it, or None if it is installed."""
+    """Say how to install an optional part of the package, if it is missing.
+
+    Parameters
+    ----------
+    extra : str
+        Its name, as in `pip install ".[extra]"`.
+    purpose : str
+        What needs it, such as "--scheduler". The line starts with this.
+
+    Returns
+    -------
+    str or None
+        One line for the user, or None if it is installed.
+    """
     module, package = _LIBRARIES[extra]
     if find_spec(module) is not None:
         return None

@@ -65,7 +65,8 @@ def add_noise(given: Arguments) -> int:
     from pksvd_cli.files import images
     from pksvd_cli.reports.text import amount
 
-    console, reader = Console(quiet=given.quiet, stdout_is_taken=not output), given.reader()
+    console = Console(quiet=given.quiet, stdout_is_taken=output is None)
+    reader = given.reader()
     source = named_source(given.input)
     clean = reader.read_named(source)
     full_range = reader.full_range(clean)
@@ -76,10 +77,11 @@ def add_noise(given: Arguments) -> int:
 
     sigmas = add_noise_in_place(picture, clean, given.sigma, given.seed, reader)
     if output:
-        with writing(output, [source.path] * (source.content is None)):
+        with writing(output, [source.regular_file]):
             notes = images.write(picture, output, overwrite=given.overwrite)
     else:
-        content, notes = images.encode(picture, images.default_format(picture.header).extension)
+        extension = images.default_format(picture.header).extension
+        content, notes = images.encode(picture, extension)
         console.image(content)
     console.result([f"{source.path} -> {given.output}: sigma {amount(sigmas[0])}, full range {amount(full_range)}"])
     console.notes_on(source.path, [*clean.notes, *notes])

@@ -16,6 +16,7 @@ from pksvd_cli.cli.learn import learn
 from pksvd_cli.cli.options import examples
 from pksvd_cli.errors import PksvdError
 
+_EXAMPLES = examples("denoise photo.jpg", "denoise photos/ --report report.html", "denoise --help")
 _COMPLETION = """\b
 Shell completion (for zsh or fish, change "bash"):
   eval "$(_PKSVD_COMPLETE=bash_source pksvd)"
@@ -25,8 +26,7 @@ Shell completion (for zsh or fish, change "bash"):
 @click.group(
     commands=[denoise, inpaint, learn, inspect, estimate, add_noise, compare, bench],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog=examples("denoise photo.jpg", "denoise photos/ --report report.html", "denoise --help")
-    + f"\n\n{_COMPLETION}",
+    epilog=f"{_EXAMPLES}\n\n{_COMPLETION}",
 )
 @click.version_option(package_name="pksvd", message="pksvd %(version)s")
 def pksvd() -> None:
@@ -34,9 +34,21 @@ def pksvd() -> None:
 
 
 def run(arguments: Sequence[str] | None = None) -> int:
-    """Run one command line, and return its exit code. Click expands wildcards on Windows only if it is given none."""
+    """Run one command line in this process.
+
+    Parameters
+    ----------
+    arguments : sequence of str, optional
+        The words after `pksvd`. By default they are this process's own, and only then does click expand
+        wildcards on Windows.
+
+    Returns
+    -------
+    int
+        The exit code: 0 for success, 1 for a failure, and 2 for wrong usage.
+    """
     try:
-        return pksvd.main(arguments, prog_name="pksvd", standalone_mode=False) or int(Console.results_were_lost)
+        exit_code = pksvd.main(arguments, prog_name="pksvd", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return error.exit_code
@@ -53,3 +65,6 @@ def run(arguments: Sequence[str] | None = None) -> int:
         return 1
     except SystemExit as error:  # How click ends after shell completion, or when stdout is closed.
         return int(error.code or 0)
+    if exit_code:
+        return exit_code
+    return 1 if Console.results_were_lost else 0

@@ -1,7 +1,9 @@
 """`pksvd bench`"""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import click
 
@@ -11,6 +13,8 @@ from pksvd_cli.cli.console import Console
 from pksvd_cli.denoising.preset_names import DEFAULT_PRESET, PRESET_NAMES
 from pksvd_cli.learning.settings import METHODS
 from pksvd_cli.reports.formats import report_format
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -76,14 +80,16 @@ def bench(given: Arguments) -> int:
     if report:
         report_format(report)
 
-    from pksvd_cli.batch.execution.local import run_in_turn
+    from pksvd_cli.batch.execution.local import run_serially
     from pksvd_cli.batch.inputs.sources import find_sources
     from pksvd_cli.batch.jobs.bench import plan_bench
     from pksvd_cli.batch.jobs.job import exit_code
     from pksvd_cli.batch.outputs.targets import Existing, Target, claim_targets
-    from pksvd_cli.cli.running import follow, write_report
+    from pksvd_cli.cli.reporting import write_report
+    from pksvd_cli.cli.running import follow
     from pksvd_cli.denoising.options import DenoiseOptions
     from pksvd_cli.reports.bench_table import BenchTable
+    from pksvd_cli.reports.records import Record
     from pksvd_cli.reports.text import bench_lines
 
     console = Console(as_json=given.as_json, quiet=given.quiet)
@@ -91,14 +97,19 @@ def bench(given: Arguments) -> int:
     if report:
         inputs = [source.file for source in sources]
         claim_targets([Target(report, "the report")], inputs, Existing.chosen(overwrite=given.overwrite))
+
+    def show(record: Record) -> None:
+        # Only `--json` prints a record by itself. The text is one table, at the end.
+        console.result([], record.as_dict())
+
     variants = [
         DenoiseOptions(preset=preset, method=method, seed=given.seed)
-        for preset in dict.fromkeys(given.preset)
-        for method in dict.fromkeys(given.method)
+        for preset in _unique(given.preset)
+        for method in _unique(given.method)
     ]
-    jobs, failed = plan_bench(sources, given.reader(), list(dict.fromkeys(given.sigma)), variants)
-    running = run_in_turn(jobs, given.threads, console.progress)
-    outcomes = follow(console, jobs, failed, running, lambda record: console.result([], record.as_dict()))
+    jobs, failed = plan_bench(sources, given.reader(), _unique(given.sigma), variants)
+    running = run_serially(jobs, given.threads, console.progress)
+    outcomes = follow(console, jobs, failed, running, show)
 
     table = BenchTable([outcome.record for outcome in outcomes])
     if table.images:
@@ -106,3 +117,8 @@ def bench(given: Arguments) -> int:
         if report:
             write_report(report, outcomes, overwrite=given.overwrite)
     return exit_code(outcomes)
+
+
+def _unique(items: Iterable[Item]) -> list[Item]:
+    """Each item once, in the order in which they first come."""
+    return list(dict.fromkeys(items))

@@ -29,23 +29,25 @@ def compare(given: Arguments) -> int:
     from pksvd_cli.batch.scoring.reference import Reference
     from pksvd_cli.reports.text import amount, decimals
 
-    console, reader = Console(as_json=given.as_json), given.reader()
-    clean, image = (reader.read_named(named_source(path)) for path in (given.reference, given.image))
+    console = Console(as_json=given.as_json)
+    reader = given.reader()
+    clean = reader.read_named(named_source(given.reference))
+    image = reader.read_named(named_source(given.image))
     reference = Reference(clean, image, given.reference, reader.data_range, matched=given.match_intensity)
     score = reference.score(image)
     rmse = score.mse**0.5
-    console.notes_on(given.image, reference.notes)
-    console.result(
-        [
-            f"PSNR {decimals(score.psnr)} dB (peak {amount(reference.peak)}), "
-            f"SSIM {decimals(score.ssim, 4)}, RMSE {amount(rmse)}"
-        ],
-        {
-            "reference": given.reference,
-            "image": given.image,
-            **score._asdict(),
-            "rmse": rmse,
-            "psnr_peak": reference.peak,
-        },
+
+    line = (
+        f"PSNR {decimals(score.psnr)} dB (peak {amount(reference.peak)}), "
+        f"SSIM {decimals(score.ssim, 4)}, RMSE {amount(rmse)}"
     )
+    facts = {
+        "reference": given.reference,
+        "image": given.image,
+        **score._asdict(),
+        "rmse": rmse,
+        "psnr_peak": reference.peak,
+    }
+    console.notes_on(given.image, reference.notes)
+    console.result([line], facts)
     return 0

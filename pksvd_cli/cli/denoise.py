@@ -54,6 +54,10 @@ def denoise(given: Arguments) -> int:
     the result is written beside it with the same format, depth and metadata.
     """
     options.refuse_together(sigma=given.sigma, gain=given.gain)
-    return restoring.restore(
-        given, restoring.Task(given.sigma, given.detector(), given.strength, given.colour_strength)
+    task = restoring.Task(
+        sigma=given.sigma,
+        detector=given.detector(),
+        strength=given.strength,
+        colour_strength=given.colour_strength,
     )
+    return restoring.restore(given, task)

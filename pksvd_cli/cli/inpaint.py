@@ -36,4 +36,6 @@ def inpaint(given: Arguments) -> int:
 
     It fills where the mask is not 0, and NaN and no-data. INPUT and the result are as for `pksvd denoise`.
     """
-    return restoring.restore(given, restoring.Task(given.sigma or Amount.parse("0"), fills=True, mask=given.mask))
+    sigma = given.sigma or Amount.parse("0")
+    task = restoring.Task(sigma=sigma, inpaints=True, mask=given.mask)
+    return restoring.restore(given, task)

@@ -1,12 +1,16 @@
 """`pksvd inspect`"""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from pksvd_cli.cli import options
 from pksvd_cli.cli.console import Console
 from pksvd_cli.errors import UsageError
+
+if TYPE_CHECKING:
+    from pksvd_cli.sparse.dictionary import Dictionary
 
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
@@ -34,15 +38,21 @@ def inspect(file: Path, plot: Path | None, sort: str | None, overwrite: bool, as
 
     dictionary = load_dictionary(file)
     if plot:
-        from pksvd_cli.batch.outputs.targets import Existing, Target, claim_targets
-        from pksvd_cli.batch.outputs.writing import write_content
-        from pksvd_cli.reports.plot import dictionary_plot
-
-        claim_targets([Target(plot, "the plot")], [file], Existing.chosen(overwrite=overwrite))
-        by_group = sort == "group" if sort else dictionary.groups is not None
-        write_content(
-            plot, dictionary_plot(dictionary, plot.suffix[1:].lower(), by_group=by_group), [file], overwrite=overwrite
-        )
+        _write_plot(dictionary, file, plot, sort, overwrite=overwrite)
     facts = {"input": str(file), **dictionary_facts(dictionary)}
     Console(as_json=as_json).result(dictionary_lines(facts), facts)
     return 0
+
+
+def _write_plot(dictionary: "Dictionary", file: Path, plot: Path, sort: str | None, *, overwrite: bool) -> None:
+    """Draw the dictionary that was read from `file`, and write the figure to `plot`."""
+    from pksvd_cli.batch.outputs.targets import Existing, Target, claim_targets
+    from pksvd_cli.batch.outputs.writing import write_content
+    from pksvd_cli.reports.plot import dictionary_plot
+
+    claim_targets([Target(plot, "the plot")], [file], Existing.chosen(overwrite=overwrite))
+    if sort is None:
+        sort = "popularity" if dictionary.groups is None else "group"
+    file_format = plot.suffix.removeprefix(".").lower()
+    content = dictionary_plot(dictionary, file_format, by_group=sort == "group")
+    write_content(plot, content, [file], overwrite=overwrite)

@@ -1,6 +1,7 @@
 """`pksvd learn`"""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import click
@@ -9,6 +10,9 @@ from pksvd_cli.batch.inputs.amounts import Amount
 from pksvd_cli.cli import options
 from pksvd_cli.cli.console import Console
 from pksvd_cli.errors import UsageError
+
+# The whole command is one job on the progress bar.
+_JOB = 0
 
 
 @dataclass(frozen=True)
@@ -99,16 +103,16 @@ def learn(given: Arguments) -> int:
     claim_targets([Target(output, "the dictionary")], inputs, Existing.chosen(overwrite=given.overwrite))
 
     def announce(record: Record) -> None:
-        console.remarks(record)
-        console.progress(0, f"sampling {len(images.outcomes)}/{len(sources)}", 0)
+        console.error_or_notes(record)
+        console.progress(_JOB, f"sampling {len(images.outcomes)}/{len(sources)}", 0)
 
     images = TrainingSet(sources, given.reader(), given.sigma, given.target_rmse, announce)
     try:
-        with console.working({0: 1}):
+        with console.working({_JOB: 1}):
             dictionary = learn_from_images(
                 images,
                 init=load_dictionary(given.init) if given.init else None,
-                progress=lambda stage, done: console.progress(0, stage, done),
+                progress=partial(console.progress, _JOB),
                 method=given.method,
                 atoms=given.atoms,
                 sparsity=given.sparsity,
@@ -121,10 +125,12 @@ def learn(given: Arguments) -> int:
             )
     except NoUsableImage:
         return exit_code(images.outcomes)
-    with writing(output, [given.init, *(source.path for source in sources if source.content is None)]):
+
+    files_read = [given.init, *(source.regular_file for source in sources)]
+    with writing(output, files_read):
         save_dictionary(dictionary, output, overwrite=given.overwrite)
 
-    used = sum(outcome.exit_code == 0 for outcome in images.outcomes)
-    facts = {"output": str(output), "images": used, **dictionary_facts(dictionary)}
+    images_used = sum(outcome.exit_code == 0 for outcome in images.outcomes)
+    facts = {"output": str(output), "images": images_used, **dictionary_facts(dictionary)}
     console.result([learned_line(facts)], facts)
     return exit_code(images.outcomes)

@@ -11,6 +11,9 @@ from types import FrameType
 from typing import NoReturn
 
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_STDERR = 2  # The last of the three standard file descriptors.
+_SIGNAL_EXIT_BASE = 128  # Shells report death by a signal as this plus the signal's number.
+_POLL_SECONDS = 0.1
 
 
 def main() -> NoReturn:
@@ -30,29 +33,42 @@ def main() -> NoReturn:
 
     from pksvd_cli.cli.app import run
 
-    codes: list[int] = []
-    command = threading.Thread(target=lambda: codes.append(run()))
+    exit_code = 1  # It stays so if the command ends in an exception.
+
+    def run_command() -> None:
+        nonlocal exit_code
+        exit_code = run()
+
+    command = threading.Thread(target=run_command)
     command.start()
     while command.is_alive():
-        command.join(0.1)
+        command.join(_POLL_SECONDS)
     # Otherwise the interpreter's last collection walks all of Numba's objects, which delays every exit.
     gc.freeze()
-    sys.exit(codes[0] if codes else 1)
+    sys.exit(exit_code)
 
 
 def _fill_closed_streams() -> None:
-    """Otherwise the next file to be opened would take a closed stream's number, and receive what is printed."""
-    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
-        pass
+    """Open the null device as each standard stream that is closed.
+
+    Otherwise the next file to be opened would take a closed stream's number, and receive what is printed.
+    """
+    descriptor = os.open(os.devnull, os.O_RDWR)
+    while descriptor <= _STDERR:
+        descriptor = os.open(os.devnull, os.O_RDWR)
     os.close(descriptor)
 
 
 def _stop(number: int, frame: FrameType | None) -> NoReturn:
-    for each in _STOP_SIGNALS:
-        signal.signal(each, signal.SIG_IGN)
+    """The signal handler: remove partial files, end the workers, and exit at once."""
+    for stop_signal in _STOP_SIGNALS:
+        signal.signal(stop_signal, signal.SIG_IGN)
     from pksvd_cli.batch.execution.processes import abandon_work
 
     abandon_work()
+    message = b"pksvd: interrupted\n"
+    if os.isatty(_STDERR):
+        message = b"\n" + message  # The line holds the progress bar and the echoed ^C.
     with suppress(OSError):
-        os.write(2, b"\n" * os.isatty(2) + b"pksvd: interrupted\n")
-    os._exit(128 + number)
+        os.write(_STDERR, message)
+    os._exit(_SIGNAL_EXIT_BASE + number)

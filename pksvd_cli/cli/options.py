@@ -27,6 +27,8 @@ FILE = click.Path(readable=False, path_type=Path)
 
 
 class AmountType(click.ParamType):
+    """A quantity in pixel values (`25`), or as a percentage of the full range (`10%`)."""
+
     name = "amount"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Amount:
@@ -37,14 +39,16 @@ class AmountType(click.ParamType):
 
 
 class Number(click.ParamType):
-    """A bounded number. Click's own ranges let NaN and infinity through."""
+    """A finite number that is `least` or more, and more than `above`. Click's ranges let NaN and infinity through."""
 
     name = "number"
 
     def __init__(
         self, kind: click.ParamType = click.FLOAT, *, least: float = -math.inf, above: float = -math.inf
     ) -> None:
-        self._kind, self._least, self._above = kind, least, above
+        self._kind = kind
+        self._least = least
+        self._above = above
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         number = self._kind.convert(value, param, ctx)
@@ -58,6 +62,8 @@ class Number(click.ParamType):
 
 
 class CommaSeparated(click.ParamType):
+    """Values such as `15,25,50`, as a tuple."""
+
     name = "list"
 
     def __init__(self, item_type: click.ParamType) -> None:
@@ -73,11 +79,16 @@ COUNT = Number(click.INT, least=1)
 
 
 def examples(*commands: str) -> str:
+    """The end of a help page, with these command lines."""
     # \b keeps click from refilling the paragraph.
-    return "\b\nExamples:\n" + "\n".join(f"  pksvd {command}" for command in commands)
+    lines = ["\b", "Examples:"]
+    lines += [f"  pksvd {command}" for command in commands]
+    return "\n".join(lines)
 
 
 def together(*options: Decorator) -> Decorator:
+    """One decorator that adds all these options, which the help then lists in this order."""
+
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         for option in reversed(options):
             command = option(command)
@@ -149,12 +160,12 @@ class Reading:
     max_pixels: int
 
     def reader(self) -> "Reader":
+        """What reads the inputs with these settings."""
         from pksvd_cli.batch.jobs.job import Reader
         from pksvd_cli.files.layout import checked_axes
 
-        return Reader(
-            None if self.axes is None else checked_axes(self.axes), self.max_pixels, self.data_range, self.no_data
-        )
+        axes = None if self.axes is None else checked_axes(self.axes)
+        return Reader(axes, self.max_pixels, self.data_range, self.no_data)
 
 
 @dataclass(frozen=True)
@@ -166,6 +177,7 @@ class Detecting:
     offset: float | None
 
     def detector(self) -> "Detector | None":
+        """The Poisson–Gaussian model that the user gave, if any."""
         if self.gain is None:
             if self.read_noise is not None or self.offset is not None:
                 raise UsageError("--read-noise and --offset need --gain")
@@ -177,15 +189,31 @@ class Detecting:
 
 def gathered_in(arguments: type) -> Decorator:
     """Call a command with one dataclass of all its values, so that their types are checked where they are used."""
-    return lambda command: wraps(command)(lambda **values: command(arguments(**values)))
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(command)
+        def call_with_dataclass(**values: Any) -> Any:
+            return command(arguments(**values))
+
+        return call_with_dataclass
+
+    return decorate
+
+
+def is_given(value: object) -> bool:
+    """Whether an option has a value. Click gives None for one that was left out, or False if it is a flag."""
+    return value is not None and value is not False
 
 
 def refuse_together(**two_options: object) -> None:
-    if all(value is not None and value is not False for value in two_options.values()):
-        raise UsageError("--{} and --{} cannot be used together".format(*two_options).replace("_", "-"))
+    """Raise UsageError if both were given. Each keyword is an option's name, with `_` for `-`."""
+    if all(is_given(value) for value in two_options.values()):
+        first, second = (name.replace("_", "-") for name in two_options)
+        raise UsageError(f"--{first} and --{second} cannot be used together")
 
 
 def refuse_terminal_for_image() -> None:
+    """Raise UsageError unless stdout can take an image."""
     if sys.stdout is None:
         raise UsageError("stdout is closed: pass --output FILE")
     if sys.stdout.isatty():

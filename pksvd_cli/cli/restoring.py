@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Arguments(options.Reading):
+    """The values of the options that both commands have."""
+
     inputs: tuple[str, ...]
     output: str | None
     sigma: Amount | None
@@ -55,17 +57,32 @@ class Arguments(options.Reading):
 
 @dataclass(frozen=True)
 class Task:
-    """What the command itself asks for. `fills` the gaps, and where the `mask` is not 0."""
+    """What differs between the two commands.
+
+    Attributes
+    ----------
+    sigma : Amount or None
+        The level of white noise. None has it measured, or taken from `detector`.
+    detector : Detector or None
+        A known Poisson–Gaussian noise model.
+    strength, colour_strength : float
+        How much is removed. None for colour means the same as `strength`.
+    inpaints : bool
+        NaN and no-data are filled, and so are the pixels where `mask` is not 0.
+    mask : str or None
+        The path of the mask, as it was typed.
+    """
 
     sigma: Amount | None
     detector: "Detector | None" = None
     strength: float = 1.0
     colour_strength: float | None = None
-    fills: bool = False
+    inpaints: bool = False
     mask: str | None = None
 
 
 def paths(default_name: str) -> options.Decorator:
+    """The inputs and `--output`. The help gives `default_name` as the name of a result."""
     described = f"A file, a folder, or - for stdout.  [default: {default_name} beside the input]"
     return options.together(options.inputs, click.option("-o", "--output", type=options.PATH, help=described))
 
@@ -118,6 +135,7 @@ files = options.together(
 
 
 def restore(given: Arguments, task: Task) -> int:
+    """Check the usage, plan the jobs, run them and write what sums them up. Returns the exit code."""
     if given.output is None and given.inputs == (STREAM,):
         given = replace(given, output=STREAM)
     _check_usage(given, task)
@@ -125,15 +143,16 @@ def restore(given: Arguments, task: Task) -> int:
     plan = _plan(given, task)
     for note in plan.notes:
         console.note(note)
-    return _finish(_run(plan, console, given), plan, console, given)
+    outcomes = _run(plan, console, given)
+    return _finish(outcomes, plan, console, given)
 
 
 def _check_usage(given: Arguments, task: Task) -> None:
+    """Refuse what is wrong whatever the files hold, before NumPy is loaded."""
     options.refuse_together(overwrite=given.overwrite, skip_existing=given.skip_existing)
     if given.crop and (len(given.crop) != 4 or 0 in given.crop[2:]):
         raise UsageError("--crop takes X,Y,W,H with a width and a height of 1 or more, as in 100,50,256,256")
-    idle = not (task.strength or task.colour_strength) or (given.sigma and given.sigma.value == 0)
-    if given.save_dictionary and idle and not task.fills:
+    if given.save_dictionary and _changes_nothing(task):
         raise UsageError("--save-dictionary has nothing to save when nothing is to be removed")
     if "" in (*given.inputs, given.output, given.residual, given.reference, task.mask):
         raise UsageError("a path is empty, as happens when a shell variable is not set")
@@ -149,30 +168,42 @@ def _check_usage(given: Arguments, task: Task) -> None:
         options.refuse_terminal_for_image()
 
 
+def _changes_nothing(task: Task) -> bool:
+    if task.inpaints:
+        return False
+    has_no_strength = not task.strength and not task.colour_strength
+    has_no_noise = task.sigma is not None and task.sigma.value == 0
+    return has_no_strength or has_no_noise
+
+
 def _settings(given: Arguments, task: Task) -> "DenoiseSettings":
     from pksvd_cli.batch.jobs.settings import DenoiseSettings
     from pksvd_cli.denoising.options import DenoiseOptions
     from pksvd_cli.files.dictionaries import load_dictionary
 
     reader = given.reader()
+    if given.scheduler:
+        # The workers of a cluster have working directories of their own.
+        reader = replace(reader, directory=Path.cwd())
+    denoise_options = DenoiseOptions(
+        detector=task.detector,
+        dictionary=load_dictionary(given.dictionary) if given.dictionary else None,
+        preset=given.preset,
+        method=given.method,
+        strength=task.strength,
+        colour_strength=task.colour_strength,
+        plane_by_plane=given.plane_by_plane,
+        trained=not given.untrained,
+        remove_outliers=given.remove_outliers,
+        seed=given.seed,
+    )
     return DenoiseSettings(
-        DenoiseOptions(
-            detector=task.detector,
-            dictionary=load_dictionary(given.dictionary) if given.dictionary else None,
-            preset=given.preset,
-            method=given.method,
-            strength=task.strength,
-            colour_strength=task.colour_strength,
-            plane_by_plane=given.plane_by_plane,
-            trained=not given.untrained,
-            remove_outliers=given.remove_outliers,
-            seed=given.seed,
-        ),
-        replace(reader, directory=Path.cwd()) if given.scheduler else reader,
+        denoise_options,
+        reader,
         estimate_psnr=given.report is not None,
         return_dictionary=given.save_dictionary is not None,
         sigma=task.sigma,
-        fills=task.fills,
+        fills=task.inpaints,
         mask=None if task.mask is None else named_source(task.mask),
         match_intensity=given.match_intensity,
         crop=given.crop,
@@ -204,46 +235,55 @@ def _plan(given: Arguments, task: Task) -> "Plan":
 
 
 def _run(plan: "Plan", console: Console, given: Arguments) -> "list[Outcome]":
+    """Run the jobs here or on a cluster, and print each record."""
     from pksvd_cli.batch.execution.local import run_here
     from pksvd_cli.cli.running import follow
+    from pksvd_cli.reports.records import Record
     from pksvd_cli.reports.text import record_lines
 
+    def show(record: Record) -> None:
+        console.result(record_lines(record), record.as_dict())
+
     if given.scheduler:
-        if problem := missing_extra("cluster", "--scheduler"):
+        problem = missing_extra("cluster", "--scheduler")
+        if problem:
             raise UsageError(problem)
         from pksvd_cli.batch.execution.cluster import run_on_cluster
 
         running = run_on_cluster(plan.jobs, given.scheduler, given.threads, console.note)
     else:
         running = run_here(plan.jobs, given.threads, console.progress)
-    return follow(
-        console,
-        plan.jobs,
-        plan.settled,
-        running,
-        lambda record: console.result(record_lines(record), record.as_dict()),
-    )
+    return follow(console, plan.jobs, plan.settled, running, show)
 
 
 def _finish(outcomes: "list[Outcome]", plan: "Plan", console: Console, given: Arguments) -> int:
+    """Deliver what belongs to the whole run: an image for stdout, the summary, the report and the dictionary."""
     from pksvd_cli.batch.jobs.job import exit_code
-    from pksvd_cli.batch.outputs.writing import writing
-    from pksvd_cli.cli.running import write_report
-    from pksvd_cli.files.dictionaries import save_dictionary
+    from pksvd_cli.cli.reporting import write_report
     from pksvd_cli.reports.text import summary_line
 
-    code, first = exit_code(outcomes), outcomes[0]
+    code = exit_code(outcomes)
+    has_several_inputs = len(outcomes) > 1
+    # Stdout and `--save-dictionary` are allowed only with a single input.
+    first = outcomes[0]
     if first.content is not None:
         console.image(first.content)
-    if len(outcomes) > 1:
-        console.result([summary_line([outcome.record for outcome in outcomes])])
+    if has_several_inputs:
+        records = [outcome.record for outcome in outcomes]
+        console.result([summary_line(records)])
     # A lone input that failed has had its one line, and a report of it would stand in the next run's way.
-    if given.report and given.report not in plan.kept and (len(outcomes) > 1 or code == 0):
+    if given.report and given.report not in plan.kept and (has_several_inputs or code == 0):
         write_report(given.report, outcomes, overwrite=given.overwrite)
-    path = given.save_dictionary
-    if path and path not in plan.kept and code == 0:
-        if first.dictionary is None:
-            raise PksvdError(f"{path} was not written: the image needed no dictionary")
-        with writing(path, [Path(first.record.input)]):
-            save_dictionary(first.dictionary, path, overwrite=given.overwrite)
+    if given.save_dictionary and given.save_dictionary not in plan.kept and code == 0:
+        _save_dictionary(first, given.save_dictionary, overwrite=given.overwrite)
     return code
+
+
+def _save_dictionary(outcome: "Outcome", path: Path, *, overwrite: bool) -> None:
+    from pksvd_cli.batch.outputs.writing import writing
+    from pksvd_cli.files.dictionaries import save_dictionary
+
+    if outcome.dictionary is None:
+        raise PksvdError(f"{path} was not written: the image needed no dictionary")
+    with writing(path, [Path(outcome.record.input)]):
+        save_dictionary(outcome.dictionary, path, overwrite=overwrite)

@@ -1,41 +1,88 @@
-"""A noise model as three small charts: its variance against brightness, its map and its spectrum."""
+"""A noise model as three small charts: its variance against brightness, its variance map and its spectrum."""
 
 import numpy as np
 
 from pksvd_cli.files.preview import preview_bytes
-from pksvd_cli.noise.model import NoiseModel
-from pksvd_cli.reports.records import Heat, NoiseChart
+from pksvd_cli.noise.model import ChannelNoise, NoiseModel
+from pksvd_cli.reports.records import Heatmap, NoiseChart
 from pksvd_cli.reports.text import amount
 
-_MAP_SIDE, _MOST_CURVES = 128, 6
+_MAX_CURVES = 6
+_POINTS_PER_CURVE = 41
+_SVG_SIDE = 100
+# The vertical axis reaches this many times the largest variance.
+_AXIS_HEADROOM = 1.1
+_MAX_MAP_SIDE = 128
+_SPECTRUM_SHAPE = (8, 8)
+# The colours span at least this range of log σ, so that noise which is nearly even looks even.
+_MIN_LOG_RANGE = 0.5
 # From weak to strong. It grows lighter all the way, so that it needs no colour vision.
-_RAMP = np.array([(20, 24, 70), (40, 110, 170), (120, 200, 170), (255, 245, 170)])
+_COLOUR_MAP = np.array([(20, 24, 70), (40, 110, 170), (120, 200, 170), (255, 245, 170)])
 
 
 def noise_chart(name: str, noise: NoiseModel) -> NoiseChart:
-    channels = list(dict.fromkeys(each for each in noise.channels if each.sigma))[:_MOST_CURVES]
-    varying = [each.brightness for each in channels if not each.is_constant]
-    low, high = (min(each[0] for each in varying), max(each[-1] for each in varying)) if varying else (0.0, 1.0)
-    values, places = np.linspace(low, high, 41), np.linspace(0, 100, 41)
-    curves = [each.variance_at(values) for each in channels]
-    top = 1.1 * float(np.max(curves))
-    points = tuple(
-        " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(places, 100 - 100 * curve / top, strict=True)) for curve in curves
-    )
-    gains = ", ".join(amount(each.gain) for each in channels if each.gain is not None)
-    logs = np.zeros((1, 1)) if noise.places.logs is None else noise.places.logs[0]
-    logs = logs[tuple(size // 2 for size in logs.shape[:-2])]
-    step = 1 + max(logs.shape) // _MAP_SIDE
-    spectrum = np.ones((8, 8)) if noise.spectra is None else noise.spectra[0] / noise.spectra[0].mean()
-    ends = (amount(low), amount(high)) if varying else ("dark", "bright")
+    """The charts of a model that has some noise, under the heading `name`. Equal channels get one curve."""
+    noisy_channels = [channel for channel in noise.channels if channel.sigma]
+    channels = list(dict.fromkeys(noisy_channels))[:_MAX_CURVES]
+    brightness, brightness_labels = _brightness_axis(channels)
+    variances = [channel.variance_at(brightness) for channel in channels]
+    axis_top = _AXIS_HEADROOM * float(np.max(variances))
     return NoiseChart(
-        name, points, ends, amount(top), gains, _heat(logs[::step, ::step] / 2), _heat(np.log(spectrum) / 2)
+        name=name,
+        curves=tuple(_svg_points(variance, axis_top) for variance in variances),
+        brightness_labels=brightness_labels,
+        variance_label=amount(axis_top),
+        gains=", ".join(amount(channel.gain) for channel in channels if channel.gain is not None),
+        variance_map=_heatmap(_log_variance_map(noise)),
+        spectrum=_heatmap(_log_power_spectrum(noise)),
     )
 
 
-def _heat(logs: np.ndarray) -> Heat:
-    """`logs` are of the noise's strength against its usual one."""
-    low, high = np.quantile(logs, [0.01, 0.99])
-    shares = ((logs - (low + high) / 2) / max(high - low, 0.5) + 0.5).clip(0, 1) * (len(_RAMP) - 1)
-    colours = np.dstack([np.interp(shares, range(len(_RAMP)), each) for each in _RAMP.T])
-    return Heat(preview_bytes(colours.round().astype(np.uint8)), float(np.exp(low)), float(np.exp(high)))
+def _brightness_axis(channels: list[ChannelNoise]) -> tuple[np.ndarray, tuple[str, str]]:
+    """The pixel values at which the curves are drawn, and the labels of both ends."""
+    signal_dependent = [channel for channel in channels if not channel.is_constant]
+    if not signal_dependent:
+        return np.linspace(0.0, 1.0, _POINTS_PER_CURVE), ("dark", "bright")
+    darkest = min(channel.brightness[0] for channel in signal_dependent)
+    brightest = max(channel.brightness[-1] for channel in signal_dependent)
+    return np.linspace(darkest, brightest, _POINTS_PER_CURVE), (amount(darkest), amount(brightest))
+
+
+def _svg_points(variance: np.ndarray, axis_top: float) -> str:
+    xs = np.linspace(0, _SVG_SIDE, len(variance))
+    ys = _SVG_SIDE - _SVG_SIDE * variance / axis_top  # In SVG, y runs down.
+    return " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True))
+
+
+def _log_variance_map(noise: NoiseModel) -> np.ndarray:
+    """(rows, columns), of the first channel's middle plane."""
+    if noise.places.logs is None:
+        return np.zeros((1, 1))
+    first_channel = noise.places.logs[0]
+    middle = tuple(size // 2 for size in first_channel.shape[:-2])
+    plane = first_channel[middle]
+    step = 1 + max(plane.shape) // _MAX_MAP_SIDE
+    return plane[::step, ::step]
+
+
+def _log_power_spectrum(noise: NoiseModel) -> np.ndarray:
+    """Of the first channel's DCT coefficients, against their mean power."""
+    if noise.spectra is None:
+        return np.zeros(_SPECTRUM_SHAPE)
+    power = noise.spectra[0]
+    return np.log(power / power.mean())
+
+
+def _heatmap(log_variance: np.ndarray) -> Heatmap:
+    """`log_variance` is (rows, columns), against the usual variance. The picture shows the standard deviation."""
+    log_sigma = log_variance / 2
+    low, high = np.quantile(log_sigma, [0.01, 0.99])
+    centre = (low + high) / 2
+    span = max(high - low, _MIN_LOG_RANGE)
+    fraction = ((log_sigma - centre) / span + 0.5).clip(0, 1)
+
+    position = fraction * (len(_COLOUR_MAP) - 1)
+    stops = np.arange(len(_COLOUR_MAP))
+    rgb = np.dstack([np.interp(position, stops, component) for component in _COLOUR_MAP.T])
+    picture = preview_bytes(rgb.round().astype(np.uint8))
+    return Heatmap(picture, float(np.exp(low)), float(np.exp(high)))

@@ -16,6 +16,7 @@ def strict_json(value: Any, indent: int | None = None) -> str:
 
 
 def json_report(report: Report, version: str) -> str:
+    """One document with the command, its settings, a summary and every record."""
     document = {
         "version": version,
         "command": shell_command(report.arguments),
@@ -27,26 +28,34 @@ def json_report(report: Report, version: str) -> str:
 
 
 def csv_report(report: Report) -> str:
+    """A header, and a row for each record."""
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(RECORD_FIELDS)
-    writer.writerows([_cell(value) for value in record.as_dict().values()] for record in report.records)
+    for record in report.records:
+        writer.writerow([_cell(value) for value in record.as_dict().values()])
     return text.getvalue()
 
 
 def _cell(value: Any) -> Any:
+    """A field as one cell: lines of text are joined, and other nested values become JSON."""
     if isinstance(value, list) and all(isinstance(line, str) for line in value):
         value = "; ".join(value)
     if isinstance(value, dict | list):
         return strict_json(value)
     if isinstance(value, float) and math.isnan(value):
         return None
-    return spreadsheet_text(value) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return spreadsheet_text(value)
+    return value
 
 
 def _finite(value: Any) -> Any:
+    """The value with None for each infinity and NaN, at any depth."""
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value

@@ -12,12 +12,15 @@ _FORMATS = {".json": "json", ".csv": "csv", ".html": "html", ".htm": "html"}
 
 
 def report_format(path: Path) -> str:
-    if path.suffix.lower() not in _FORMATS:
+    """Which of "html", "json" and "csv" the name asks for. Raises UsageError if it is none of them."""
+    suffix = path.suffix.lower()
+    if suffix not in _FORMATS:
         raise UsageError(f"{path}: a report's name must end in .html, .json or .csv")
-    return _FORMATS[path.suffix.lower()]
+    return _FORMATS[suffix]
 
 
 def report_bytes(report: "Report", path: Path) -> bytes:
+    """The content of the report that is to be written to `path`."""
     from importlib.metadata import version
 
     from pksvd_cli.reports.data import csv_report, json_report

@@ -14,6 +14,22 @@ from pksvd_cli.reports.records import Report, Status, summary
 
 
 def html_report(report: Report, version: str) -> str:
+    """The page for a run of `denoise`, `inpaint` or `bench`. Its footer names this `version` of pksvd."""
+    is_benchmark = report.command == "bench"
+    template = _environment().get_template("bench.html" if is_benchmark else "denoise.html")
+    return template.render(
+        version=version,
+        is_inpainting=report.command == "inpaint",
+        command=shell_command(report.arguments),
+        settings=report.settings,
+        records=report.records,
+        failures=[record for record in report.records if record.status is Status.FAILED],
+        totals=summary(report.records),
+        table=BenchTable(report.records) if is_benchmark else None,
+    )
+
+
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("pksvd_cli.reports"),
         autoescape=True,
@@ -22,23 +38,24 @@ def html_report(report: Report, version: str) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(amount=text.amount, decimals=text.decimals, counted=text.counted, inline=_inline_picture)
-    environment.filters["zipped"] = lambda first, second: list(zip(first, second, strict=True))
-    return environment.get_template("bench.html" if report.command == "bench" else "denoise.html").render(
-        version=version,
-        is_inpainting=report.command == "inpaint",
-        command=shell_command(report.arguments),
-        settings=report.settings,
-        records=report.records,
-        failures=[record for record in report.records if record.status is Status.FAILED],
-        totals=summary(report.records),
-        table=BenchTable(report.records) if report.command == "bench" else None,
+    environment.filters.update(
+        amount=text.amount,
+        counted=text.counted,
+        data_uri=_data_uri,
+        decimals=text.decimals,
+        enumerate=enumerate,
     )
+    return environment
 
 
 def _readable(value: Any) -> Any:
-    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    """Jinja passes each value through this, so that the control codes in a file's name show."""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return printable(value)
+    return value
 
 
-def _inline_picture(content: bytes) -> str:
-    return f"data:image/{identify(content).name.lower()};base64,{b64encode(content).decode()}"
+def _data_uri(content: bytes) -> str:
+    """A PNG or JPEG file as the `src` of an image."""
+    subtype = identify(content).name.lower()
+    return f"data:image/{subtype};base64,{b64encode(content).decode()}"

@@ -8,6 +8,9 @@ from pathlib import Path
 
 from pksvd_cli.reports.records import Record
 
+# A path starts a text, or follows a space, a quote or an opening bracket.
+_START_OF_PATH = r"(?<![^\s'\"(])"
+
 
 class ShortPaths:
     """Cuts the folders above the user's absolute arguments out of any text. Relative paths stay as typed."""
@@ -15,15 +18,19 @@ class ShortPaths:
     def __init__(self, arguments: Iterable[Path]) -> None:
         folders = _folders_to_hide({path for path in arguments if path.is_absolute()})
         # The outermost folder wins, so that paths keep their places relative to each other.
-        prefixes = sorted({str(folder / "_")[:-1] for folder in folders}, key=len)
-        self._prefix = re.compile(rf"(?<![^\s'\"(])(?:{'|'.join(map(re.escape, prefixes))})")
+        prefixes = sorted({_with_separator(folder) for folder in folders}, key=len)
+        any_prefix = "|".join(re.escape(prefix) for prefix in prefixes)
+        self._prefix = re.compile(f"{_START_OF_PATH}(?:{any_prefix})")
 
     def in_text(self, text: str) -> str:
+        """The text with every path in it shortened."""
         return self._prefix.sub("", text)
 
     def in_record(self, record: Record) -> Record:
+        """The record with the paths shortened in each field that may hold one."""
+
         def shortened(text: str | None) -> str | None:
-            return text and self.in_text(text)
+            return None if text is None else self.in_text(text)
 
         return replace(
             record,
@@ -35,15 +42,25 @@ class ShortPaths:
         )
 
 
+def _with_separator(folder: Path) -> str:
+    """How the path of anything in the folder starts, on this system."""
+    return str(folder / "_").removesuffix("_")
+
+
 def _folders_to_hide(paths: set[Path]) -> set[Path]:
     """Each path's parent, or a higher folder where the rest would not tell two paths apart."""
     folders = {path: path.parent for path in paths}
     while True:
-        uses = Counter(path.relative_to(folder) for path, folder in folders.items())
-        higher = {
-            path: folder.parent if uses[path.relative_to(folder)] > 1 else folder for path, folder in folders.items()
-        }
-        if higher == folders:
-            # Cutting off only the root would hide nothing, and would win over every other folder.
-            return {folder for folder in folders.values() if folder != folder.parent}
-        folders = higher
+        short_names = {path: path.relative_to(folder) for path, folder in folders.items()}
+        uses = Counter(short_names.values())
+        ambiguous = [path for path, name in short_names.items() if uses[name] > 1 and not _is_root(folders[path])]
+        if not ambiguous:
+            break
+        for path in ambiguous:
+            folders[path] = folders[path].parent
+    # Cutting off only the root would hide nothing, and would win over every other folder.
+    return {folder for folder in folders.values() if not _is_root(folder)}
+
+
+def _is_root(folder: Path) -> bool:
+    return folder == folder.parent

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 
 class Status(StrEnum):
+    """How the work on one input ended."""
+
     DONE = "done"
     SKIPPED = "skipped"
     FAILED = "failed"
@@ -24,19 +26,19 @@ class Frame(NamedTuple):
 
 @dataclass(frozen=True)
 class View:
-    """One region of a channel, in one or more planes. What was removed is shown from −`reach` to `reach`."""
+    """One region of a channel, in one or more planes. Its size is in the pixels of the frames."""
 
     channel: str
     frames: tuple[Frame, ...]
     width: int
     height: int
-    native: bool  # It is not scaled down, so that zooming shows true pixels.
+    is_full_resolution: bool  # It is not scaled down, so that zooming shows true pixels.
     caption: str
-    reach: str
+    removed_limit: str  # What was removed is shown from minus this, as black, to plus this, as white.
 
 
-class Heat(NamedTuple):
-    """A picture of the noise's strength, which runs from `low` to `high` times the usual."""
+class Heatmap(NamedTuple):
+    """A PNG file of the noise's standard deviation, which runs from `low` to `high` times the usual one."""
 
     picture: bytes
     low: float
@@ -45,15 +47,15 @@ class Heat(NamedTuple):
 
 @dataclass(frozen=True)
 class NoiseChart:
-    """`curves` are SVG points within 100×100, for the brightnesses between the `ends` and variances up to `top`."""
+    """A noise model, ready to draw. The axis labels and the gains are in pixel values."""
 
     name: str
-    curves: tuple[str, ...]
-    ends: tuple[str, str]
-    top: str
+    curves: tuple[str, ...]  # For each channel, variance against brightness as SVG points within 100×100.
+    brightness_labels: tuple[str, str]  # The two ends of the horizontal axis.
+    variance_label: str  # The top of the vertical axis, which starts at 0.
     gains: str
-    places: Heat
-    spectrum: Heat
+    variance_map: Heatmap
+    spectrum: Heatmap
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,8 @@ class Pictures:
 
 @dataclass(frozen=True)
 class ImageFacts:
+    """The size and the type of an input."""
+
     width: int | None = None
     height: int | None = None
     channels: int | None = None
@@ -126,11 +130,19 @@ class Record:
     def as_dict(self) -> dict[str, Any]:
         """The fields of the JSON and CSV reports, which are not nested."""
         outcome = {"input": self.input, "status": self.status, "output": self.output, "error": self.error}
-        facts = vars(self.image) | vars(self.treatment) | vars(self.scores)
-        return outcome | facts | {"seconds": self.seconds, "timings": self.timings, "notes": list(self.notes)}
+        return {
+            **outcome,
+            **vars(self.image),
+            **vars(self.treatment),
+            **vars(self.scores),
+            "seconds": self.seconds,
+            "timings": self.timings,
+            "notes": list(self.notes),
+        }
 
 
 RECORD_FIELDS = list(Record("").as_dict())
+_AVERAGED_SCORES = ("psnr_before", "psnr_after", "ssim_before", "ssim_after", "estimated_psnr")
 
 
 @dataclass(frozen=True)
@@ -145,11 +157,15 @@ class Report:
 
 def summary(records: list[Record]) -> dict[str, Any]:
     """How many records have each status, and the mean of each score over the records that have it."""
-    counts = {status.value: sum(record.status is status for record in records) for status in Status}
-    scores = ("psnr_before", "psnr_after", "ssim_before", "ssim_after", "estimated_psnr")
-    return counts | {f"mean_{name}": mean(getattr(record.scores, name) for record in records) for name in scores}
+    totals: dict[str, Any] = {}
+    for status in Status:
+        totals[status.value] = sum(record.status is status for record in records)
+    for name in _AVERAGED_SCORES:
+        totals[f"mean_{name}"] = mean(getattr(record.scores, name) for record in records)
+    return totals
 
 
 def mean(values: Iterable[float | None]) -> float | None:
+    """The mean of those that are neither None nor NaN, or None if there are none."""
     known = [value for value in values if value is not None and not math.isnan(value)]
     return sum(known) / len(known) if known else None

@@ -162,6 +162,6 @@ def test_the_limits_of_a_control_group_and_of_those_above_it_count(membership, l
     for name, content in (limits | {"membership": membership}).items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(content)
-    monkeypatch.setattr(machine, "_MEMBERSHIP", Path("membership"))
-    monkeypatch.setattr(machine, "_GROUPS", Path())
+    monkeypatch.setattr(machine, "_CGROUP_MEMBERSHIP", Path("membership"))
+    monkeypatch.setattr(machine, "_CGROUP_ROOT", Path())
     assert (machine.available_cores(), machine.available_memory()) == (1, 0)

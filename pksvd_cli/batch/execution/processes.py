@@ -18,6 +18,7 @@ from pksvd_cli.errors import PksvdError
 
 Result = TypeVar("Result")
 
+# How long a dismissed worker gets to clean up before it is killed.
 _ENDING_SECONDS = 0.5
 
 _running: list["WorkerProcess"] = []
@@ -26,6 +27,8 @@ _abandoned = threading.Event()
 
 
 class WorkerProcess:
+    """A child process that runs one call at a time."""
+
     def __init__(self) -> None:
         with _starting:
             self._process = subprocess.Popen(
@@ -39,10 +42,11 @@ class WorkerProcess:
             )
             _running.append(self)
         assert self._process.stdin and self._process.stdout
-        self._calls, self._answers = self._process.stdin, self._process.stdout
+        self._calls = self._process.stdin
+        self._answers = self._process.stdout
 
     def call(self, function: Callable[[], Result]) -> Result:
-        """Raises PksvdError if the process dies."""
+        """Run `function` in the worker, and return its result. Raises PksvdError if the process dies."""
         try:
             # Pickled twice, so that the worker's main thread imports nothing and keeps watching stdin.
             pickle.dump(pickle.dumps(function), self._calls)
@@ -54,17 +58,20 @@ class WorkerProcess:
             raise PksvdError("the process working on it died, perhaps for want of memory") from error
 
     def dismiss(self) -> None:
+        """Tell it to end, by closing its stdin."""
         with suppress(OSError):
             self._calls.close()
 
-    def wait(self) -> None:
+    def wait_or_kill(self) -> None:
+        """Give a dismissed worker a moment to end by itself."""
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(_ENDING_SECONDS)
         self._process.kill()
 
     def close(self) -> None:
+        """End it, and release its pipes."""
         self.dismiss()
-        self.wait()
+        self.wait_or_kill()
         self._answers.close()
         _running.remove(self)
 
@@ -72,28 +79,32 @@ class WorkerProcess:
 def abandon_work() -> None:
     """End all workers and all writes, and leave no partial file. The caller must then end this process."""
     _abandoned.set()
-    _starting.acquire()
+    _starting.acquire()  # It is never released, so that no new worker starts.
     workers = list(_running)
     for worker in workers:
         worker.dismiss()
     abandon_writes()
     for worker in workers:
-        worker.wait()
+        worker.wait_or_kill()
 
 
 def _serve() -> None:
-    answers, sys.stdout = sys.stdout.buffer, sys.stderr
+    """The worker's main loop."""
+    answers = sys.stdout.buffer
+    sys.stdout = sys.stderr  # A stray `print` must not get among the answers.
 
     def answer(call: bytes) -> None:
         with suppress(BrokenPipeError):
-            pickle.dump(pickle.loads(call)(), answers)
+            function = pickle.loads(call)
+            pickle.dump(function(), answers)
             answers.flush()
 
     # The parent would wait for ever on a call that raised.
     threading.excepthook = lambda failure: os._exit(1)
     with suppress(EOFError, pickle.UnpicklingError):
         while True:
-            threading.Thread(target=answer, args=[pickle.load(sys.stdin.buffer)]).start()
+            call = pickle.load(sys.stdin.buffer)
+            threading.Thread(target=answer, args=[call]).start()
     abandon_writes()
     os._exit(0)
 

@@ -1,1 +1,1 @@
-"""Finding and reading what a command is given: images, references, masks and amounts."""
+"""What a command is given: its images, their references, masks and amounts."""

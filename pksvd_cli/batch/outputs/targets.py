@@ -1,16 +1,17 @@
 """Checking, before any work, that every file of a run can be written and that none does harm."""
 
-import os
 import stat
-import unicodedata
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from pksvd_cli.batch.inputs.sources import has_folder_extension
+from pksvd_cli.batch.outputs.probing import file_identity, nearest_folder, probe_folder, resolved
 from pksvd_cli.errors import UsageError
 from pksvd_cli.files.atomic import remove_leftovers
-from pksvd_cli.files.formats import ZARR, is_zarr
+from pksvd_cli.files.formats import is_zarr
 
 
 class Existing(Enum):
@@ -22,10 +23,17 @@ class Existing(Enum):
 
     @classmethod
     def chosen(cls, *, overwrite: bool, skip: bool = False) -> "Existing":
-        return cls.OVERWRITE if overwrite else cls.SKIP if skip else cls.REFUSE
+        """The meaning of `--overwrite` and `--skip-existing`."""
+        if overwrite:
+            return cls.OVERWRITE
+        if skip:
+            return cls.SKIP
+        return cls.REFUSE
 
 
 class Target(NamedTuple):
+    """A file that the run will write, and what an error message calls its content, such as "the report"."""
+
     path: Path
     purpose: str
 
@@ -33,62 +41,98 @@ class Target(NamedTuple):
 def claim_targets(
     targets: Sequence[Target], inputs: Iterable[Path | None], existing: Existing, advice: str = ""
 ) -> set[Path]:
-    """Raise UsageError unless all targets can be written, and return those to leave alone.
+    """Make sure that all targets can be written, and delete what a killed run left half-written for them.
 
-    Inputs are known by device and inode, so no link or other spelling of a name gets past. What a killed
-    run left half-written for these targets is deleted.
+    Parameters
+    ----------
+    targets : sequence of Target
+        Every file that the run will write.
+    inputs : iterable of Path or None
+        Every file that it reads. No target may replace or change one, under any name.
+    existing : Existing
+        What to do about a target that is already there.
+    advice : str
+        Ends the message that refuses such a target.
+
+    Returns
+    -------
+    set of Path
+        The targets that exist and are to be left alone.
+
+    Raises
+    ------
+    UsageError
+        With the first problem, and the number of the others.
     """
-    places = [Path(os.path.realpath(path)) for path in inputs if path is not None]
-    protected = set(map(_identity, places)) - {None}
-    # A Zarr is a folder: replacing one would take all that is in it, and writing into one would change it.
-    holding = {parent for place in places for parent in place.parents}
-    stores = {place for place in places if is_zarr(place)}
+    protected = _ProtectedInputs(inputs)
+    probe_once = cache(probe_folder)
     purposes: dict[str, str] = {}
-    ignores_case: dict[Path, bool] = {}
     kept = set()
     problems = []
     for path, purpose in targets:
-        unwritable, place = _folder_obstacle(path, ignores_case), os.path.normcase(os.path.realpath(path))
-        if ignores_case.get(_nearest_folder(path)):
-            place = unicodedata.normalize("NFD", place).casefold()
-        if place in purposes:
-            problems.append(f"{path} would hold both {purposes[place]} and {purpose}")
-        elif _identity(path) in protected:
-            problems.append(f"{path} is an input, and inputs are never replaced: choose another output")
-        elif is_zarr(path) and Path(os.path.realpath(path)) in holding:
-            problems.append(f"{path} holds an input, and inputs are never replaced: choose another output")
-        elif stores and stores.intersection(Path(os.path.realpath(path)).parents):
-            problems.append(f"{path} lies inside an input, and inputs are never changed: choose another output")
-        elif existing is Existing.SKIP and _identity(path) and (path.is_file() or is_zarr(path)):
+        real_path = resolved(path)
+        folder = probe_once(nearest_folder(path))
+        name = folder.canonical_name(real_path)
+        harm = protected.harm_of_writing(path, real_path)
+        if name in purposes:
+            problems.append(f"{path} would hold both {purposes[name]} and {purpose}")
+        elif harm:
+            problems.append(f"{path} {harm}: choose another output")
+        elif existing is Existing.SKIP and _is_finished(path, real_path):
             kept.add(path)
-        elif problem := _obstacle(path, existing, advice) or unwritable:
-            problems.append(problem)
-        purposes[place] = purpose
+        else:
+            obstacle = _obstacle(path, existing, advice)
+            if obstacle:
+                problems.append(obstacle)
+            elif folder.error:
+                problems.append(f"cannot write {path}: {folder.error.strerror}")
+        purposes[name] = purpose
+
     if problems:
-        raise UsageError(problems[0] + (f" (and {len(problems) - 1:,} more)" if problems[1:] else ""))
+        raise UsageError(_first_of(problems))
     remove_leftovers([target.path for target in targets])
     return kept
 
 
-def _identity(path: Path) -> tuple[int, int] | str | None:
-    try:
-        # Resolving first also sees through `missing/../input.png`, which works once `missing` is made.
-        status = Path(place := os.path.realpath(path)).stat()
-    except OSError:
+class _ProtectedInputs:
+    """The files that a run reads. They are known by device and inode, so no link or other spelling gets past."""
+
+    def __init__(self, inputs: Iterable[Path | None]) -> None:
+        real_paths = [resolved(path) for path in inputs if path is not None]
+        self._identities = {file_identity(path) for path in real_paths} - {None}
+        # Some images are folders: replacing one would take all that is in it, and writing into one would change it.
+        self._folders_above = {parent for path in real_paths for parent in path.parents}
+        self._folder_images = {path for path in real_paths if is_zarr(path)}
+
+    def harm_of_writing(self, path: Path, real_path: Path) -> str | None:
+        """What writing `path` would do to an input, as the rest of a sentence that starts with the path."""
+        if file_identity(real_path) in self._identities:
+            return "is an input, and inputs are never replaced"
+        if is_zarr(path) and real_path in self._folders_above:
+            return "holds an input, and inputs are never replaced"
+        if self._folder_images and self._folder_images.intersection(real_path.parents):
+            return "lies inside an input, and inputs are never changed"
         return None
-    # Some network drives give every file the number 0.
-    return (status.st_dev, status.st_ino) if status.st_ino else os.path.normcase(place)
+
+
+def _is_finished(path: Path, real_path: Path) -> bool:
+    """Whether an earlier run's result is there. Writes are atomic, so any that exists is whole."""
+    if file_identity(real_path) is None:
+        return False
+    return path.is_file() or is_zarr(path)
 
 
 def _obstacle(path: Path, existing: Existing, advice: str) -> str | None:
+    """Why what is at `path` cannot be replaced, or None if it can be, or if nothing is there."""
     try:
         mode = path.lstat().st_mode
     except FileNotFoundError:
         return None
     except OSError as error:
         return f"cannot write {path}: {error.strerror}"
-    is_image = path.suffix.lower() == ZARR.extension and is_zarr(path)
-    if not is_image and (not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)) or path.is_dir()):
+    is_plain_file = (stat.S_ISREG(mode) or stat.S_ISLNK(mode)) and not path.is_dir()
+    is_folder_image = has_folder_extension(path) and is_zarr(path)
+    if not (is_plain_file or is_folder_image):
         return f"cannot write {path}: it exists and is not a plain file"
     if existing is not Existing.OVERWRITE:
         return f"{path} exists: pass --overwrite to replace it{advice}"
@@ -97,19 +141,8 @@ def _obstacle(path: Path, existing: Existing, advice: str) -> str | None:
     return None
 
 
-def _folder_obstacle(path: Path, probed: dict[Path, bool]) -> str | None:
-    """`probed` gains the nearest folder that exists, and whether it takes names that differ in case for the same."""
-    if (folder := _nearest_folder(path)) not in probed:
-        # Permission bits do not tell about read-only disks, shares and access lists. Trying does.
-        probe = folder / f".pksvd-probe-{os.urandom(4).hex()}"
-        try:
-            probe.touch(exist_ok=False)
-            probed[folder] = os.path.lexists(probe.with_name(probe.name.upper()))
-            probe.unlink()
-        except OSError as error:
-            return f"cannot write {path}: {error.strerror}"
-    return None
-
-
-def _nearest_folder(path: Path) -> Path:
-    return next(parent for parent in path.parents if os.path.lexists(parent))
+def _first_of(problems: list[str]) -> str:
+    first, *others = problems
+    if others:
+        return f"{first} (and {len(others):,} more)"
+    return first

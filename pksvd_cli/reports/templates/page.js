@@ -1,5 +1,6 @@
 "use strict";
 
+// A row of buttons of which one is pressed. `choose` gets that one's data attributes.
 function wireSwitch(group, choose) {
   for (const button of group.children) {
     button.addEventListener("click", () => {
@@ -15,7 +16,8 @@ function onDrag(element, move) {
   element.addEventListener("pointerdown", (event) => {
     if (event.button !== 0) return;
     element.setPointerCapture(event.pointerId);
-    move(event, (last = event));
+    last = event;
+    move(event, last);
   });
   element.addEventListener("pointermove", (event) => {
     if (last?.pointerId !== event.pointerId) return;
@@ -25,8 +27,12 @@ function onDrag(element, move) {
   for (const type of ["pointerup", "pointercancel"]) element.addEventListener(type, () => (last = null));
 }
 
+// The before/after divider, the zoom, panning, and the slider through a stack's planes.
 function wireViewer(viewer) {
-  const [frame, pane, stage, divider] = [".frame", ".window", ".stage", ".divider"].map((name) => viewer.querySelector(name));
+  const frame = viewer.querySelector(".frame");
+  const pane = viewer.querySelector(".window");
+  const stage = viewer.querySelector(".stage");
+  const divider = viewer.querySelector(".divider");
   const split = viewer.querySelector(".split input");
 
   // The divider stays in the window while the picture moves under it.
@@ -64,7 +70,10 @@ function wireViewer(viewer) {
     else pane.scrollBy(last.clientX - event.clientX, last.clientY - event.clientY);
   });
   for (const group of viewer.querySelectorAll(".switch")) {
-    wireSwitch(group, ({ zoom, show }) => (zoom ? zoomTo(zoom) : (viewer.dataset.show = show)));
+    wireSwitch(group, ({ zoom, show }) => {
+      if (zoom) zoomTo(zoom);
+      else viewer.dataset.show = show;
+    });
   }
   viewer.querySelector(".planes input")?.addEventListener("input", ({ target }) => {
     [...stage.children].forEach((plane, number) => (plane.hidden = number !== Number(target.value)));
@@ -77,6 +86,7 @@ function wireChannels(group) {
   wireSwitch(group, ({ channel }) => channels.forEach((each, number) => (each.hidden = number !== Number(channel))));
 }
 
+// Sorting by a column, filtering, and opening an image's details from its row.
 function wireTable(table) {
   const body = table.tBodies[0];
   const headers = [...table.tHead.rows[0].cells];
