@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from math import prod
 
 from pksvd_cli.errors import InputError
-from pksvd_cli.files.formats import MRC, NPY, TIFF, ZARR
 from pksvd_cli.files.layout import Header
 from pksvd_cli.machine import available_memory
 
@@ -15,9 +14,13 @@ MAX_VALUES = 10**13
 MAX_CHUNKS = 10**8
 # Below this, the system is not worth asking.
 _SMALL_BYTES = 1 << 26
+# The memory that reading takes, as a multiple of the pixels' size. Most decoders hold a copy of their own.
+_IN_PLACE_OVERHEAD = 1.1
+_DECODER_OVERHEAD = 2.5
 
 
 def check_size(header: Header, max_pixels: int) -> None:
+    """Raises InputError if the file declares no pixels, or more than can be real."""
     for layout in header.layouts:
         if min(layout.shape) < 1:
             raise InputError(f"it has no pixels: its shape is {layout.shape}")
@@ -32,9 +35,10 @@ def check_size(header: Header, max_pixels: int) -> None:
 
 def check_chunks(shape: Sequence[int], chunks: Sequence[int], shards: Sequence[int] | None) -> None:
     """A shard's index lists all of its chunks, even those that lie beyond the array."""
-    count = prod(
-        -(-size // shard) * (shard // chunk) for size, chunk, shard in zip(shape, chunks, shards or chunks, strict=True)
-    )
+    count = 1
+    for size, chunk, shard in zip(shape, chunks, shards or chunks, strict=True):
+        shards_along_axis = -(-size // shard)
+        count *= shards_along_axis * (shard // chunk)
     _check_count(count, "chunks", MAX_CHUNKS)
 
 
@@ -48,9 +52,13 @@ class TooLarge(InputError):
 
 
 def check_memory(header: Header) -> None:
-    # These formats decode straight into the array. The other decoders hold a copy of their own.
-    needed = header.nbytes * (1.1 if header.format in (TIFF, NPY, MRC, ZARR) else 2.5)
-    if needed > _SMALL_BYTES and needed > (available := available_memory()):
+    """Raises TooLarge unless the decoded pixels fit into the memory that is free."""
+    overhead = _IN_PLACE_OVERHEAD if header.format.codec.decodes_in_place else _DECODER_OVERHEAD
+    needed = header.nbytes * overhead
+    if needed <= _SMALL_BYTES:
+        return
+    available = available_memory()
+    if needed > available:
         raise TooLarge(
             f"reading it needs {needed / 2**30:,.1f} GiB of memory, and {available / 2**30:,.1f} GiB is available"
         )

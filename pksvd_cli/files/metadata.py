@@ -18,11 +18,13 @@ class Container:
     """The headers of a `format`, which no other can take.
 
     content: what they hold, for the note that says that they are left out.
+    warning: a further note for a result in another format, if any.
     bottom_up: the format's programs show the first row at the bottom, though no tag says so.
     """
 
     format: ClassVar[Format]
     content: ClassVar[str]
+    warning: ClassVar[str] = ""
     bottom_up: ClassVar[bool] = False
 
     def without_descriptions(self) -> Self:

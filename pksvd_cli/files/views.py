@@ -43,9 +43,8 @@ def upright(series: Series) -> Series:
         return series.with_pixels(turned(series.pixels, layout.axes, layout.orientation), orientation=1)
 
     def read(region: Region) -> np.ndarray:
-        window = stored_window(
-            layout, region[layout.axes.index("Y")], region[layout.axes.index("X")], layout.orientation
-        )
+        spans = dict(zip(layout.axes, region, strict=True))
+        window = stored_window(layout, spans["Y"], spans["X"], layout.orientation)
         source = tuple(window.get(letter, span) for letter, span in zip(layout.axes, region, strict=True))
         return turned(stored.read(source), layout.axes, layout.orientation)
 

@@ -253,3 +253,10 @@ def test_a_file_that_says_it_is_not_standard_is_refused():
 def test_a_file_of_tables_says_so():
     with pytest.raises(InputError, match="no image"):
         images.read(fits_bytes(fits.PrimaryHDU(np.zeros(100))))
+
+
+def test_colour_planes_become_the_samples_of_a_tiff():
+    planes = noise((3, 20, 24), np.uint16)
+    (series,) = images.read(rewritten(fits_bytes(fits.PrimaryHDU(planes)), "tif")).series
+    assert series.layout.colour == "rgb"
+    np.testing.assert_array_equal(series.pixels, np.moveaxis(planes, 0, -1))

@@ -1,5 +1,6 @@
 """Pixels that stay on disk: opening them, and writing them a region at a time."""
 
+import gzip
 import pickle
 import tracemalloc
 from dataclasses import replace
@@ -7,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import tifffile
+from file_samples import camera_exif, npy_bytes, pillow_bytes
 
 from pksvd_cli.errors import InputError
 from pksvd_cli.files import images
@@ -40,12 +42,37 @@ def test_a_small_file_is_loaded(tmp_path):
         assert not picture.is_stored
 
 
-@pytest.mark.parametrize("extension", ["tif", "zarr"])
+@pytest.mark.parametrize("extension", ["tif", "zarr", "npy", "mrc"])
 def test_a_large_file_stays_on_disk(extension, tmp_path, always_stored):
     with images.opened(saved(tmp_path, extension)) as picture:
         stored = picture.series[0].stored
         for region in (np.s_[1:4, 3:9, 7:30], np.s_[0:5, 0:20, 0:30], np.s_[4:5, 2:3, 0:30]):
             np.testing.assert_array_equal(stored.read(region), STACK[region])
+
+
+@pytest.mark.parametrize("dtype", ["<f4", ">i2", "?"])
+@pytest.mark.parametrize("region", [np.s_[0:3, 0:4, 0:20000], np.s_[1:3, 1:3, 5:19000], np.s_[0:2, 2:4, 9000:9010]])
+def test_any_region_of_a_numpy_file_is_read(dtype, region, always_stored):
+    pixels = np.random.default_rng(0).integers(0, 3, (3, 4, 20000)).astype(dtype)
+    with images.opened(npy_bytes(pixels)) as picture:
+        values = picture.series[0].stored.read(region)
+    assert values.dtype.isnative
+    np.testing.assert_array_equal(values, pixels[region])
+
+
+@pytest.mark.parametrize(
+    "content", [npy_bytes(np.asfortranarray(STACK)), gzip.compress(npy_bytes(STACK))], ids=["fortran", "gzip"]
+)
+def test_a_file_whose_planes_cannot_be_reached_is_loaded(content, always_stored):
+    with images.opened(content) as picture:
+        np.testing.assert_array_equal(picture.series[0].pixels, STACK)
+
+
+@pytest.mark.parametrize("extension", ["npy", "mrc"])
+def test_a_file_that_is_cut_short_is_refused_when_it_is_opened(extension, tmp_path, always_stored):
+    content = saved(tmp_path, extension).read_bytes()[:-1]
+    with pytest.raises(InputError, match="cut short"), images.opened(content):
+        pass
 
 
 def test_a_zarr_series_can_be_read_in_another_process(tmp_path, always_stored):
@@ -112,3 +139,10 @@ def test_stored_pixels_are_written_in_bounded_memory(extension, tmp_path):
     finally:
         tracemalloc.stop()
     assert peak < zeros.nbytes / 2
+
+
+def test_stored_pixels_keep_their_exif_in_a_tiff():
+    picture = images.read(pillow_bytes(STACK[0], "PNG", exif=camera_exif()))
+    (series,) = picture.series
+    stored = Computed(series.layout.shape, (8, 8), series.layout.dtype, series.pixels.__getitem__)
+    assert images.encode(picture.with_series([series.with_pixels(stored)]), "tif") == images.encode(picture, "tif")

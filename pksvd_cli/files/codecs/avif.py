@@ -10,7 +10,8 @@ import imagecodecs
 import numpy as np
 from PIL.AvifImagePlugin import AvifImageFile
 
-from pksvd_cli.files.codecs import Opened, heif, heif_items, pillow
+from pksvd_cli.files.capacity import Capacity
+from pksvd_cli.files.codecs import Codec, InputFile, Opened, heif, heif_items, pillow
 from pksvd_cli.files.layout import Colour, flat_layout
 from pksvd_cli.files.picture import Series
 
@@ -22,7 +23,8 @@ _TWELVE_BITS = 0x20
 _MONOCHROME = 0x10
 
 
-def open_image(stream: BinaryIO) -> Opened:
+def open_image(source: InputFile) -> Opened:
+    stream = source.stream
     image = AvifImageFile(stream)
     pillow.refuse_animation(image)
     stream.seek(0)
@@ -99,3 +101,8 @@ def write_image(series: list[Series], stream: BinaryIO) -> None:
         # Pillow has no setting for alpha's quality, but passes this one on to libaom.
         options |= {"codec": "aom", "advanced": {"alpha:lossless": "1"}}
     pillow.save(series[0], stream, "AVIF", icc_profile=metadata.icc, exif=metadata.exif, xmp=metadata.xmp, **options)
+
+
+CODEC = Codec(
+    open_image, write_image, Capacity(metadata=("icc", "exif", "xmp"), alpha=True, longest_side=16384, lossy=True)
+)

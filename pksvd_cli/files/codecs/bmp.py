@@ -7,7 +7,8 @@ from typing import BinaryIO
 import numpy as np
 from PIL.BmpImagePlugin import BmpImageFile
 
-from pksvd_cli.files.codecs import Opened, pillow
+from pksvd_cli.files.capacity import Capacity
+from pksvd_cli.files.codecs import Codec, InputFile, Opened, pillow
 from pksvd_cli.files.picture import Series
 
 _FILE_HEADER_BYTES = 14
@@ -15,7 +16,8 @@ _FILE_HEADER_BYTES = 14
 _V5_HEADER = struct.Struct("<I52x4s52xII")
 
 
-def open_image(stream: BinaryIO) -> Opened:
+def open_image(source: InputFile) -> Opened:
+    stream = source.stream
     image = BmpImageFile(stream)
     metadata = replace(pillow.common_metadata(image.info), icc=_embedded_profile(stream))
     if image.mode == "P":
@@ -43,3 +45,10 @@ def _embedded_profile(stream: BinaryIO) -> bytes | None:
         return None
     stream.seek(_FILE_HEADER_BYTES + offset)
     return stream.read(size) or None
+
+
+CODEC = Codec(
+    open_image,
+    write_image,
+    Capacity(metadata=("dpi",), alpha=True, grey_alpha_as_rgba=True, lookup_table=True, low_depths=(1,)),
+)

@@ -1,12 +1,11 @@
 """Reading DNG. The values become linear, and every tag that describes them is kept."""
 
-from typing import BinaryIO
-
 import numpy as np
 from tifffile import COMPRESSION, TiffFile, TiffPage
 
 from pksvd_cli.errors import InputError
-from pksvd_cli.files.codecs import Opened, OtherFormat, colour_check, dng_opcodes, libraw
+from pksvd_cli.files.capacity import Capacity, RawData
+from pksvd_cli.files.codecs import Codec, InputFile, Opened, OtherFormat, colour_check, dng_opcodes, libraw
 from pksvd_cli.files.codecs import dng_tags as dng
 from pksvd_cli.files.codecs import tiff_tags as tags
 from pksvd_cli.files.codecs.developing import ADVICE
@@ -18,8 +17,6 @@ from pksvd_cli.files.codecs.tiff_series import NOT_COPIED
 from pksvd_cli.files.codecs.tiff_tags import Directory, Tag
 from pksvd_cli.files.formats import RAW
 from pksvd_cli.files.picture import Series
-
-__all__ = ["open_image", "write_image"]
 
 _LEFT_OUT = {
     51041: "its noise profile is left out, since it describes the noise before denoising",
@@ -35,7 +32,8 @@ _DNG_1_1 = bytes([1, 1, 0, 0])
 _DNG_1_4 = bytes([1, 4, 0, 0])
 
 
-def open_image(stream: BinaryIO) -> Opened:
+def open_image(source: InputFile) -> Opened:
+    stream = source.stream
     with tags.quietly():
         file = TiffFile(stream)
         pages = all_pages(file)
@@ -157,3 +155,6 @@ def _by_tifffile(page: TiffPage, dtype: np.dtype) -> np.ndarray:
     if dtype.kind == "u" and not np.can_cast(values.dtype, dtype):
         raise InputError(_UNSUPPORTED)
     return np.array(values, dtype, order="C")
+
+
+CODEC = Codec(open_image, write_image, Capacity(raw_data=RawData.NATIVE))

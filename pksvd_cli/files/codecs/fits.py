@@ -7,7 +7,8 @@ from typing import BinaryIO, ClassVar, Self
 import numpy as np
 from astropy.io import fits
 
-from pksvd_cli.files.codecs import Opened
+from pksvd_cli.files.capacity import Capacity, RawData
+from pksvd_cli.files.codecs import Codec, InputFile, Opened
 from pksvd_cli.files.codecs.fits_crop import Window, crop_copy, crop_header
 from pksvd_cli.files.codecs.fits_extensions import DISTORTION_TABLES, choose_images, doubts_about_only_image
 from pksvd_cli.files.codecs.fits_stripping import holds_text, stripped_copies, stripped_header
@@ -85,7 +86,8 @@ class _SeriesWithBlank(Series):
             self.no_data = self.marker
 
 
-def open_image(stream: BinaryIO) -> Opened:
+def open_image(source: InputFile) -> Opened:
+    stream = source.stream
     units = find_units(stream)
     primary = units[0].header
     images, notes = choose_images(units, stream)
@@ -208,3 +210,8 @@ def _with_history(header: fits.Header, series: Series) -> fits.Header:
     if series.metadata.history:
         header.add_history(series.metadata.history)
     return header
+
+
+CODEC = Codec(
+    open_image, write_image, Capacity(measures=True, dtypes=None, several_series=True, raw_data=RawData.VALUES)
+)

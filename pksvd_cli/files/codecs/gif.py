@@ -4,7 +4,8 @@ from typing import BinaryIO
 
 from PIL.GifImagePlugin import GifImageFile
 
-from pksvd_cli.files.codecs import Opened, pillow
+from pksvd_cli.files.capacity import Capacity
+from pksvd_cli.files.codecs import Codec, InputFile, Opened, pillow
 from pksvd_cli.files.metadata import Metadata
 from pksvd_cli.files.picture import Series
 
@@ -12,7 +13,8 @@ from pksvd_cli.files.picture import Series
 _EXTENSIONS = {"ICC profile": b"\x21\xff\x0bICCRGBG1", "XMP": b"\x21\xff\x0bXMP Data"}
 
 
-def open_image(stream: BinaryIO) -> Opened:
+def open_image(source: InputFile) -> Opened:
+    stream = source.stream
     content = stream.read()
     stream.seek(0)
     image = GifImageFile(stream)
@@ -25,3 +27,10 @@ def open_image(stream: BinaryIO) -> Opened:
 def write_image(series: list[Series], stream: BinaryIO) -> None:
     # Optimising would renumber the palette.
     pillow.save(series[0], stream, "GIF", optimize=False, interlace=False, comment=series[0].metadata.comment)
+
+
+CODEC = Codec(
+    open_image,
+    write_image,
+    Capacity(metadata=("comment",), colours=("grey",), lookup_table=True, longest_side=65535, lossy=True),
+)

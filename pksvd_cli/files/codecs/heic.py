@@ -1,18 +1,19 @@
 """Reading HEIC, through pillow-heif. Its encoder is not used: that is under the GPL, and the codec is patented."""
 
 from dataclasses import replace
-from typing import BinaryIO
 
 import numpy as np
 import pillow_heif
 
 from pksvd_cli.errors import InputError
-from pksvd_cli.files.codecs import Opened, heif, heif_items, pillow
+from pksvd_cli.files.codecs import Codec, InputFile, Opened, heif, heif_items, pillow
+from pksvd_cli.files.formats import JPEG
 from pksvd_cli.files.layout import flat_layout
 from pksvd_cli.files.picture import Series
 
 
-def open_image(stream: BinaryIO) -> Opened:
+def open_image(source: InputFile) -> Opened:
+    stream = source.stream
     content = stream.read()
     file = pillow_heif.open_heif(content, convert_hdr_to_8bit=False, hdr_to_16bit=False)
     if "sequence" in file.mimetype:
@@ -45,3 +46,6 @@ def open_image(stream: BinaryIO) -> Opened:
         return [Series(heif.stretched(np.array(image), depth), layout, metadata)]
 
     return Opened([layout], load, heif.notes(contents, depth))
+
+
+CODEC = Codec(open_image, stand_in=lambda header: JPEG)

@@ -10,10 +10,11 @@ from typing import BinaryIO
 from PIL.JpegImagePlugin import JpegImageFile
 
 from pksvd_cli.errors import InputError
-from pksvd_cli.files.codecs import Opened, jpeg_xmp, mpf, pillow, xmp_attachments
+from pksvd_cli.files.capacity import Capacity
+from pksvd_cli.files.codecs import Codec, InputFile, Opened, jpeg_xmp, mpf, pillow, xmp_attachments
 from pksvd_cli.files.codecs.gain_map import ISO_PREFIX, GainMap, is_gain_map
 from pksvd_cli.files.codecs.jpeg_segments import ICC_PREFIX, MAX_CONTENT, XMP_PREFIX, application_segment, contents
-from pksvd_cli.files.codecs.jpeg_stream import check_whole
+from pksvd_cli.files.codecs.jpeg_stream import check_whole, with_picture_of
 from pksvd_cli.files.failures import reading
 from pksvd_cli.files.metadata import Metadata
 from pksvd_cli.files.picture import Series
@@ -33,7 +34,8 @@ _REWRITTEN = (b"JFIF\0", b"JFXX\0", b"Adobe", ICC_PREFIX, pillow.EXIF_PREFIX, mp
 _Segment = tuple[int, bytes]
 
 
-def open_image(stream: BinaryIO) -> Opened:
+def open_image(source: InputFile) -> Opened:
+    stream = source.stream
     image = JpegImageFile(stream)
     segments = [(int(name[3:]), content) for name, content in image.applist if name.startswith("APP")]
     notes = []
@@ -196,3 +198,22 @@ def _fitting(content: bytes) -> bytes:
     if len(content) > MAX_CONTENT:
         raise InputError("its metadata is too long for JPEG: write PNG or TIFF, or use --strip-metadata")
     return content
+
+
+def _stripped_copy(original: bytes, series: list[Series]) -> bytes:
+    rewritten = io.BytesIO()
+    write_image(series, rewritten)
+    return with_picture_of(original, rewritten.getvalue())
+
+
+CODEC = Codec(
+    open_image,
+    write_image,
+    Capacity(
+        metadata=("icc", "exif", "xmp", "iptc", "comment", "dpi", "aspect", "jpeg_segments", "gain_map"),
+        colours=("grey", "rgb", "cmyk"),
+        longest_side=65500,
+        lossy=True,
+    ),
+    stripped_copy=_stripped_copy,
+)

@@ -10,15 +10,19 @@ from mrcfile import utils
 from mrcfile.dtypes import HEADER_DTYPE
 
 from pksvd_cli.errors import InputError
-from pksvd_cli.files.codecs import Opened
+from pksvd_cli.files.capacity import Capacity, RawData
+from pksvd_cli.files.codecs import Codec, InputFile, Opened
+from pksvd_cli.files.codecs.flat import FlatArray, read_into
 from pksvd_cli.files.codecs.mrc_spacing import USUAL_AXES, cell_axes, read_spacing, write_spacing
 from pksvd_cli.files.formats import FITS, MRC, Format
-from pksvd_cli.files.layout import Layout, native_dtype
+from pksvd_cli.files.layout import Header, Layout, native_dtype
 from pksvd_cli.files.metadata import Container, Metadata
 from pksvd_cli.files.picture import Series
 
 _COMPLEX_MODES = (3, 4)
 _PACKED_MODE = 101
+# The space group of a stack of images, such as a movie or a tilt series.
+_IMAGE_STACK = 0
 # IMOD keeps a stamp and flags among the header's spare bytes.
 _IMOD_FIELDS = 152
 _IMOD_STAMP = 1146047817
@@ -48,26 +52,35 @@ class MrcHeader(Container):
         return self if format == FITS else None
 
 
-def open_image(stream: BinaryIO) -> Opened:
+def open_image(source: InputFile) -> Opened:
+    stream = source.stream
     fields = _header(stream.read(HEADER_DTYPE.itemsize))
-    stored = _stored_type(fields)
+    dtype = _stored_type(fields)
     shape = tuple(map(int, utils.data_shape_from_header(fields)))
-    # Space group 0 marks a stack of images, such as a movie or a tilt series.
-    layout = Layout(shape, ("QYX" if fields.ispg == 0 else "QZYX")[-len(shape) :], native_dtype(stored))
+    axes = "QYX" if fields.ispg == _IMAGE_STACK else "QZYX"
+    layout = Layout(shape, axes[-len(shape) :], native_dtype(dtype))
+    offset = HEADER_DTYPE.itemsize + int(fields.nsymbt)
 
-    def load() -> list[Series]:
-        start = HEADER_DTYPE.itemsize + int(fields.nsymbt)
-        if stream.seek(0, io.SEEK_END) < start + layout.nbytes:
+    def read_metadata() -> Metadata:
+        """This leaves the stream at the first pixel."""
+        if stream.seek(0, io.SEEK_END) < offset + layout.nbytes:
             raise EOFError("it is cut short")
         stream.seek(HEADER_DTYPE.itemsize)
         header = MrcHeader(fields, stream.read(int(fields.nsymbt)))
-        pixels = np.empty(shape, stored)
-        stream.readinto(pixels.view(np.uint8).data)  # type: ignore[attr-defined]
-        if not stored.isnative:
-            pixels = pixels.byteswap(inplace=True).view(layout.dtype)
-        return [Series(pixels, layout, Metadata(container=header, spacing=read_spacing(fields, layout.axes)))]
+        return Metadata(container=header, spacing=read_spacing(fields, layout.axes))
 
-    return Opened([layout], load)
+    def load() -> list[Series]:
+        metadata = read_metadata()
+        pixels = np.empty(shape, dtype)
+        read_into(stream, pixels)
+        if not dtype.isnative:
+            pixels = pixels.byteswap(inplace=True).view(layout.dtype)
+        return [Series(pixels, layout, metadata)]
+
+    def stored() -> list[Series]:
+        return [Series.on_disk(FlatArray(stream, offset, shape, dtype, MRC), layout, read_metadata())]
+
+    return Opened([layout], load, stored=None if source.gzipped else stored)
 
 
 def _header(content: bytes) -> Any:
@@ -177,3 +190,22 @@ def _describe_values(fields: Any, pixels: np.ndarray) -> None:
     fields.dmax = greatest.max()
     fields.dmean = means.mean()
     fields.rms = np.sqrt(variances.mean() + means.var())
+
+
+def _obstacle(header: Header) -> str | None:
+    return "several samples in a pixel" if header.layouts[0].length("S") > 1 else None
+
+
+CODEC = Codec(
+    open_image,
+    write_image,
+    Capacity(
+        measures=True,
+        dtypes=("int8", "uint8", "int16", "uint16", "float16", "float32"),
+        metadata=("spacing",),
+        raw_data=RawData.VALUES,
+        own_obstacle=_obstacle,
+    ),
+    writes_stored=True,
+    decodes_in_place=True,
+)

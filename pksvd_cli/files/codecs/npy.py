@@ -6,43 +6,58 @@ from typing import IO, BinaryIO
 import numpy as np
 
 from pksvd_cli.errors import InputError
-from pksvd_cli.files.codecs import Opened
-from pksvd_cli.files.codecs.flat import slabs
+from pksvd_cli.files.capacity import Capacity, RawData
+from pksvd_cli.files.codecs import Codec, InputFile, Opened
+from pksvd_cli.files.codecs.flat import FlatArray, slabs
+from pksvd_cli.files.formats import NPY
 from pksvd_cli.files.layout import Layout, native_dtype, plain_colour
+from pksvd_cli.files.metadata import Metadata
 from pksvd_cli.files.picture import Series
-from pksvd_cli.files.stored import Stored
 
 _MOST_SAMPLES = 4
 
 
-def open_image(stream: BinaryIO) -> Opened:
-    layout = guess_layout(*read_array_header(stream))
+def open_image(source: InputFile) -> Opened:
+    stream = source.stream
+    shape, is_fortran_order, dtype = _read_header(stream)
+    offset = stream.tell()
+    layout = guess_layout(shape, dtype)
 
     def load() -> list[Series]:
         stream.seek(0)
         return [Series(np.lib.format.read_array(stream).astype(layout.dtype, copy=False), layout)]
 
-    return Opened([layout], load)
+    def stored() -> list[Series]:
+        return [Series.on_disk(FlatArray(stream, offset, shape, dtype, NPY), layout, Metadata())]
+
+    # In Fortran's order, the values of one plane are spread over the whole file.
+    streams = not (is_fortran_order or source.gzipped)
+    return Opened([layout], load, stored=stored if streams else None)
 
 
 def write_image(series: list[Series], stream: BinaryIO) -> None:
-    pixels = series[0].pixels
-    dtype = np.dtype(bool) if series[0].layout.maximum == 1 else pixels.dtype
-    if not isinstance(pixels, Stored):
+    (only,) = series
+    pixels = only.pixels
+    dtype = np.dtype(bool) if only.layout.maximum == 1 else pixels.dtype
+    if only.stored is None:
         np.save(stream, pixels.astype(dtype, copy=False))
         return
     header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": pixels.shape}
     np.lib.format.write_array_header_1_0(stream, header)
-    for slab in slabs(pixels):
+    for slab in slabs(only.stored):
         stream.write(np.ascontiguousarray(slab, dtype).data)
 
 
 def read_array_header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
     """The declared shape and dtype."""
-    npy = np.lib.format
-    read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-    shape, _, dtype = read_header(stream)
+    shape, _, dtype = _read_header(stream)
     return shape, dtype
+
+
+def _read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    if np.lib.format.read_magic(stream) == (1, 0):
+        return np.lib.format.read_array_header_1_0(stream)
+    return np.lib.format.read_array_header_2_0(stream)
 
 
 def guess_layout(shape: tuple[int, ...], dtype: np.dtype) -> Layout:
@@ -58,3 +73,13 @@ def guess_layout(shape: tuple[int, ...], dtype: np.dtype) -> Layout:
     if shape[-1] == 4 and dtype == np.uint8:
         return replace(layout, colour="rgb", extras=1, alpha=3)
     return layout
+
+
+CODEC = Codec(
+    open_image,
+    write_image,
+    Capacity(measures=True, dtypes=None, coded_colour=True, raw_data=RawData.VALUES, names_axes=False),
+    writes_stored=True,
+    decodes_in_place=True,
+    guesses_alpha=True,
+)

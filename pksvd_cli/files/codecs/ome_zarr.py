@@ -1,4 +1,4 @@
-"""OME-Zarr 0.4 and 0.5, and bare Zarr arrays, through zarr. They are folders, so these functions take paths."""
+"""OME-Zarr 0.4 and 0.5, and bare Zarr arrays, through zarr."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,8 @@ with warnings.catch_warnings(record=True):
     import numcodecs  # noqa: F401
 
 from pksvd_cli.errors import InputError
-from pksvd_cli.files.codecs import Opened, ngff, zarr_new
+from pksvd_cli.files.capacity import Capacity, RawData
+from pksvd_cli.files.codecs import Codec, InputFile, Opened, ngff, zarr_new
 from pksvd_cli.files.codecs import zarr_links as links
 from pksvd_cli.files.codecs.npy import guess_layout
 from pksvd_cli.files.codecs.zarr_array import ZarrArray, open_array
@@ -18,14 +19,16 @@ from pksvd_cli.files.codecs.zarr_levels import fill, fill_by_means
 from pksvd_cli.files.codecs.zarr_nodes import Node, node_at
 from pksvd_cli.files.codecs.zarr_pyramid import Pyramid
 from pksvd_cli.files.codecs.zarr_rewriting import Image, rewrite
-from pksvd_cli.files.layout import Layout
+from pksvd_cli.files.formats import ZARR
+from pksvd_cli.files.layout import Header, Layout, ome_axes
 from pksvd_cli.files.limits import check_chunks
 from pksvd_cli.files.metadata import Metadata
 from pksvd_cli.files.picture import Series
 
 
-def open_image(path: Path) -> Opened:
-    root = links.real(path)
+def open_image(source: InputFile) -> Opened:
+    assert source.path is not None
+    root = links.real(source.path)
     node = node_at(root, root)
     if node is None:
         raise InputError("it is not a Zarr store")
@@ -85,6 +88,8 @@ def write_image(series: Sequence[Series], folder: Path) -> list[str]:
     images = [Image(each.metadata.container, each) for each in series if isinstance(each.metadata.container, Pyramid)]
     if images:
         return rewrite(images, folder.absolute())
+    if problem := _obstacle_to_new([each.layout for each in series]):
+        raise InputError(f"{ZARR.name} cannot hold {problem}: write TIFF instead")
     _write_new(series[0], folder)
     return []
 
@@ -97,3 +102,33 @@ def _write_new(series: Series, folder: Path) -> None:
         fill_by_means(finer, coarser, zarr_new.halving(series.layout), series.no_data)
     metadata = series.metadata
     zarr_new.describe(folder, series.layout, levels, metadata.spacing, metadata.channel_names, series.no_data)
+
+
+def _obstacle(header: Header) -> str | None:
+    """A store is written again as it was laid out. Pixels from another format must make one OME image."""
+    return None if header.format == ZARR else _obstacle_to_new(header.layouts)
+
+
+def _obstacle_to_new(layouts: Sequence[Layout]) -> str | None:
+    if len(ome_axes(layouts[0])) < len(layouts[0].axes):
+        return f"the axes {layouts[0].axes}"
+    if len(layouts) > 1:
+        return f"{len(layouts)} separate images"
+    return None
+
+
+CODEC = Codec(
+    open_image,
+    write_image,
+    Capacity(
+        measures=True,
+        dtypes=None,
+        several_series=True,
+        metadata=("spacing",),
+        raw_data=RawData.VALUES,
+        own_obstacle=_obstacle,
+    ),
+    writes_stored=True,
+    decodes_in_place=True,
+    guesses_alpha=True,
+)

@@ -14,7 +14,8 @@ import imagecodecs
 import numpy as np
 from PIL import PngImagePlugin
 
-from pksvd_cli.files.codecs import Opened, palette, pillow
+from pksvd_cli.files.capacity import Capacity
+from pksvd_cli.files.codecs import Codec, InputFile, Opened, palette, pillow
 from pksvd_cli.files.layout import Layout, flat_layout
 from pksvd_cli.files.metadata import PNG_COLOUR_CHUNKS, Metadata
 from pksvd_cli.files.picture import Series
@@ -44,7 +45,8 @@ _STILL_TRUE = (*PNG_COLOUR_CHUNKS, b"tIME", b"sPLT", b"pCAL", b"sCAL", b"sTER")
 _REPLACED = (b"IHDR", b"PLTE", b"tRNS", b"iCCP", b"hIST", b"acTL", b"fcTL", b"iDOT")
 
 
-def open_image(stream: BinaryIO) -> Opened:
+def open_image(source: InputFile) -> Opened:
+    stream = source.stream
     chunks = list(_chunks(stream, skip_pixels=True))
     width, height, depth, kind = _IHDR.unpack(chunks[0][1])
     # Pillow stops at the pixels until it decodes them, so it is shown a copy with every other chunk first.
@@ -202,3 +204,18 @@ def _metadata_chunks(metadata: Metadata) -> tuple[list[Chunk], list[Chunk]]:
     before = [chunk for chunk in chunks if chunk[0] != b"bKGD"]
     after = [chunk for chunk in chunks if chunk[0] == b"bKGD"]
     return before, after
+
+
+CODEC = Codec(
+    open_image,
+    write_image,
+    Capacity(
+        dtypes=("uint8", "uint16"),
+        metadata=("icc", "exif", "xmp", "iptc", "comment", "dpi", "png_chunks"),
+        alpha=True,
+        lookup_table=True,
+        low_depths=(1, 3, 15),
+        longest_side=1_000_000,  # This is libpng's default limit.
+        coded_colour=True,
+    ),
+)

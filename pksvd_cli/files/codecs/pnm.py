@@ -8,13 +8,15 @@ import numpy as np
 from netpbmfile import NetpbmFile
 
 from pksvd_cli.errors import InputError
-from pksvd_cli.files.codecs import Opened
-from pksvd_cli.files.layout import flat_layout, native_dtype
+from pksvd_cli.files.capacity import Capacity
+from pksvd_cli.files.codecs import Codec, InputFile, Opened
+from pksvd_cli.files.layout import Header, flat_layout, native_dtype
 from pksvd_cli.files.metadata import Metadata
 from pksvd_cli.files.picture import Series
 
 
-def open_image(stream: BinaryIO) -> Opened:
+def open_image(source: InputFile) -> Opened:
+    stream = source.stream
     file = NetpbmFile(stream)
     if not 0 < file.maxval < 65536:
         raise InputError(f"its maxval is {file.maxval}, and PGM and PPM allow 1 to 65535")
@@ -46,3 +48,17 @@ def write_image(series: list[Series], stream: BinaryIO) -> None:
     kind = b"P6" if layout.colour == "rgb" else b"P5"
     stream.write(b"%s\n%s%d %d\n%d\n" % (kind, comments, layout.width, layout.height, maxval))
     stream.write(np.ascontiguousarray(plane.pixels, ">u2" if maxval > 255 else "u1").data)
+
+
+def _check_extension(header: Header, extension: str) -> None:
+    layout = header.layouts[0]
+    if extension == ".pgm" and (layout.colour != "grey" or layout.raw):
+        raise InputError("PGM cannot hold colour: write PPM, PNG or TIFF instead")
+
+
+CODEC = Codec(
+    open_image,
+    write_image,
+    Capacity(dtypes=("uint8", "uint16"), metadata=("comment",), any_maximum=True),
+    check_extension=_check_extension,
+)

@@ -1,19 +1,21 @@
 """Reading the camera makers' own raw formats, through LibRaw. What it knows of a camera becomes DNG's tags."""
 
 from dataclasses import replace
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import rawpy
 
-from pksvd_cli.files.codecs import Opened, colour_check, developing, libraw, raw_levels
+from pksvd_cli.files.codecs import Codec, InputFile, Opened, colour_check, developing, libraw, raw_levels
 from pksvd_cli.files.codecs import dng_tags as dng
 from pksvd_cli.files.codecs import tiff_tags as tags
 from pksvd_cli.files.codecs.raw_containers import check_length, check_whole, is_phase_one
 from pksvd_cli.files.codecs.raw_exif import exposure_details, shot_details
 from pksvd_cli.files.codecs.sensor import Match, Sensor, raw_layout
 from pksvd_cli.files.codecs.tiff_tags import Directory, Tag
-from pksvd_cli.files.layout import Layout, flat_layout
+from pksvd_cli.files.formats import DNG, RAW, TIFF, Format
+from pksvd_cli.files.layout import Header, flat_layout
+from pksvd_cli.files.limits import check_size
 from pksvd_cli.files.picture import Series
 
 _DEVELOPED = "we cannot make a DNG of this camera's data, so LibRaw developed it to sRGB before it was denoised"
@@ -25,20 +27,14 @@ _D65 = 21
 _SECOND_GREEN = 3
 
 
-def declared_layout(stream: BinaryIO) -> Layout:
-    """What is checked before `open_image` decodes anything: the length of the file, and the size of its sensor."""
-    stream.seek(0)
-    content = stream.read()
+def open_image(source: InputFile) -> Opened:
+    """rawpy says what kind of sensor a file is from only once it has unpacked the values."""
+    content = source.stream.read()
     check_length(content)
     with libraw.opened(content) as raw:
-        return flat_layout(raw.sizes.raw_height, raw.sizes.raw_width, "grey", dtype=np.uint16)
-
-
-def open_image(stream: BinaryIO) -> Opened:
-    """rawpy says what kind of sensor a file is from only once it has unpacked the values."""
-    stream.seek(0)
-    content = stream.read()
-    with libraw.opened(content) as raw:
+        # Asking for anything but its sizes decodes the file.
+        declared = flat_layout(raw.sizes.raw_height, raw.sizes.raw_width, "grey", dtype=np.uint16)
+        check_size(Header(RAW, (declared,)), source.max_pixels)
         check_whole(content, raw.sizes.raw_height * raw.sizes.raw_width)
         details, byteorder = shot_details(content)
         details = _with_exposure(details, raw)
@@ -176,3 +172,10 @@ def _names(details: Directory) -> Directory:
         dng.OLDEST_READER: Tag(tags.BYTE, bytes([1, 1, 0, 0])),
         dng.CAMERA_MODEL: Tag(tags.ASCII, (name or b"Unknown camera") + b"\0"),
     }
+
+
+def _stand_in(header: Header) -> Format:
+    return TIFF if header.layouts[0].developed else DNG
+
+
+CODEC = Codec(open_image, stand_in=_stand_in)

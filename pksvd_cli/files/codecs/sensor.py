@@ -46,6 +46,7 @@ class Sensor(Container):
     original: bytes | None = None
     format: ClassVar[Format] = DNG
     content: ClassVar[str] = "the camera's levels, colour matrices and EXIF"
+    warning: ClassVar[str] = "the result holds the sensor's values, and is not developed"
 
     @classmethod
     def of(cls, series: Series) -> "Sensor":

@@ -7,17 +7,18 @@ from typing import Any, BinaryIO
 import tifffile
 from tifffile import TiffFile, TiffFrame, TiffPage, TiffPageSeries
 
-from pksvd_cli.files.codecs import Opened, OtherFormat, ome
+from pksvd_cli.errors import InputError
+from pksvd_cli.files import foreign
+from pksvd_cli.files.capacity import Capacity
+from pksvd_cli.files.codecs import Codec, InputFile, Opened, OtherFormat, ome
 from pksvd_cli.files.codecs import tiff_tags as tags
 from pksvd_cli.files.codecs.tiff_damage import check_imagej, check_pages, check_series
 from pksvd_cli.files.codecs.tiff_pointers import VENDOR_POINTERS, immovable_tags
 from pksvd_cli.files.codecs.tiff_series import LAYERS, SeriesReader
 from pksvd_cli.files.codecs.tiff_spacing import ome_spacings
 from pksvd_cli.files.codecs.tiff_writing import write_image
-from pksvd_cli.files.formats import DNG, RAW
+from pksvd_cli.files.formats import DNG, RAW, SIGNATURE_LENGTH, image_suffix
 from pksvd_cli.files.picture import Series
-
-__all__ = ["open_image", "write_image"]
 
 _DNG_VERSION = 50706
 # A sensor's colour filter pattern, and Sony's raw file type.
@@ -29,7 +30,9 @@ _MICRO_MANAGER_MAGIC = (54773648).to_bytes(4, "little")
 _SCANIMAGE_MAGIC = (117637889).to_bytes(4, "little")
 
 
-def open_image(stream: BinaryIO) -> Opened:
+def open_image(source: InputFile) -> Opened:
+    _check_is_plain_tiff(source)
+    stream = source.stream
     notes: list[str] = []
     with tags.quietly():
         file, xml = _open(stream, notes)
@@ -67,6 +70,17 @@ def open_image(stream: BinaryIO) -> Opened:
 
     streams = all(reader.streams for reader in readers)
     return Opened([reader.layout for reader in readers], load, notes, stored if streams else None)
+
+
+def _check_is_plain_tiff(source: InputFile) -> None:
+    """Many cameras' and instruments' formats are TIFF inside, and a DICOM file may start as a TIFF does."""
+    suffix = image_suffix(source.path.name) if source.path else ""
+    start = source.stream.read(SIGNATURE_LENGTH)
+    source.stream.seek(0)
+    if advice := foreign.advice_for(start, suffix):
+        raise InputError(advice)
+    if suffix in RAW.extensions:
+        raise OtherFormat(RAW)
 
 
 def _is_raw(page: TiffPage) -> bool:
@@ -174,3 +188,19 @@ def _all_series(file: TiffFile, pages: list[TiffPage], notes: list[str]) -> list
 def _appearance(page: TiffPage) -> tuple[object, ...]:
     colours = None if page.colormap is None else page.colormap.tobytes()
     return page.hash, page.is_mask, colours, page.iccprofile, page.tags.valueof(tags.ORIENTATION)
+
+
+CODEC = Codec(
+    open_image,
+    write_image,
+    Capacity(
+        measures=True,
+        dtypes=None,
+        several_series=True,
+        metadata=("icc", "exif", "xmp", "iptc", "comment", "dpi", "spacing", "tiff"),
+        lookup_table=True,
+        unpacks_exif=True,
+    ),
+    writes_stored=True,
+    decodes_in_place=True,
+)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from math import prod
@@ -73,17 +74,30 @@ def _write_large_imagej(series: Series, storage: TiffStorage, stream: BinaryIO) 
 
 def _write_pages(series: list[Series], storages: list[TiffStorage], stream: BinaryIO, *, bigtiff: bool) -> None:
     has_nested = any(tags.nested_directories(page) for storage in storages for page in storage.pages)
-    target = io.BytesIO() if has_nested else stream
+    if not has_nested:
+        _write_plain_pages(series, storages, stream, bigtiff=bigtiff)
+        return
+    # EXIF and GPS can only be added while a whole file is copied.
+    is_large = any(each.stored for each in series)
+    with tempfile.TemporaryFile() if is_large else io.BytesIO() as draft:
+        written = _write_plain_pages(series, storages, draft, bigtiff=bigtiff)
+        tags.copy_with_nested(draft, written, stream)
+
+
+def _write_plain_pages(
+    series: list[Series], storages: list[TiffStorage], stream: BinaryIO, *, bigtiff: bool
+) -> list[Directory]:
+    """Returns the tags of each page, of which the nested ones are not written."""
     # The byte order stays, because private blocks such as ImageJ's depend on it.
     byteorder: Any = storages[0].byteorder
-    with tifffile.TiffWriter(target, bigtiff=bigtiff, byteorder=byteorder, ome=False) as writer:
-        written = [
+    with tifffile.TiffWriter(
+        tifffile.FileHandle(stream, "wb", name="result.tif"), bigtiff=bigtiff, byteorder=byteorder, ome=False
+    ) as writer:
+        return [
             directory
             for each, storage in zip(series, storages, strict=True)
             for directory in _write_series(writer, each, storage)
         ]
-    if has_nested:
-        tags.copy_with_nested(target, written, stream)
 
 
 def _write_series(writer: tifffile.TiffWriter, series: Series, storage: TiffStorage) -> list[Directory]:

@@ -1,12 +1,13 @@
 """Still WebP. It is written losslessly unless the source was lossy."""
 
-import os
+import io
 from dataclasses import replace
 from typing import BinaryIO
 
 from PIL.WebPImagePlugin import WebPImageFile
 
-from pksvd_cli.files.codecs import Opened, pillow
+from pksvd_cli.files.capacity import Capacity
+from pksvd_cli.files.codecs import Codec, InputFile, Opened, pillow
 from pksvd_cli.files.picture import Series
 
 _LOSSY_QUALITY = 95
@@ -15,7 +16,8 @@ _EXACT_ALPHA = 100
 _LOSSLESS_OPTIONS = {"lossless": True, "quality": 25, "method": 0}
 
 
-def open_image(stream: BinaryIO) -> Opened:
+def open_image(source: InputFile) -> Opened:
+    stream = source.stream
     image = WebPImageFile(stream)
     pillow.refuse_animation(image)
     quality = _LOSSY_QUALITY if _is_lossy(stream) else None
@@ -36,5 +38,20 @@ def _is_lossy(stream: BinaryIO) -> bool:
     stream.seek(12)
     while (chunk := stream.read(8)) and not chunk.startswith((b"VP8 ", b"VP8L")):
         size = int.from_bytes(chunk[4:], "little")
-        stream.seek(size + size % 2, os.SEEK_CUR)
+        stream.seek(size + size % 2, io.SEEK_CUR)
     return chunk.startswith(b"VP8 ")
+
+
+def _stripped_copy(original: bytes, series: list[Series]) -> bytes:
+    """The decoded pixels, written losslessly."""
+    stream = io.BytesIO()
+    write_image([replace(each, metadata=replace(each.metadata, quality=None)) for each in series], stream)
+    return stream.getvalue()
+
+
+CODEC = Codec(
+    open_image,
+    write_image,
+    Capacity(metadata=("icc", "exif", "xmp"), alpha=True, grey_as_rgb=True, longest_side=16383, lossy=True),
+    stripped_copy=_stripped_copy,
+)

@@ -38,6 +38,11 @@ class Pyramid(Container):
     def without_descriptions(self) -> Self:
         return replace(self, stripped=True)
 
+    def for_residual(self, format: Format) -> Self | None:
+        """The residual of a plate, or of another store of several images, must be laid out as that is."""
+        is_nested = self.group is not None and self.group.path != self.root
+        return self.without_descriptions() if is_nested and format == ZARR else None
+
     @property
     def root(self) -> Path:
         return self.levels[0].root
