@@ -21,7 +21,7 @@ from pksvd_cli.volume.blocks import is_large, sample_of
 from pksvd_cli.volume.lazy import AnyVolume
 from pksvd_cli.volume.normalisation import Normalisation, has_equal_channels
 from pksvd_cli.volume.tiles import Halo
-from pksvd_cli.volume.volume import Volume
+from pksvd_cli.volume.volume import Region, Volume
 
 _SHARE_OF_FILLING = 0.94
 
@@ -110,14 +110,15 @@ class Model:
         return analysis._replace(filled=self.filled(volume, analysis, volume.whole, workers, progress))
 
     def filled(
-        self, volume: Volume, analysis: Analysis, region: tuple[slice, ...], workers: Workers, progress: Progress
+        self, volume: Volume, analysis: Analysis, region: Region, workers: Workers, progress: Progress
     ) -> Volume:
         """The normalised volume, with at least the holes of `region` filled."""
         if analysis.filled is not None:
             return analysis.filled
-        volume = replace(self.normalisation.forward(volume), holes=analysis.holes)
-        if volume.holes is None:
+        volume = replace(self.normalisation.forward(volume), holes=None)
+        if analysis.holes is None or not analysis.holes.any():
             return volume
+        volume = replace(volume, holes=analysis.holes)
         inpainter = self.inpainter or Inpainter.fit(volume, self.noise.sigma, self.options, workers)
         return inpainter.fill(volume, region, workers, progress) if inpainter else volume
 

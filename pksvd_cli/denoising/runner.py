@@ -11,7 +11,7 @@ from pksvd_cli.noise.maps import ImageMaps
 from pksvd_cli.threads import Progress, Workers, no_progress, share_of
 from pksvd_cli.volume.lazy import AnyVolume
 from pksvd_cli.volume.tiles import TileBounds, Tiling, within
-from pksvd_cli.volume.volume import Volume, shape_of
+from pksvd_cli.volume.volume import Region, Volume, shape_of
 
 # Tiles up to this size go a tile to a thread. Larger ones have enough jobs of their own.
 _SMALL_TILE = 300**2
@@ -34,7 +34,7 @@ def run_tiles(
 def write_tiles(results: Iterable[TileResult], tiling: Tiling, out: AnyVolume) -> Counts:
     """A tile waits until its last neighbour has read its halo, in case `out` is where that is read from."""
     total = Counts()
-    waiting = deque[tuple[tuple[slice, ...], np.ndarray]]()
+    waiting = deque[tuple[Region, np.ndarray]]()
     for bounds, result in zip(tiling.tiles, results, strict=True):
         total += result.counts
         waiting.append((within(bounds.core, tiling.region), result.values))

@@ -19,6 +19,8 @@ _BLOCK_SIDE = 288
 _ALIGNMENT = 48
 _BLOCK_PLANES = 6
 _HYPERSTACK_PLANES = 4
+_CELL = 32
+_CONSTANT_SHARE = 1e-12
 _GOLDEN_SECTION = 0.6180339887
 
 
@@ -39,25 +41,37 @@ def loaded_unless_large(volume: AnyVolume) -> AnyVolume:
 
 
 def sample_regions(volume: AnyVolume) -> list[Region]:
-    """Regions of one shape. Blank ones are passed over, so that data are found wherever they lie."""
+    """Regions of one shape. Blank areas do not count, so that data are found wherever they lie."""
     if not is_large(volume):
         return [volume.whole]
     size = _block_size(volume)
     wanted = ceil(SAMPLE_VALUES / (prod(size) * volume.channels))
-    found = []
-    # If nothing varies, a block with known values is still better than one with none.
-    fallback = None
+    seen = []
+    total = 0.0
     for region in _spread_regions(volume.shape, size):
-        block = volume.read(region)
-        low, high = block.extent()
-        if low < high:
-            found.append(region)
-        elif fallback is None or low:
-            fallback = region
-        if len(found) == wanted:
+        share = _share_with_data(volume.read(region))
+        if share or not seen:
+            seen.append((share, region))
+        total += share
+        if total >= wanted:
             break
-    assert found or fallback
-    return sorted(found, key=lambda region: [span.start for span in region]) or [fallback or volume.whole]
+    seen.sort(key=lambda pair: pair[0], reverse=True)
+    best = [region for share, region in seen[:wanted] if share > _CONSTANT_SHARE] or [seen[0][1]]
+    return sorted(best, key=lambda region: [span.start for span in region])
+
+
+def _share_with_data(block: Volume) -> float:
+    """The share of its cells in which the known values vary. Known values that never vary count for a little."""
+    values = block.values
+    gaps = block.gaps()
+    differs = values[..., 1:, :, :] != values[..., :-1, :, :]
+    if gaps is not None:
+        differs &= ~(gaps[..., 1:, :, :] | gaps[..., :-1, :, :])
+    if not differs.any():
+        return _CONSTANT_SHARE if any(block.extent()) else 0.0
+    for axis in (-3, -2):
+        differs = np.logical_or.reduceat(differs, np.arange(0, differs.shape[axis], _CELL), axis)
+    return float(differs.any(axis=-1).mean())
 
 
 def read_regions(volume: AnyVolume, regions: Sequence[Region]) -> Volume:
@@ -79,7 +93,8 @@ def _block_size(volume: AnyVolume) -> tuple[int, ...]:
     # With many channels, a few small blocks say more about the whole than one large block.
     while side > 2 * _ALIGNMENT and prod(size) * side**2 * volume.channels > SAMPLE_VALUES / 8:
         side -= _ALIGNMENT
-    size += [min(volume.height, side), min(volume.width, side)]
+    # The last block along an axis is aligned too, and yet reaches the edge.
+    size += [min(extent, side + (extent - side) % _ALIGNMENT) for extent in volume.shape[-2:]]
     if (axis := volume.longest_axis) is not None:
         # Small planes make deep blocks, rather than thousands of shallow ones.
         depth = size[axis] * SAMPLE_VALUES // (_MAX_BLOCKS * prod(size) * volume.channels)
@@ -89,14 +104,14 @@ def _block_size(volume: AnyVolume) -> tuple[int, ...]:
 
 def _spread_regions(shape: tuple[int, ...], size: tuple[int, ...]) -> Iterator[Region]:
     """Every block of a grid, in an order of which any first part is spread evenly over it."""
-    grid = [ceil(extent / length) for extent, length in zip(shape, size, strict=True)]
     last_starts = [extent - length for extent, length in zip(shape, size, strict=True)]
-    last_starts[-2:] = [start - start % _ALIGNMENT for start in last_starts[-2:]]
+    steps = [*size[:-2], *(max(length - length % _ALIGNMENT, 1) for length in size[-2:])]
+    grid = [ceil(last / step) + 1 for last, step in zip(last_starts, steps, strict=True)]
     count = prod(grid)
     stride = max(1, round(count * _GOLDEN_SECTION))
     while gcd(stride, count) > 1:
         stride += 1
     for number in range(count):
         cell = np.unravel_index((count // 2 + number * stride) % count, grid)
-        starts = np.minimum(np.multiply(cell, size), last_starts).tolist()
+        starts = np.minimum(np.multiply(cell, steps), last_starts).tolist()
         yield tuple(slice(start, start + length) for start, length in zip(starts, size, strict=True))

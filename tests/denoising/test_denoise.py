@@ -10,8 +10,8 @@ from pictures import as_uint8, line_art, sample, terraces, with_noise
 
 from pksvd_cli import Dictionary, PksvdError, denoise
 from pksvd_cli.denoising.options import DenoiseOptions
-from pksvd_cli.denoising.pipeline import denoise_volume
-from pksvd_cli.denoising.presets import PRESETS
+from pksvd_cli.denoising.preset_names import PRESET_NAMES
+from pksvd_cli.denoising.volumes import denoise_volume
 from pksvd_cli.metrics import psnr
 from pksvd_cli.volume import tiles
 from pksvd_cli.volume.volume import Volume
@@ -56,7 +56,7 @@ def test_grey_saved_as_colour_gives_the_grey_result(sigma):
     assert np.array_equal(result, np.dstack([denoise(SMALL, sigma)] * 3))
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", PRESET_NAMES)
 @pytest.mark.parametrize("sigma", [25, None])
 def test_the_bytes_do_not_depend_on_the_thread_count(preset, sigma):
     noisy = with_noise(sample("astronaut_clean")[:150, :160], 25)
@@ -85,7 +85,7 @@ def test_tiles_leave_no_seam(preset, tolerance, monkeypatch):
     assert np.array_equal(in_place.to_array(), tiled)
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", PRESET_NAMES)
 @pytest.mark.parametrize("sigma", [10, None])
 @pytest.mark.parametrize("shape", [(1, 1), (7, 7), (8, 8), (8, 500), (300, 1), (9, 21)])
 def test_awkward_shapes(shape, sigma, preset):
@@ -95,7 +95,7 @@ def test_awkward_shapes(shape, sigma, preset):
     assert np.std(result) <= np.std(noisy) * (0.5 if sigma and min(shape) > 1 else 1.001)
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", PRESET_NAMES)
 @pytest.mark.parametrize("sigma", [25, None])
 def test_constant_and_half_saturated_images(preset, sigma):
     for constant in (np.full((40, 50), 0.37), np.zeros((40, 50), np.uint8)):
@@ -237,7 +237,7 @@ def test_a_dictionary_serves_another_sigma_depth_and_channel_count():
     assert borrowed > own - 1
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", PRESET_NAMES)
 def test_the_dictionary_that_is_given_is_the_one_that_codes(preset):
     learned = denoise_volume(Volume.from_array(SMALL), DenoiseOptions(25, preset="paper")).dictionary
     checkerboard = Dictionary([np.indices((8, 8)).sum(axis=0).ravel() % 2])

@@ -30,7 +30,7 @@ def brightness_and_colour(image):
 def test_light_noise_goes_and_the_mean_stays():
     photo = from_camera()
     result = cleaned(photo)
-    assert estimate_noise(photo, channel_axis=-1).shared
+    assert estimate_noise(photo, channel_axis=-1).correlated_channels
     assert gain_in_db(CLEAN, photo, result) > 2.8 and gain_in_db(CLEAN, cleaned(photo, trained=False), result) > -0.05
     assert np.abs((result - photo).mean(axis=(0, 1))).max() < 0.4
 

@@ -5,8 +5,8 @@ import pytest
 from pictures import as_uint8, grain, sample, with_noise
 
 from pksvd_cli.denoising.options import DenoiseOptions
-from pksvd_cli.denoising.pipeline import denoise_volume
 from pksvd_cli.denoising.risk import estimate_error
+from pksvd_cli.denoising.volumes import denoise_volume
 from pksvd_cli.metrics import psnr
 from pksvd_cli.volume.volume import Volume
 

@@ -8,10 +8,11 @@ from scipy import ndimage
 
 from pksvd_cli import denoise
 from pksvd_cli.denoising.options import DenoiseOptions
-from pksvd_cli.denoising.pipeline import denoise_volume
 from pksvd_cli.denoising.preset_names import PRESET_NAMES
-from pksvd_cli.denoising.presets import PRESETS, Preset
+from pksvd_cli.denoising.presets import Kind, Preset, build_preset
+from pksvd_cli.denoising.volumes import denoise_volume
 from pksvd_cli.kernels.buffers import Canvas
+from pksvd_cli.stages.dictionary import SparseCoding
 from pksvd_cli.stages.stage import Halo
 from pksvd_cli.volume import tiles
 from pksvd_cli.volume.volume import Volume
@@ -20,10 +21,11 @@ from pksvd_cli.volume.volume import Volume
 class Box:
     """The mean over three places along the axis whose planes are closest, and along the rows and the columns."""
 
-    name, halo = "averaging", Halo(pixels=1, planes=1)
+    name = "averaging"
+    halo = Halo(pixels=1, planes=1)
 
     def fit(self, sample, workers):
-        Box.axis = sample.patches_3d.axes[0]
+        Box.axis = sample.patches_3d.axes[0] - 2
         return self
 
     @staticmethod
@@ -39,21 +41,23 @@ class Box:
 
 @pytest.mark.parametrize("shape", [(11, 40, 50), (6, 7, 20, 30)])
 def test_a_stage_with_a_halo_in_depth_sees_its_neighbours_even_in_place(shape, monkeypatch):
-    monkeypatch.setitem(PRESETS, "box", Preset(100, (), for_stacks=(Box(),), published_only=True))
+    monkeypatch.setattr(DenoiseOptions, "built_preset", Preset(100, {Kind.STACK: (Box(),)}, robust=False))
     monkeypatch.setattr(tiles, "TILE_VALUES", 3 * 12**2)
     noisy = np.random.default_rng(0).standard_normal(shape) + 3 * np.random.default_rng(1).standard_normal(shape[-2:])
     volume = Volume.from_array(noisy.copy())
-    denoise_volume(volume, DenoiseOptions(1, preset="box"), out=volume)
+    denoise_volume(volume, DenoiseOptions(1), out=volume)
     np.testing.assert_allclose(volume.to_array(), Box.of(noisy), atol=0.01)
 
 
-def test_kept_pixels_come_back_as_they_are():
+def test_protected_pixels_come_back_as_they_are():
     noisy = np.random.default_rng(0).standard_normal((60, 60, 1))
-    kept = np.eye(60, dtype=bool)[..., None]
-    result = denoise_volume(Volume(noisy, kept=kept), DenoiseOptions(1)).volume.values
-    assert np.array_equal(result[kept], noisy[kept])
-    np.testing.assert_allclose(result[~kept], denoise(noisy, 1, channel_axis=-1)[~kept], atol=0.05)
+    protected = np.eye(60, dtype=bool)[..., None]
+    result = denoise_volume(Volume(noisy, protected=protected), DenoiseOptions(1)).volume.values
+    assert np.array_equal(result[protected], noisy[protected])
+    np.testing.assert_allclose(result[~protected], denoise(noisy, 1, channel_axis=-1)[~protected], atol=0.05)
 
 
-def test_the_command_line_offers_every_preset():
-    assert tuple(PRESETS) == PRESET_NAMES
+@pytest.mark.parametrize("name", PRESET_NAMES)
+@pytest.mark.parametrize("trained", [True, False])
+def test_every_preset_starts_from_the_dictionary(name, trained):
+    assert isinstance(build_preset(name, trained=trained).stages[Kind.PICTURE][0], SparseCoding)

@@ -8,7 +8,7 @@ from skimage import data
 
 from pksvd_cli import denoise, load_dictionary, save_dictionary
 from pksvd_cli.denoising.options import DenoiseOptions
-from pksvd_cli.denoising.pipeline import denoise_volume
+from pksvd_cli.denoising.volumes import denoise_volume
 from pksvd_cli.volume import tiles
 from pksvd_cli.volume.volume import Volume
 
