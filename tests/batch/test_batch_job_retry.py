@@ -11,7 +11,8 @@ from pksvd_cli.threads import no_progress
 
 
 def test_a_job_that_runs_twice_accepts_its_own_output_but_no_other_file(tmp_path):
-    source, output = tmp_path / "a.png", tmp_path / "b.png"
+    source = tmp_path / "a.png"
+    output = tmp_path / "b.png"
     iio.imwrite(source, np.eye(9, dtype=np.uint8))
     job = DenoiseJob(Source(source), 81, DenoiseSettings(DenoiseOptions(), Reader(), Amount(0)), output, ".png")
     assert [job.run(1, no_progress).exit_code for _ in range(2)] == [0, 0]

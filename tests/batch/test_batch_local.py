@@ -54,7 +54,8 @@ def test_a_large_image_has_the_machine_to_itself():
 
 
 def test_closing_stops_the_jobs_that_are_running():
-    first, stopped = threading.Lock(), threading.Event()
+    first = threading.Lock()
+    stopped = threading.Event()
 
     def work(threads, progress):
         if first.acquire(blocking=False):

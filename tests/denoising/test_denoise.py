@@ -16,7 +16,8 @@ from pksvd_cli.metrics import psnr
 from pksvd_cli.volume import tiles
 from pksvd_cli.volume.volume import Volume
 
-CLEAN, NOISY = sample("camera_clean"), sample("camera_noisy")
+CLEAN = sample("camera_clean")
+NOISY = sample("camera_noisy")
 SMALL = NOISY[60:156, 60:172]
 
 
@@ -35,7 +36,8 @@ def test_grey_quality(preset, method, floor):
 
 
 def test_colour_is_better_than_its_channels_one_by_one():
-    clean, noisy = sample("astronaut_clean"), sample("astronaut_noisy")
+    clean = sample("astronaut_clean")
+    noisy = sample("astronaut_noisy")
     together = psnr(clean, denoise(noisy, 25, channel_axis=-1))
     apart = psnr(clean, np.stack([denoise(noisy[..., channel], 25) for channel in range(3)], axis=-1))
     assert together > max(apart + 0.8, 32.35)
@@ -158,8 +160,12 @@ def test_floats_are_not_clipped_and_integers_do_not_wrap():
 def test_nan_and_infinite_pixels_stay_and_do_not_spread(sigma):
     noisy = with_noise(CLEAN, 25).astype(np.float32)
     expected = denoise(noisy, sigma)
-    noisy[::17, ::13], noisy[100:140, :90], noisy[5, 5], noisy[9, 200] = np.nan, np.nan, np.inf, -np.inf
-    result, known = denoise(noisy, sigma), np.isfinite(noisy)
+    noisy[::17, ::13] = np.nan
+    noisy[100:140, :90] = np.nan
+    noisy[5, 5] = np.inf
+    noisy[9, 200] = -np.inf
+    result = denoise(noisy, sigma)
+    known = np.isfinite(noisy)
     np.testing.assert_array_equal(result[~known], noisy[~known])
     assert psnr(CLEAN[known][None], result[known][None]) > psnr(CLEAN[known][None], expected[known][None]) - 0.2
     assert np.isfinite(result[known]).all()

@@ -25,7 +25,8 @@ def test_it_beats_a_biharmonic_fill_and_keeps_the_known_pixels(mask):
 
 
 def test_what_lies_in_the_holes_and_how_they_are_marked_does_not_matter():
-    mask, floats = RANDOM < 0.3, CLEAN.astype(np.float32)
+    mask = RANDOM < 0.3
+    floats = CLEAN.astype(np.float32)
     marked = [
         (np.where(mask, np.nan, floats), None),
         (np.ma.array(floats, mask=mask), None),
@@ -37,15 +38,18 @@ def test_what_lies_in_the_holes_and_how_they_are_marked_does_not_matter():
 
 
 def test_a_large_hole_gets_a_smooth_fill():
-    ramp, mask = np.add.outer(np.arange(200.0), np.arange(220.0)), np.zeros((200, 220), bool)
+    ramp = np.add.outer(np.arange(200.0), np.arange(220.0))
+    mask = np.zeros((200, 220), bool)
     mask[50:150, 40:160] = True
     assert np.abs(inpaint(ramp * ~mask, mask, preset="fast") - ramp).max() < 6
 
 
 def test_colour_shares_one_mask_and_a_stack_borrows_from_its_neighbours():
-    colour, mask = sample("astronaut_clean")[60:188, 60:188], RANDOM < 0.5
+    colour = sample("astronaut_clean")[60:188, 60:188]
+    mask = RANDOM < 0.5
     assert psnr(colour, inpaint(colour * ~mask[..., None], mask, channel_axis=-1, preset="fast"), 255) > 29
-    frames, holes = np.stack([CLEAN] * 4), np.random.default_rng(1).random((4, *CLEAN.shape)) < 0.4
+    frames = np.stack([CLEAN] * 4)
+    holes = np.random.default_rng(1).random((4, *CLEAN.shape)) < 0.4
     alone, together = (
         psnr(frames, inpaint(frames, holes, preset="fast", plane_by_plane=each), 255) for each in (True, False)
     )
@@ -53,7 +57,8 @@ def test_colour_shares_one_mask_and_a_stack_borrows_from_its_neighbours():
 
 
 def test_with_a_sigma_the_known_pixels_are_denoised_too():
-    noisy, mask = with_noise(CLEAN, 20), RANDOM < 0.2
+    noisy = with_noise(CLEAN, 20)
+    mask = RANDOM < 0.2
     assert psnr(CLEAN, inpaint(noisy, mask, 20), 255) > psnr(CLEAN, denoise(noisy, 20), 255) - 1.3
 
 
@@ -88,21 +93,26 @@ def test_salt_and_pepper_costs_little(sigma):
 @pytest.mark.parametrize("width", [0.7, 1.5])
 def test_hot_pixels_dead_columns_and_tracks_go_and_stars_stay(width):
     stars, apertures = star_field([15, 40, 200, 3000], width)
-    noisy, rng = with_noise(100 + stars, 1), np.random.default_rng(1)
+    noisy = with_noise(100 + stars, 1)
+    rng = np.random.default_rng(1)
     damage = (rng.random(stars.shape) < 0.004) * rng.uniform(10, 500, stars.shape) * (stars < 0.1)
-    damage[:, 64], damage[np.arange(28, 36), np.arange(124, 132)] = -60, 80
-    plain, mended = denoise(noisy, 1), denoise(noisy + damage, 1, remove_outliers=True)
-    assert np.mean(np.abs(mended - 100 - stars)[damage != 0] < 2) > 0.98
+    damage[:, 64] = -60
+    damage[np.arange(28, 36), np.arange(124, 132)] = 80
+    plain = denoise(noisy, 1)
+    corrected = denoise(noisy + damage, 1, remove_outliers=True)
+    assert np.mean(np.abs(corrected - 100 - stars)[damage != 0] < 2) > 0.98
     before, after = (
-        ((each - 100).reshape(4, 32, 12, 32).swapaxes(1, 2) * apertures).sum(axis=(2, 3)) for each in (plain, mended)
+        ((each - 100).reshape(4, 32, 12, 32).swapaxes(1, 2) * apertures).sum(axis=(2, 3)) for each in (plain, corrected)
     )
     assert (after > 0.98 * before).all()
 
 
 def test_other_frames_show_faint_hot_pixels_and_a_ray_on_a_star():
     clean = np.stack([100 + star_field([300], 1.5)[0]] * 9)
-    damage, peak = np.zeros(clean.shape), np.unravel_index(clean[0].argmax(), clean[0].shape)
-    damage[:, 3, 5::16], damage[4][peak] = 3.5, 40
+    damage = np.zeros(clean.shape)
+    peak = np.unravel_index(clean[0].argmax(), clean[0].shape)
+    damage[:, 3, 5::16] = 3.5
+    damage[4][peak] = 40
     noisy = with_noise(clean, 1) + damage
     result = denoise(noisy, 1, remove_outliers=True)
     assert abs((result - clean)[:, 3, 5::16].mean()) < 0.5 and abs((result - clean)[4][peak]) < 8

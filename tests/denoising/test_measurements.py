@@ -148,7 +148,8 @@ def test_the_zeros_of_photon_counts_are_not_taken_for_clipping(sigma):
 @pytest.mark.parametrize("sigma", [None, 8])
 def test_a_spot_may_be_brighter_than_a_scale_bar(sigma):
     noisy = with_noise(np.tile(200 + 200 * BEADS, (2, 2)), 8).round()
-    noisy[420:430, 30:130], noisy[201:204, 301:304] = 800, 4000
+    noisy[420:430, 30:130] = 800
+    noisy[201:204, 301:304] = 4000
     result = denoise(noisy, sigma)
     assert (result[420:430, 30:130] == 800).all()
     np.testing.assert_allclose(result[201:204, 301:304], 4000, atol=30)
@@ -171,7 +172,8 @@ def test_the_specks_that_a_dark_frame_leaves_are_noise():
 
 @pytest.mark.parametrize("share", [0.05, 0.2])
 def test_masked_pixels_come_back_masked_and_take_no_part(share):
-    gaps, noisy = rng(1).random(SLIDE.shape) < share, with_noise(SLIDE, 50)
+    gaps = rng(1).random(SLIDE.shape) < share
+    noisy = with_noise(SLIDE, 50)
     low, high = (denoise(np.ma.array(np.where(gaps, value, noisy), mask=gaps, fill_value=-1)) for value in (0, 5000))
     assert np.array_equal(low.mask, gaps) and low.fill_value == -1 and (high.data[gaps] == 5000).all()
     assert np.array_equal(low.data[~gaps], high.data[~gaps]) and gain_in_db(SLIDE, noisy, low.data, ~gaps) > 11
@@ -180,7 +182,8 @@ def test_masked_pixels_come_back_masked_and_take_no_part(share):
 @pytest.mark.parametrize("sigma", [None, 4])
 @pytest.mark.parametrize("angle", [1, 30])
 def test_a_border_comes_back_exactly_and_no_good_pixel_joins_it(angle, sigma):
-    inside, clean = ndimage.rotate(np.ones(SLIDE.shape), angle, reshape=False, order=0) > 0, 12 + 80 * BEADS
+    inside = ndimage.rotate(np.ones(SLIDE.shape), angle, reshape=False, order=0) > 0
+    clean = 12 + 80 * BEADS
     noisy = (with_noise(clean, 4).round().clip(1) * inside).astype(np.uint16)
     result = denoise(noisy, sigma)
     assert np.array_equal(result > 0, inside) and gain_in_db(clean, noisy, result, inside) > 10
@@ -197,7 +200,7 @@ def test_each_plane_has_its_own_noise_and_a_quiet_one_hides_none():
 @pytest.mark.parametrize(
     "beside", [line_art(224, paper=230), (ROWS * 0.7 + COLUMNS * 0.2).round()], ids=["text", "ramp"]
 )
-def test_what_is_drawn_beside_a_noisy_picture_stays(beside):
+def test_graphics_beside_a_noisy_picture_stay(beside):
     noisy = as_uint8(np.hstack([with_noise(COINS[:, :203], 18), beside]))
     result = denoise(noisy)
     assert np.array_equal(result[:, 216:], noisy[:, 216:])
@@ -247,7 +250,8 @@ def test_rounding_keeps_local_means(level):
 
 
 def test_a_model_serves_its_own_image_and_others():
-    (_, first), (clean, second) = photons(20), photons(20, beads(160, seed=1))
+    (_, first) = photons(20)
+    (clean, second) = photons(20, beads(160, seed=1))
     model = estimate_noise(first)
     assert np.array_equal(denoise(first, noise=model), denoise(first))
     assert gain_in_db(clean, second, denoise(second, noise=model, dtype="float32")) > 10

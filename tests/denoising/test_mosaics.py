@@ -28,7 +28,8 @@ def test_the_pattern_is_found(name, shift):
 
 
 def test_nothing_else_is_taken_for_one():
-    grey, (rows, columns) = sample("camera_clean").astype(float), np.indices(sample("camera_clean").shape)
+    grey = sample("camera_clean").astype(float)
+    (rows, columns) = np.indices(sample("camera_clean").shape)
     ordered = np.array([[0, 8, 2, 10], [12, 4, 14, 6], [3, 11, 1, 9], [15, 7, 13, 5]])[rows % 4, columns % 4]
     dithered = np.asarray(Image.fromarray(as_uint8(grey)).convert("1"))
     others = grey, with_noise(grey, 25), with_noise(0 * grey, 1), grey + 9 * (rows % 2), grey > 16 * ordered, dithered
@@ -45,7 +46,8 @@ def test_its_noise_is_measured_and_removed(name):
 
 def test_highlights_stay_saturated_and_shadows_keep_their_colour():
     light = LIGHT.copy()
-    light[:72, :72], light[144:] = [0.6, 1.3, 0.7], [0.001, 0.006, 0.002]
+    light[:72, :72] = [0.6, 1.3, 0.7]
+    light[144:] = [0.001, 0.006, 0.002]
     colours, _, noisy = shot(PATTERNS["Bayer"], light)
     noisy = noisy.round().clip(0, 3700).astype(np.uint16)
     result = denoise(noisy)

@@ -46,7 +46,8 @@ def test_heavy_noise_that_was_cut_off_at_black_loses_its_cast():
     # Demosaicing makes the colours share a part of their noise.
     noise = 0.8 * grain(light.shape, 1, (0.6, 0.6, 0)) + 0.6 * grain((*light.shape[:2], 1), 1, (0.6, 0.6, 0), 1)
     noise *= np.sqrt(light / 60 + 1e-4) * [1.4, 1, 1.4]
-    clean, photo = 255 * light ** (1 / 2.2), as_uint8(255 * (light + noise).clip(0) ** (1 / 2.2))
+    clean = 255 * light ** (1 / 2.2)
+    photo = as_uint8(255 * (light + noise).clip(0) ** (1 / 2.2))
     before, after = (np.std(ndimage.uniform_filter(each - clean, (25, 25, 1))) for each in (photo, cleaned(photo)))
     assert after < 0.75 * before
     assert gain_in_db(clean, cleaned(photo, trained=False), cleaned(photo)) > 0.2
@@ -71,7 +72,8 @@ def test_colour_has_a_strength_of_its_own(photo):
 
 def test_a_crop_the_container_and_tiles_change_little(monkeypatch):
     photo = from_camera()
-    whole, removed = cleaned(photo, dtype="float32"), np.std(photo - cleaned(photo))
+    whole = cleaned(photo, dtype="float32")
+    removed = np.std(photo - cleaned(photo))
     assert np.std(cleaned(photo[64:, 64:]) - whole[64:, 64:]) < 0.25 * removed
     assert np.std(cleaned(photo / np.float32(255)) * 255 - whole) < 0.2
     monkeypatch.setattr(tiles, "TILE_VALUES", 3 * 200**2)

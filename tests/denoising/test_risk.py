@@ -14,7 +14,8 @@ CLEAN = sample("camera_clean").astype(float)
 
 
 def estimated(noisy, sigma):
-    stack, options = Volume.from_array(noisy), DenoiseOptions(sigma, preset="fast")
+    stack = Volume.from_array(noisy)
+    options = DenoiseOptions(sigma, preset="fast")
     denoised = denoise_volume(stack, options)
     return estimate_error(stack, denoised, options), denoised.volume.to_array()
 

@@ -77,10 +77,8 @@ def test_no_plane_loses_where_the_noise_grows_with_depth(growth, least):
 def test_a_hyperstack_borrows_along_both_axes():
     clean = np.stack([blobs(1)[:6, :48, :48]] * 4)
     noisy = with_noise(clean, 25)
-    along_z, along_t = (
-        np.array([denoise(each, 25) for each in noisy]),
-        np.stack([denoise(each, 25) for each in noisy.swapaxes(0, 1)], 1),
-    )
+    along_z = np.array([denoise(each, 25) for each in noisy])
+    along_t = np.stack([denoise(each, 25) for each in noisy.swapaxes(0, 1)], 1)
     assert min(gain_in_db(clean, one, denoise(noisy, 25)) for one in (along_z, along_t)) > 0.2
 
 
