@@ -1,1 +1,1 @@
-"""Noise models, their estimation, and variance stabilisation."""
+"""Noise models, and their estimation."""

@@ -1,4 +1,4 @@
-"""Banding: a random offset on each whole row or column, as many sensors' read-out leaves."""
+"""Banding: a random offset on each whole row or column, as many sensors' read-out leaves. A line is either."""
 
 from dataclasses import dataclass
 
@@ -6,22 +6,28 @@ import numpy as np
 
 from pksvd_cli.volume.volume import Volume
 
-# A line's offset is read from up to this many of its pixels, in this many separate runs.
-_PIXELS, _RUNS = 256, 4
-_SHORTEST = 32
+# A line's offset is read from up to this many of its pixels, in this many separate segments.
+_PIXELS_PER_LINE = 256
+_SEGMENTS = 4
+_SHORTEST_LINE = 32
 # Banding is believed when it is this many standard errors from none. Up to this many planes decide that.
-_SIGNIFICANCE, _PLANES = 3, 8
+_SIGNIFICANCE = 3
+_MOST_PLANES = 8
+_LAGS = 5
+_MOST_CORRELATION = 0.96
+# The median absolute value of a standard normal variable.
+_NORMAL_MAD = 0.6745
 
 
 @dataclass(frozen=True, eq=False)
 class Bands:
-    """The offsets of the `rows` (..., C, height) and of the `columns` (..., C, width) of each plane."""
+    """The offsets of the `rows` (..., C, height) and of the `columns` (..., C, width) of planes, in pixel values."""
 
     rows: np.ndarray
     columns: np.ndarray
 
     def offsets(self, plane: tuple[int, ...], window: tuple[slice, ...]) -> np.ndarray:
-        """(C, height, width)"""
+        """(C, height, width): the offset of each pixel in a window of a plane."""
         return self.rows[plane][:, window[0], None] + self.columns[plane][:, None, window[1]]
 
     def of_channel(self, channel: int) -> "Bands":
@@ -29,60 +35,78 @@ class Bands:
 
 
 def measure_bands(volume: Volume) -> Bands | None:
-    if min(volume.height, volume.width) < _SHORTEST:
+    """The offsets of every plane, or None if there is no significant banding."""
+    if min(volume.height, volume.width) < _SHORTEST_LINE:
         return None
+    rows = _line_offsets(volume, axis=0)
+    columns = _line_offsets(volume, axis=1)
+    return Bands(rows, columns) if rows.any() or columns.any() else None
+
+
+def _line_offsets(volume: Volume, axis: int) -> np.ndarray:
+    """(..., C, lines), for rows along axis 0 of a plane or for columns along axis 1."""
     indices = list(volume.plane_indices())
-    found = [np.zeros((*volume.shape[:-2], volume.channels, size)) for size in volume.shape[-2:]]
-    for axis, offsets in enumerate(found):
-        sampled = np.array([_steps(volume.plane(index), axis) for index in indices[:: 1 + len(indices) // _PLANES]])
-        shares = [_banding_against_error(sampled[:, channel]) for channel in range(volume.channels)]
-        for index in indices if any(shares) else ():
+    sampled = indices[:: 1 + len(indices) // _MOST_PLANES]
+    sampled_steps = np.array([_steps(volume.plane(index), axis) for index in sampled])
+    ratios = [_banding_to_error_ratio(sampled_steps[:, channel]) for channel in range(volume.channels)]
+    offsets = np.zeros((*volume.shape[:-2], volume.channels, volume.shape[axis - 2]))
+    if any(ratios):
+        for index in indices:
             for channel, steps in enumerate(_steps(volume.plane(index), axis)):
-                offsets[index][channel] = _offsets(steps.mean(axis=0), shares[channel])
-    return Bands(*found) if any(offsets.any() for offsets in found) else None
+                offsets[index][channel] = _wiener_offsets(steps.mean(axis=0), ratios[channel])
+    return offsets
 
 
 def _steps(plane: Volume, axis: int) -> np.ndarray:
-    """(C, runs, lines − 1): the step from each line to the next, as the mean of the middle half of each run."""
+    """(C, segments, lines − 1): the step from each line to the next, as the interquartile mean of each segment."""
     length = plane.shape[1 - axis]
-    picked = np.linspace(0, length - 1, min(_PIXELS, length // _RUNS * _RUNS)).round().astype(int)
-    sample = plane.map(lambda array: np.moveaxis(array, axis, 0)[:, picked], "")
-    values, gaps = sample.values.astype(np.float64), sample.gaps()
+    count = min(_PIXELS_PER_LINE, length // _SEGMENTS * _SEGMENTS)
+    positions = np.linspace(0, length - 1, count).round().astype(int)
+    sample = plane.map(lambda array: np.moveaxis(array, axis, 0)[:, positions], "")
+    values = sample.values.astype(np.float64)
+    gaps = sample.gaps()
     if gaps is not None:
         values[gaps] = np.nan
-    steps = np.nan_to_num(np.diff(values, axis=0)).reshape(len(values) - 1, _RUNS, -1, plane.channels)
-    ranked, quarter = np.sort(steps.transpose(3, 1, 0, 2)), steps.shape[2] // 4
+    steps = np.nan_to_num(np.diff(values, axis=0)).reshape(len(values) - 1, _SEGMENTS, -1, plane.channels)
+    ranked = np.sort(steps.transpose(3, 1, 0, 2))
+    quarter = ranked.shape[-1] // 4
     return ranked[..., quarter:-quarter].mean(axis=-1)
 
 
-def _banding_against_error(steps: np.ndarray) -> float:
-    """The variance of the offsets over that of a step's error, or 0. `steps` is (planes, runs, lines − 1).
+def _banding_to_error_ratio(steps: np.ndarray) -> float:
+    """The variance of the offsets over that of a step's error, or 0. `steps` is (planes, segments, lines − 1).
 
-    A random offset makes a step up and then a step down, in every run alike. An edge makes one step, a thin line shows
-    in few lines, and a mosaic or a grating also ties steps that are further apart. Only signs are counted, so that no
-    strong line weighs more than any other.
+    A random offset makes a step up and then a step down, in every segment alike. An edge makes one step, a thin line
+    shows in few lines, and a CFA or a grating also ties steps that are further apart. Only signs are counted, so that
+    no strong line weighs more than any other.
     """
-    pairs = [(first, second) for first in range(_RUNS) for second in range(_RUNS) if abs(first - second) > 1]
     signs = np.sign(steps)
-    lines = signs.shape[2]
-    agreements = [
-        np.mean([signs[:, first, lag:] * signs[:, second, : lines - lag] for first, second in pairs], axis=0)
-        for lag in range(5)
-    ]
-    (same, next_line, *further), error = map(np.mean, agreements), agreements[1].std() / np.sqrt(agreements[1].size)
-    regular = max(0, np.abs(further).max() - 2 * error)
-    if min(same / 2, -next_line - 1.5 * regular) <= _SIGNIFICANCE * error:
+    agreements = [_sign_agreement(signs, lag) for lag in range(_LAGS)]
+    same_line, next_line, *further = map(np.mean, agreements)
+    standard_error = agreements[1].std() / np.sqrt(agreements[1].size)
+    periodicity = max(0, np.abs(further).max() - 2 * standard_error)
+    if min(same_line / 2, -next_line - 1.5 * periodicity) <= _SIGNIFICANCE * standard_error:
         return 0.0
-    # Sheppard's formula gives the correlation between runs, which is 2 variance / (2 variance + a run's error).
-    correlation = min(np.sin(same * np.pi / 2), 3 * np.sin(-next_line * np.pi / 2), 0.96)
-    return float(_RUNS * correlation / (2 - 2 * correlation))
+    # Sheppard's formula gives the correlation between segments, which is 2 variance / (2 variance + a segment's error).
+    correlation = min(np.sin(same_line * np.pi / 2), 3 * np.sin(-next_line * np.pi / 2), _MOST_CORRELATION)
+    return float(_SEGMENTS * correlation / (2 - 2 * correlation))
 
 
-def _offsets(steps: np.ndarray, share: float) -> np.ndarray:
-    """The Wiener estimate, in the cosine domain. The scene's own slope hides the slowest changes."""
+def _sign_agreement(signs: np.ndarray, lag: int) -> np.ndarray:
+    """The mean product of the signs of steps that lie `lag` lines apart, in segments that do not touch."""
+    count = signs.shape[2] - lag
+    pairs = [(first, second) for first, second in np.ndindex(_SEGMENTS, _SEGMENTS) if abs(first - second) > 1]
+    return np.mean([signs[:, first, lag:] * signs[:, second, :count] for first, second in pairs], axis=0)
+
+
+def _wiener_offsets(steps: np.ndarray, ratio: float) -> np.ndarray:
+    """The Wiener estimate of the lines' offsets, in the cosine domain. The scene's slope hides the slowest changes."""
     from scipy import fft
 
-    limit = 4 * np.median(np.abs(steps)) / 0.6745
+    # Steps beyond four robust standard deviations are edges of the scene.
+    limit = 4 * np.median(np.abs(steps)) / _NORMAL_MAD
     profile = np.r_[0, np.cumsum(np.where(np.abs(steps) <= limit, steps, 0))]
+    # The power response of a first difference.
     response = 4 * np.sin(np.pi / 2 * np.arange(len(profile)) / len(profile)) ** 2
-    return fft.idct(fft.dct(profile) * share * response**2 / (share * response**2 + response + 0.002 * share + 1e-12))
+    total_power = ratio * response**2 + response + 0.002 * ratio + 1e-12
+    return fft.idct(fft.dct(profile) * ratio * response**2 / total_power)

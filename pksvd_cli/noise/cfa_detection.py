@@ -1,21 +1,23 @@
 """Detecting a sensor's colour filter array (CFA) from the values alone."""
 
 from functools import cache
-from itertools import product
 
 import numpy as np
 
 from pksvd_cli.volume.cfa import PATTERNS, CFAPattern
-from pksvd_cli.volume.sampling import spread_over
+from pksvd_cli.volume.sampling import spread_windows
 from pksvd_cli.volume.volume import Origin, Volume
 
-# Every pattern repeats after this many pixels. Blocks of up to four such periods each way are looked at.
-_PERIOD, _PERIODS, _BLOCKS = 12, 4, 32
-_DITHER_LEVELS = 6
+# Every pattern repeats after this many pixels.
+_PERIOD = 12
+_MOST_PERIODS_PER_BLOCK = 4
+_BLOCKS = 32
+_MOST_DITHER_LEVELS = 6
 _CYCLES = np.fft.fftfreq(_PERIOD, 1 / _PERIOD)
-_FINE = np.hypot(_CYCLES[:, None], _CYCLES) > 2.5
-# A mosaic explains this share of the fine, periodic detail, and this many times as much as any frequency beside it.
-_LEAST_SHARE, _LEAST_LEAD = 0.1, 8
+_FINE_FREQUENCIES = np.hypot(_CYCLES[:, None], _CYCLES) > 2.5
+# A CFA explains this share of the fine, periodic detail, and this many times as much as any frequency beside it.
+_LEAST_SHARE = 0.1
+_LEAST_LEAD = 8
 
 
 def cfa_of(volume: Volume) -> CFAPattern | None:
@@ -26,46 +28,61 @@ def cfa_of(volume: Volume) -> CFAPattern | None:
 
 
 def detect_cfa(volume: Volume) -> CFAPattern | None:
-    side = _PERIOD * min(_PERIODS, min(volume.height, volume.width) // _PERIOD)
-    if volume.channels != 1 or side < 2 * _PERIOD:
+    """The known pattern whose colours best explain the periodic detail of a one-channel volume, if any does."""
+    periods = min(_MOST_PERIODS_PER_BLOCK, min(volume.height, volume.width) // _PERIOD)
+    if volume.channels != 1 or periods < 2:
         return None
-    blocks = _folded_blocks(volume, side)
-    spectra = np.fft.fft2(blocks)[:, _FINE]
+    blocks = _sample_blocks(volume, periods * _PERIOD)
+    if len(blocks) == 0:
+        return None
+    spectra = np.fft.fft2(_folded(blocks))[:, _FINE_FREQUENCIES]
     spectra /= np.linalg.norm(spectra, axis=1, keepdims=True) + 1e-300
-    if not len(spectra) or np.square(np.abs(spectra)).mean(axis=0).max() < _LEAST_SHARE / 5:
+    # Most images have no peak at all, and are spared building the candidates.
+    if np.square(np.abs(spectra)).mean(axis=0).max() < _LEAST_SHARE / 5:
         return None
-    mosaics, bases = _candidates()
-    amounts = np.einsum("kfc,bf->kbc", bases.conj(), spectra)
-    shares = np.square(np.abs(amounts)).sum(axis=2).mean(axis=1)
-    best = int(np.argmax(shares))
-    rest = np.square(np.abs(spectra - amounts[best] @ bases[best].T)).mean(axis=0)
-    return mosaics[best] if shares[best] > max(_LEAST_SHARE, _LEAST_LEAD * rest.max()) else None
+
+    patterns, bases = _candidates()
+    projections = np.einsum("kfc,bf->kbc", bases.conj(), spectra)
+    explained = np.square(np.abs(projections)).sum(axis=2).mean(axis=1)
+    best = int(np.argmax(explained))
+    unexplained = np.square(np.abs(spectra - projections[best] @ bases[best].T)).mean(axis=0)
+    if explained[best] > max(_LEAST_SHARE, _LEAST_LEAD * unexplained.max()):
+        return patterns[best]
+    return None
 
 
-def _folded_blocks(volume: Volume, side: int) -> np.ndarray:
-    """(N, 12, 12): what repeats within each of some blocks that have no gap, and are neither flat nor dithered."""
-    places = zip(*spread_over((*volume.shape[:-2], volume.height // side, volume.width // side), _BLOCKS), strict=True)
-    windows = [(*plane, *(slice(at * side, (at + 1) * side) for at in (y, x))) for *plane, y, x in places]
-    sample = volume.map(lambda array: np.stack([array[window] for window in windows]), "Q")
-    blocks, gaps = sample.values[..., 0].astype(np.float64), sample.gaps()
-    blocks = blocks if gaps is None else blocks[~gaps.any(axis=(1, 2, 3))]
-    blocks = blocks[[len(np.unique(block[:_PERIOD])) > _DITHER_LEVELS for block in blocks]] if len(blocks) else blocks
-    blocks = (blocks - blocks[:, :1, :1]) / np.ptp(blocks, axis=(1, 2), keepdims=True)
-    # This window adds up to the same at every site, and keeps a slope from looking periodic.
-    taper = np.sin(np.pi * (np.arange(side) + 0.5) / side) ** 2
+def _sample_blocks(volume: Volume, side: int) -> np.ndarray:
+    """(N, side, side): blocks that have no gap, and are neither flat nor dithered."""
+    sample = spread_windows(volume, side, side, _BLOCKS)
+    blocks = sample.values[..., 0].astype(np.float64)
+    usable = np.array([len(np.unique(block[:_PERIOD])) > _MOST_DITHER_LEVELS for block in blocks])
+    gaps = sample.gaps()
+    if gaps is not None:
+        usable &= ~gaps.any(axis=(1, 2, 3))
+    return blocks[usable]
+
+
+def _folded(blocks: np.ndarray) -> np.ndarray:
+    """(N, 12, 12): what repeats within each block, as the sum of its periods."""
+    side = blocks.shape[1]
     periods = side // _PERIOD
-    return (blocks * np.outer(taper, taper)).reshape(-1, periods, _PERIOD, periods, _PERIOD).sum(axis=(1, 3))
+    blocks = (blocks - blocks[:, :1, :1]) / np.ptp(blocks, axis=(1, 2), keepdims=True)
+    # A Hann window adds up to the same at every site, and keeps a slope from looking periodic.
+    hann = np.sin(np.pi * (np.arange(side) + 0.5) / side) ** 2
+    return (blocks * np.outer(hann, hann)).reshape(-1, periods, _PERIOD, periods, _PERIOD).sum(axis=(1, 3))
 
 
 @cache
 def _candidates() -> tuple[list[CFAPattern], np.ndarray]:
-    """Every pattern at every shift, and for each an orthonormal basis of the fine detail that its colours can make."""
-    mosaics = {
-        shifted.tobytes(): CFAPattern(name, shifted)
-        for name, pattern in PATTERNS.items()
-        for turned, shift in product((pattern, pattern.T), np.ndindex(pattern.shape))
-        for shifted in [np.roll(turned, shift, (0, 1))]
-    }
-    colours = np.array([each.colours((0, 0), _FINE.shape) for each in mosaics.values()])
-    spectra = np.fft.fft2(np.stack([colours == 0, colours == 2], axis=1))[..., _FINE]
-    return list(mosaics.values()), np.linalg.qr(spectra.swapaxes(1, 2))[0]
+    """Every pattern at every shift, and for each an orthonormal basis (frequencies, 2) of the detail it can make."""
+    distinct = {}
+    for name, pattern in PATTERNS.items():
+        for oriented in (pattern, pattern.T):
+            for shift in np.ndindex(pattern.shape):
+                shifted = np.roll(oriented, shift, (0, 1))
+                distinct[shifted.tobytes()] = CFAPattern(name, shifted)
+    patterns = list(distinct.values())
+    colours = np.array([each.colours((0, 0), (_PERIOD, _PERIOD)) for each in patterns])
+    red_and_blue = np.stack([colours == 0, colours == 2], axis=1)
+    spectra = np.fft.fft2(red_and_blue)[..., _FINE_FREQUENCIES]
+    return patterns, np.linalg.qr(spectra.swapaxes(1, 2)).Q

@@ -10,7 +10,7 @@ from pksvd_cli.noise.bands import Bands, measure_bands
 from pksvd_cli.noise.brightness import fit_curve, with_offset
 from pksvd_cli.noise.cfa_detection import cfa_of
 from pksvd_cli.noise.clipping import with_clipping
-from pksvd_cli.noise.estimator import Prediction, predict_noise
+from pksvd_cli.noise.estimator import FixedPattern, Prediction, fixed_pattern, predict_noise
 from pksvd_cli.noise.frequencies import CELL
 from pksvd_cli.noise.levels import cell_log_variances, grey_map, photo_levels, photo_maps, white_colour_map
 from pksvd_cli.noise.maps import ImageMaps, VarianceMap
@@ -21,6 +21,10 @@ from pksvd_cli.volume.cfa import CFAPattern
 from pksvd_cli.volume.sampling import sorted_values
 from pksvd_cli.volume.volume import Volume
 
+# A variance map is kept if over this share of its cells differ from the curve by more than this log.
+_UNEVEN_SHARE = 0.02
+_UNEVEN_LOG = 0.2
+
 
 class Measurement(NamedTuple):
     """What is true of the sensor, and what only of the volume that it was measured on."""
@@ -30,42 +34,77 @@ class Measurement(NamedTuple):
 
 
 class _ChannelEstimate(NamedTuple):
-    """The noise of one channel, or of one opponent channel."""
+    """The noise of one channel, or of one opponent channel.
+
+    spectrum: (8, 8), the relative variance of each DCT coefficient.
+    logs, graphics: (..., rows, columns), the log of the variance map and the mask of graphics.
+    is_plain: it is white, even and Gaussian.
+    """
 
     curve: ChannelNoise
     spectrum: np.ndarray
     logs: np.ndarray
     graphics: np.ndarray
-    is_plain: bool  # It is white, even and Gaussian.
+    is_plain: bool
     dark_outliers: bool = False
 
 
 def measure_noise(volume: Volume, workers: Workers | None = None) -> Measurement:
-    """A channel with nothing to measure has σ = 0."""
+    """Estimate the noise of a volume blindly.
+
+    Parameters
+    ----------
+    volume : Volume
+        An image or a stack in memory.
+    workers : Workers, optional
+        By default, one thread does the work.
+
+    Returns
+    -------
+    Measurement
+        A channel with nothing to measure has σ = 0.
+    """
     workers = workers or Workers(1)
     samples = sorted_values(volume)
     measurable = [is_measurable(volume, values) for values in samples]
-    cfa = cfa_of(volume) if any(measurable) else None
-    bands = measure_bands(volume) if any(measurable) and not cfa else None
+    if not any(measurable):
+        return _no_noise(volume)
+    cfa = cfa_of(volume)
+    bands = None if cfa else measure_bands(volume)
 
-    estimates: list[_ChannelEstimate | None] = []
-    correlated_channels = False
     if measurable == [True] * 3:
         scale = Scale.of_channels(samples)
         prediction = predict_noise(volume, scale, bands, workers)
         if prediction.indicates(outputs.CORRELATED_CHANNELS) or prediction.indicates(outputs.EQUAL_CHANNELS):
-            estimates = _estimate_colour(prediction, scale.unit)
-            correlated_channels = not prediction.indicates(outputs.WHITE)
-    for channel in range(len(estimates), volume.channels):
-        pattern = cfa or (bands and bands.of_channel(channel))
-        estimate = None
-        if measurable[channel]:
-            estimate = _estimate_grey(volume.channel(channel), samples[channel], pattern, workers)
-        estimates.append(estimate)
+            colours = _estimate_colour(prediction, scale.unit)
+            is_correlated = not prediction.indicates(outputs.WHITE)
+            return _combined(volume, samples, colours, cfa, bands, correlated_channels=is_correlated)
 
+    estimates: list[_ChannelEstimate | None] = [None] * volume.channels
+    for channel, values in enumerate(samples):
+        if measurable[channel]:
+            pattern = fixed_pattern(cfa, bands, channel)
+            estimates[channel] = _estimate_grey(volume.channel(channel), values, pattern, workers)
+    return _combined(volume, samples, estimates, cfa, bands, correlated_channels=False)
+
+
+def _no_noise(volume: Volume) -> Measurement:
+    return Measurement(NoiseModel((ChannelNoise(0.0),) * volume.channels), ImageMaps())
+
+
+def _combined(
+    volume: Volume,
+    samples: list[np.ndarray],
+    estimates: list[_ChannelEstimate | None],
+    cfa: CFAPattern | None,
+    bands: Bands | None,
+    *,
+    correlated_channels: bool,
+) -> Measurement:
+    """From the estimate of each channel, which is None if that has no noise."""
     noisy = [each for each in estimates if each]
     if not noisy:
-        return Measurement(NoiseModel((ChannelNoise(0.0),) * volume.channels), ImageMaps())
+        return _no_noise(volume)
     channels = [each.curve if each else ChannelNoise(0.0) for each in estimates]
     for channel, each in enumerate(estimates):
         if each and each.is_plain:
@@ -75,7 +114,7 @@ def measure_noise(volume: Volume, workers: Workers | None = None) -> Measurement
     graphics = np.array([each.graphics for each in noisy])
     variance = VarianceMap(logs if logs.any() else None)
     # The sites of a sensor are independent, whatever their pattern makes the estimator believe.
-    is_white = cfa or not np.ptp(spectra)
+    is_white = cfa is not None or np.ptp(spectra) == 0
     model = NoiseModel(
         tuple(channels),
         spectra=None if is_white else spectra,
@@ -90,7 +129,7 @@ def measure_noise(volume: Volume, workers: Workers | None = None) -> Measurement
 
 
 def is_measurable(volume: Volume, values: np.ndarray) -> bool:
-    """`values` is the sorted sample of one of its channels."""
+    """Whether a channel varies and holds a whole cell. `values` is its sorted sample."""
     return len(values) > 0 and values[0] < values[-1] and min(volume.height, volume.width) >= CELL
 
 
@@ -102,7 +141,8 @@ def _estimate_colour(prediction: Prediction, unit: float) -> list[_ChannelEstima
         level = np.array([np.average(levels, weights=prediction.weights) for levels in prediction.levels]).mean()
         logs = _if_significant(white_colour_map(prediction, level), prediction)
         curve = ChannelNoise(unit * _rounded_sigma(level))
-        return [_ChannelEstimate(curve, np.ones((CELL, CELL)), logs, prediction.graphics, not logs.any())] * 3
+        estimate = _ChannelEstimate(curve, np.ones((CELL, CELL)), logs, prediction.graphics, is_plain=not logs.any())
+        return [estimate] * 3
     levels = photo_levels(prediction)
     spectra = prediction.spectra * np.exp(levels)[:, None, None]
     curve = ChannelNoise(unit * float(np.sqrt(spectra.mean())))
@@ -113,7 +153,7 @@ def _estimate_colour(prediction: Prediction, unit: float) -> list[_ChannelEstima
 
 
 def _estimate_grey(
-    volume: Volume, values: np.ndarray, pattern: Bands | CFAPattern | None, workers: Workers
+    volume: Volume, values: np.ndarray, pattern: FixedPattern, workers: Workers
 ) -> _ChannelEstimate | None:
     """`volume` has one channel, and `values` is its sorted sample."""
     scale = Scale.of(values)
@@ -127,13 +167,14 @@ def _estimate_grey(
         # The darkest colour under a CFA lies far below the mean of any cell.
         lowest = scale.forward(values[len(values) // 200]) if isinstance(pattern, CFAPattern) else np.inf
         curve = fit_curve(prediction.means, log_variances, prediction.weights, lowest)
-        curve = with_offset(curve, prediction.means, prediction.thirds)
+        curve = with_offset(curve, prediction.means, prediction.third_moments)
     logs = _if_significant(grey_map(prediction, log_variances, curve), prediction)
     if isinstance(pattern, CFAPattern) and curve.is_constant:
         curve = _curve_over_colours(volume, pattern, scale, workers) or curve
 
     measured = prediction.weights > 0
-    sigma = float(np.sqrt(np.mean(curve.variance_at(prediction.means[measured]) * np.exp(logs[measured]))))
+    variances = curve.variance_at(prediction.means[measured]) * np.exp(logs[measured])
+    sigma = float(np.sqrt(np.mean(variances)))
     is_gaussian = prediction.indicates(outputs.CONSTANT) and curve.is_constant
     (spectrum,) = prediction.spectra
     return _ChannelEstimate(
@@ -164,10 +205,10 @@ def _curve_over_colours(volume: Volume, cfa: CFAPattern, scale: Scale, workers: 
 
 def _if_significant(logs: np.ndarray, prediction: Prediction) -> np.ndarray:
     """The map, or zeros if too little of it differs from the curve."""
-    is_uneven = np.mean(np.abs(logs) > 0.2) > 0.02 or not prediction.indicates(outputs.EVEN)
-    return logs * is_uneven
+    is_uneven = np.mean(np.abs(logs) > _UNEVEN_LOG) > _UNEVEN_SHARE or not prediction.indicates(outputs.EVEN)
+    return logs if is_uneven else np.zeros_like(logs)
 
 
 def _rounded_sigma(log_variance: float) -> float:
-    """In steps of a quarter of a percent, so that the rounding of a container cannot change it."""
+    """σ in steps of a quarter of a percent, so that the rounding of a container cannot change it."""
     return float(np.exp(round(200 * float(log_variance)) / 400))

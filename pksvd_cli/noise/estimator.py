@@ -1,15 +1,15 @@
-"""Asking the trained judge about the noise in every cell of a volume."""
+"""The trained noise estimator: a network that predicts the noise in every cell of 8×8 pixels of a volume."""
 
 from dataclasses import dataclass, replace
 from itertools import product
 from math import ceil
-from typing import Any
+from typing import Self
 
 import numpy as np
 
 from pksvd_cli.kernels.buffers import round_up
 from pksvd_cli.networks.network import Network, shipped_network
-from pksvd_cli.noise import outputs as layout
+from pksvd_cli.noise import outputs
 from pksvd_cli.noise.bands import Bands
 from pksvd_cli.noise.features import THIRDS, around, band_means, cell_features, in_cells, transformed
 from pksvd_cli.noise.frequencies import CELL, cosine_basis
@@ -18,29 +18,41 @@ from pksvd_cli.threads import Workers
 from pksvd_cli.volume.cfa import CFAPattern
 from pksvd_cli.volume.masks import filled
 from pksvd_cli.volume.tiles import even_spans, within
-from pksvd_cli.volume.volume import Volume
+from pksvd_cli.volume.volume import Region, Volume
 
-# The judge sees this many cells each way at a time, and a few more around them.
-_TILE, _HALO = 72, 3
-# Values this many times the picture's own spread away mark missing data.
-_FAR = 1e5
-# A mosaic is shown less its tints over this width.
+# Under a CFA, the network sees the plane less its colour offsets over this width.
 COLOUR_OFFSET_WIDTH = 2
-_FEW_LEVELS, _SWAYING = 16, 0.05
+# In cells: the side of a tile's core, the context around it, and the least side that the network is given.
+_TILE = 72
+_HALO = 3
+_SMALLEST_INPUT = 32
+# Values this many times the picture's own spread away mark missing data.
+_MARKER_DISTANCE = 1e5
+# From this share of a tile on, graphics bias the prediction for the rest.
+_BIASING_SHARE = 0.05
 # Neighbouring cells err alike by about this much, so that no cell counts for more.
-_SHARED_ERROR = 0.05
+_CORRELATED_ERROR = 0.05
+# Cells that vary this many times as much as their noise hold picture too.
+_MOST_VARIANCE_RATIO = 1.3
+_MOST_DITHER_LEVELS = 16
+
+# What repeats over a plane and is taken out before its noise is estimated.
+FixedPattern = Bands | CFAPattern | None
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """The judge's layout. Arrays have a value for each cell of each plane, and values are (pixel − origin) / unit.
+    """What the estimator says of each cell, as arrays (..., rows, columns). Values are on the `Scale` it was given.
 
-    levels: (C, ...), the log variance in the middle band. With three channels these are the opponent ones.
-    errors: the expected error of the first level. weights: its precision, or 0 where there is no measurement.
+    levels: (C, ..., rows, columns), the log variance in the middle band. Three channels are the opponent ones.
+    errors: the expected error of the first level.
+    weights: the precision of the first level, or 0 where the cell is no measurement.
     tails: the log of the factor by which skewed noise counts as stronger.
-    means, thirds: of the first channel. The third moments are NaN unless the cell holds nothing but noise.
+    graphics: the mask of text, labels, dither and padding.
+    means: the brightness of the first channel.
+    third_moments: those of the first channel. They are NaN unless the cell holds nothing but noise.
     finest: the first channel's mean energy at the highest third of the frequencies.
-    whole: the answers on the whole volume, laid out as in `answers`.
+    summary: one vector for the whole volume, laid out as `outputs` says.
     """
 
     levels: np.ndarray
@@ -49,115 +61,233 @@ class Prediction:
     tails: np.ndarray
     graphics: np.ndarray
     means: np.ndarray
-    thirds: np.ndarray
+    third_moments: np.ndarray
     finest: np.ndarray
-    whole: np.ndarray
+    summary: np.ndarray
+
+    @classmethod
+    def empty(cls, channels: int, grid: tuple[int, ...]) -> Self:
+        """Room for a `grid` of cells."""
+        return cls(
+            levels=np.empty((channels, *grid), np.float32),
+            errors=np.empty(grid, np.float32),
+            weights=np.empty(grid, np.float32),
+            tails=np.empty(grid, np.float32),
+            graphics=np.empty(grid, bool),
+            means=np.empty(grid, np.float32),
+            third_moments=np.empty(grid, np.float32),
+            finest=np.empty(grid, np.float32),
+            summary=np.empty(0),
+        )
+
+    def paste(self, target: tuple[int | slice, ...], tile: Self, source: Region) -> None:
+        """Copy the `source` cells of a tile's prediction to the `target` cells of this one."""
+        for name in vars(self).keys() - {"summary"}:
+            getattr(self, name)[..., *target] = getattr(tile, name)[..., *source]
 
     def indicates(self, kind: int) -> bool:
-        return bool(self.whole[kind] > 0)
+        """Whether the noise has a property, such as `outputs.WHITE`."""
+        return bool(self.summary[kind] > 0)
 
     @property
     def spectra(self) -> np.ndarray:
-        """(C, 8, 8): the variance of each DCT coefficient, against the exponential of the level."""
-        logs = self.whole[layout.SPECTRA].reshape(2, CELL, CELL)[[0, 1, 1][: len(self.levels)]]
+        """(C, 8, 8): the variance of each DCT coefficient, over the exponential of the level."""
+        channels = len(self.levels)
+        if self.indicates(outputs.WHITE):
+            return np.ones((channels, CELL, CELL))
+        brightness, colour = self.summary[outputs.SPECTRA].reshape(2, CELL, CELL)
+        logs = np.array([brightness, colour, colour][:channels])
         # Where repeated pixels or JPEG's blocks line up with the cells, single frequencies of a cell are empty. Those
         # of the whole image are not.
         for along in (logs, logs.swapaxes(1, 2)):
             along[:, 1:-1] = np.maximum(along[:, 1:-1], (along[:, :-2] + along[:, 2:]) / 2)
-        return np.exp(logs.astype(np.float64) * (not self.indicates(layout.WHITE)))
+        return np.exp(logs.astype(np.float64))
 
 
-def predict_noise(volume: Volume, scale: Scale, pattern: Bands | CFAPattern | None, workers: Workers) -> Prediction:
-    """`volume` has one channel or three, and planes of at least one cell. `pattern` is taken out of it first."""
-    network, grid = (
-        shipped_network("noise_estimator"),
-        (*volume.shape[:-2], ceil(volume.height / CELL), ceil(volume.width / CELL)),
-    )
-    levels, (errors, weights, tails, means, thirds, finest) = (
-        np.empty((count, *grid), np.float32) for count in (volume.channels, 6)
-    )
-    prediction = Prediction(levels, errors, weights, tails, np.empty(grid, bool), means, thirds, finest, np.empty(0))
+def fixed_pattern(cfa: CFAPattern | None, bands: Bands | None, channel: int) -> FixedPattern:
+    """That of one channel. Under a CFA no bands are measured."""
+    if cfa:
+        return cfa
+    return bands.of_channel(channel) if bands else None
 
-    def read(index: tuple[int, ...], window: tuple[slice, ...]) -> tuple[np.ndarray, np.ndarray]:
-        part = volume.plane(index).read(window)
-        values, gaps = part.channels_first(part.values) - np.float64(scale.centre), part.gaps()
-        if isinstance(pattern, Bands):
-            values -= pattern.offsets(index, window)
-        values /= scale.unit
-        missing = ~(np.abs(values) < _FAR) | (False if gaps is None else part.channels_first(gaps))
-        for channel in np.flatnonzero(missing.any(axis=(1, 2))):
-            values[channel] = filled(values[channel], missing[channel])
-        if isinstance(pattern, CFAPattern):
-            values -= pattern.colour_offsets(values[0], part.corner, COLOUR_OFFSET_WIDTH)
-        return np.einsum("oc,cyx->oyx", cosine_basis(len(values)), values.astype(np.float32)), missing.any(axis=0)
 
-    def judge_tile(job: tuple[tuple[int, ...], Any, Any]) -> np.ndarray:
-        index, (core, seen) = job[0], zip(*job[1:], strict=True)
-        window = tuple(slice(span.start * CELL, span.stop * CELL) for span in seen)
-        (planes, gaps), change = read(index, window), None
-        if len(planes) == 1 and (neighbour := _neighbour(index, volume)) is not None:
-            change = planes[0] - read(neighbour, window)[0][0]
-        own = _answers(network, planes, gaps, change)
-        if _SWAYING < own.graphics.mean() < 1 - _SWAYING:
-            # What is drawn sways the judgement of the rest, so that is made again without it.
-            gaps = gaps | own.graphics.repeat(CELL, axis=0).repeat(CELL, axis=1)[: len(gaps), : gaps.shape[1]]
-            planes = np.array([filled(plane, gaps) for plane in planes])
-            change = None if change is None else filled(change, gaps)
-            own = replace(_answers(network, planes, gaps, change), graphics=own.graphics)
-        inner = within(core, seen)
-        for name in vars(own).keys() - {"whole"}:
-            getattr(prediction, name)[..., *index, *core] = getattr(own, name)[..., *inner]
-        return own.weights[inner].sum() * own.whole
+def cell_grid(volume: Volume) -> tuple[int, ...]:
+    """The shape (..., rows, columns) of the cells that cover a volume."""
+    return (*volume.shape[:-2], ceil(volume.height / CELL), ceil(volume.width / CELL))
+
+
+def predict_noise(volume: Volume, scale: Scale, pattern: FixedPattern, workers: Workers) -> Prediction:
+    """Run the estimator over a volume, tile by tile.
+
+    Parameters
+    ----------
+    volume : Volume
+        It has one channel or three, and planes of at least one cell.
+    scale : Scale
+        The centre and the spread of its values.
+    pattern : Bands, CFAPattern or None
+        What to take out of it first.
+    workers : Workers
+        They share the tiles.
+
+    Returns
+    -------
+    Prediction
+        Its summary is the mean of those of the tiles, weighted by their precision.
+    """
+    network = shipped_network("noise_estimator")
+    reader = _TileReader(volume, scale, pattern)
+    grid = cell_grid(volume)
+    prediction = Prediction.empty(volume.channels, grid)
+
+    def predict_tile(job: tuple[tuple[int, ...], tuple[slice, slice], tuple[slice, slice]]) -> np.ndarray:
+        index, row_spans, column_spans = job
+        core, with_halo = zip(row_spans, column_spans, strict=True)
+        window = tuple(slice(span.start * CELL, span.stop * CELL) for span in with_halo)
+        tile = _predict_around_graphics(network, reader.read(index, window))
+        inner = within(core, with_halo)
+        prediction.paste((*index, *core), tile, inner)
+        return tile.weights[inner].sum() * tile.summary
 
     down, across = (even_spans(slice(0, size), size, _TILE, _HALO) for size in grid[-2:])
-    sums = sum(workers.map(judge_tile, product(volume.plane_indices(), down, across)))
-    return replace(prediction, whole=np.asarray(sums) / max(weights.sum(dtype=np.float64), 1e-9))
+    weighted_sum = sum(workers.map(predict_tile, product(volume.plane_indices(), down, across)))
+    total_weight = max(prediction.weights.sum(dtype=np.float64), 1e-9)
+    return replace(prediction, summary=np.asarray(weighted_sum) / total_weight)
 
 
-def _neighbour(index: tuple[int, ...], volume: Volume) -> tuple[int, ...] | None:
-    """The next plane in time if there is one, or else along the last axis that has several."""
-    axes = [axis for axis in volume.stack_axes if volume.shape[axis] > 1]
-    if not axes:
-        return None
-    axis = next((axis for axis in axes if volume.axes[axis] == "T"), axes[-1])
-    return (*index[:axis], index[axis] - 1 if index[axis] else 1, *index[axis + 1 :])
+@dataclass(frozen=True)
+class _Tile:
+    """A part of a plane, as `cell_features` takes it."""
+
+    planes: np.ndarray
+    gaps: np.ndarray
+    change: np.ndarray | None
+
+    def without(self, cells: np.ndarray) -> "_Tile":
+        """With the cells of this mask made into gaps."""
+        height, width = self.gaps.shape
+        gaps = self.gaps | cells.repeat(CELL, axis=0).repeat(CELL, axis=1)[:height, :width]
+        planes = np.array([filled(plane, gaps) for plane in self.planes])
+        change = None if self.change is None else filled(self.change, gaps)
+        return _Tile(planes, gaps, change)
 
 
-def _answers(network: Network, planes: np.ndarray, gaps: np.ndarray, change: np.ndarray | None) -> Prediction:
-    """On one tile."""
-    features, base = cell_features(planes, gaps if gaps.any() else None, change)
-    frame = [(0, max(32, round_up(size, network.shape.multiple)) - size) for size in base.shape]
-    framed = np.ascontiguousarray(np.pad(features, [*frame, (0, 0)], "symmetric"))
-    outputs = network.apply(framed[None], Workers(1))
-    summary, outputs = network.summarise(framed[None], outputs), outputs[0, : len(base), : base.shape[1]]
-    levels = np.moveaxis(outputs[..., : len(planes)], -1, 0) + base
-    errors, graphics = np.exp(outputs[..., layout.LOG_ERROR].clip(-4, 2)), outputs[..., layout.GRAPHICS] > 0
-    # Captions and legends are larger than a cell, so a clear majority of its neighbours overrules it.
-    for _ in range(2):
-        votes = around(graphics).sum(axis=0)
-        graphics = (votes >= 6) | (graphics & (votes > 2)) | (around(graphics, 2).sum(axis=0) >= 8)
-    graphics &= not _looks_white(planes[0], graphics)
-    saturated = in_cells(planes[0] == planes[0].max()).mean(axis=-1) >= 0.5
-    weights = (~graphics & ~saturated & (in_cells(gaps).mean(axis=-1) < 0.9)) / (errors**2 + _SHARED_ERROR**2)
+@dataclass(frozen=True)
+class _TileReader:
+    volume: Volume
+    scale: Scale
+    pattern: FixedPattern
 
-    cells, variances = in_cells(planes[0]), np.exp(levels[0])
+    def read(self, index: tuple[int, ...], window: Region) -> _Tile:
+        planes, gaps = self._opponent_planes(index, window)
+        neighbour = self._neighbour(index)
+        if len(planes) > 1 or neighbour is None:
+            return _Tile(planes, gaps, None)
+        other, _ = self._opponent_planes(neighbour, window)
+        return _Tile(planes, gaps, planes[0] - other[0])
+
+    def _opponent_planes(self, index: tuple[int, ...], window: Region) -> tuple[np.ndarray, np.ndarray]:
+        """Scaled planes (C, height, width) without the pattern, and the mask of the gaps that were filled in."""
+        part = self.volume.plane(index).read(window)
+        values = part.channels_first(part.values) - np.float64(self.scale.centre)
+        if isinstance(self.pattern, Bands):
+            values -= self.pattern.offsets(index, window)
+        values /= self.scale.unit
+        missing = ~(np.abs(values) < _MARKER_DISTANCE)
+        gaps = part.gaps()
+        if gaps is not None:
+            missing |= part.channels_first(gaps)
+        for channel in np.flatnonzero(missing.any(axis=(1, 2))):
+            values[channel] = filled(values[channel], missing[channel])
+        if isinstance(self.pattern, CFAPattern):
+            values -= self.pattern.colour_offsets(values[0], part.corner, COLOUR_OFFSET_WIDTH)
+        planes = np.einsum("oc,cyx->oyx", cosine_basis(len(values)), values.astype(np.float32))
+        return planes, missing.any(axis=0)
+
+    def _neighbour(self, index: tuple[int, ...]) -> tuple[int, ...] | None:
+        """The adjacent plane in time if there is one, or else along the last axis that has several."""
+        axes = [axis for axis in self.volume.stack_axes if self.volume.shape[axis] > 1]
+        if not axes:
+            return None
+        time_axes = [axis for axis in axes if self.volume.axes[axis] == "T"]
+        axis = time_axes[0] if time_axes else axes[-1]
+        adjacent = index[axis] - 1 if index[axis] else 1
+        return (*index[:axis], adjacent, *index[axis + 1 :])
+
+
+def _predict_around_graphics(network: Network, tile: _Tile) -> Prediction:
+    """Graphics bias the prediction for the rest of a tile, so that is made again without them."""
+    first = _predict(network, tile)
+    if not _BIASING_SHARE < first.graphics.mean() < 1 - _BIASING_SHARE:
+        return first
+    second = _predict(network, tile.without(first.graphics))
+    return replace(second, graphics=first.graphics)
+
+
+def _predict(network: Network, tile: _Tile) -> Prediction:
+    features, base = cell_features(tile.planes, tile.gaps if tile.gaps.any() else None, tile.change)
+    on_cells, summary = _run(network, features)
+    levels = np.moveaxis(on_cells[..., : len(tile.planes)], -1, 0) + base
+    errors = np.exp(on_cells[..., outputs.LOG_ERROR].clip(-4, 2))
+    tails = on_cells[..., outputs.LOG_TAIL].clip(0, 6)
+
+    cells = in_cells(tile.planes[0])
+    energies = np.square(transformed(cells))
+    (finest,) = band_means(energies, THIRDS[2:])
+    graphics = _majority_filtered(on_cells[..., outputs.GRAPHICS] > 0)
+    if _is_quantised_white_noise(cells, energies, graphics):
+        graphics[...] = False
+    is_saturated = (cells == cells.max()).mean(axis=-1) >= 0.5
+    is_gap = in_cells(tile.gaps).mean(axis=-1) >= 0.9
+    is_measured = ~(graphics | is_saturated | is_gap)
+    weights = is_measured / (errors**2 + _CORRELATED_ERROR**2)
+
+    variances = np.exp(levels[0])
     means = cells.mean(axis=-1)
-    centred = cells - means[..., None]
-    thirds = np.einsum("yxi,yxi,yxi->yx", centred, centred, centred) * 64 / (63 * 62)
-    thirds[around(centred.var(axis=-1) / variances).mean(axis=0) > 1.3] = np.nan
-    # A cell of a few photons knows its brightness only together with those neighbours that are like it.
+    third_moments = _third_moments(cells - means[..., None], variances)
+    means = _pooled_means(means, variances)
+    return Prediction(levels, errors, weights, tails, graphics, means, third_moments, finest, summary)
+
+
+def _run(network: Network, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The outputs (rows, columns, ON_CELLS) and the summary, for features that are mirrored to a size that suits."""
+    rows, columns, _ = features.shape
+    extra = [(0, max(_SMALLEST_INPUT, round_up(size, network.shape.multiple)) - size) for size in (rows, columns)]
+    batch = np.ascontiguousarray(np.pad(features, [*extra, (0, 0)], "symmetric"))[None]
+    on_cells = network.apply(batch, Workers(1))
+    return on_cells[0, :rows, :columns], network.summarise(batch, on_cells)
+
+
+def _majority_filtered(graphics: np.ndarray) -> np.ndarray:
+    """Captions and legends are larger than a cell, so a clear majority of its neighbours overrules it."""
+    for _ in range(2):
+        near_votes = around(graphics).sum(axis=0)
+        far_votes = around(graphics, 2).sum(axis=0)
+        graphics = (near_votes >= 6) | (graphics & (near_votes > 2)) | (far_votes >= 8)
+    return graphics
+
+
+def _is_quantised_white_noise(cells: np.ndarray, energies: np.ndarray, mask: np.ndarray) -> bool:
+    """Whether most cells of the `mask` hold white noise of a few levels. Dither looks alike, but is never white."""
+    if not mask.any() or len(np.unique(cells[mask])) > _MOST_DITHER_LEVELS:
+        return False
+    in_thirds = band_means(energies, THIRDS) * mask
+    pooled = np.array([around(each).sum(axis=0)[mask] for each in in_thirds])
+    has_flat_spectrum = pooled.max(axis=0) < 1.7 * pooled.min(axis=0)
+    return bool(has_flat_spectrum.mean() > 0.6)
+
+
+def _third_moments(centred: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """The unbiased estimate for each cell (Fisher's k₃), or NaN where the cells around it vary more than the noise."""
+    count = CELL**2
+    moments = np.einsum("yxi,yxi,yxi->yx", centred, centred, centred) * count / ((count - 1) * (count - 2))
+    variance_ratios = around(centred.var(axis=-1) / variances).mean(axis=0)
+    moments[variance_ratios > _MOST_VARIANCE_RATIO] = np.nan
+    return moments
+
+
+def _pooled_means(means: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """A sigma filter. A cell of a few photons knows its brightness only together with the neighbours within σ / 2."""
     nearby = around(means)
     alike = np.square(nearby - means) <= variances / 4
-    means = (nearby * alike).sum(axis=0) / alike.sum(axis=0)
-    tails = outputs[..., layout.LOG_TAIL].clip(0, 6)
-    (finest,) = band_means(np.square(transformed(cells)), THIRDS[2:])
-    return Prediction(levels, errors, weights, tails, graphics, means, thirds, finest, summary)
-
-
-def _looks_white(plane: np.ndarray, cells: np.ndarray) -> bool:
-    """Whether most of these `cells` hold white noise of a few levels. That looks like dither, which is never white."""
-    if not cells.any() or len(np.unique(in_cells(plane)[cells])) > _FEW_LEVELS:
-        return False
-    thirds = band_means(np.square(transformed(in_cells(plane))), THIRDS) * cells
-    low, middle, high = (around(each).sum(axis=0)[cells] for each in thirds)
-    return bool(np.mean(np.maximum.reduce([low, middle, high]) < 1.7 * np.minimum.reduce([low, middle, high])) > 0.6)
+    return (nearby * alike).sum(axis=0) / alike.sum(axis=0)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-# Noise is judged in square cells of this side, and its spectrum is that of their DCT.
+# Noise is estimated in square cells of this side, and its spectrum is that of their DCT.
 CELL = 8
+# For each coefficient of a flattened cell: its vertical, its horizontal and its radial frequency.
 DOWN, ACROSS = np.divmod(np.arange(CELL * CELL), CELL)
 FREQUENCY = np.hypot(DOWN, ACROSS)
 

@@ -27,6 +27,7 @@ def known_noise(volume: Volume, sigma: float) -> NoiseModel:
 
 
 def detector_noise(volume: Volume, detector: Detector) -> NoiseModel:
+    """The Poisson–Gaussian noise that this detector gives the volume's values."""
     channels = [
         _detector_channel(detector, values, volume.channel(channel))
         for channel, values in enumerate(sorted_values(volume))
@@ -42,7 +43,7 @@ def _detector_channel(detector: Detector, values: np.ndarray, channel: Volume) -
     read_variance = detector.read_noise**2
     intercept = read_variance - detector.gain * detector.offset
     _, brightest = channel.extent()
-    line = line_noise(detector.gain, intercept, read_variance / 8, brightest)
+    line = line_noise(detector.gain, intercept, least=read_variance / 8, brightest=brightest)
     sigma = float(np.sqrt(line.variance_at(values).mean()))
     return replace(line, sigma=sigma, offset=detector.offset, read_noise=detector.read_noise)
 
@@ -68,11 +69,13 @@ def given_map(volume: Volume, model: NoiseModel) -> VarianceMap:
 
 
 def _cell_variances(volume: Volume) -> np.ndarray:
-    """(C, ..., rows, columns)"""
+    """(C, ..., rows, columns): the mean of the given σ² in each cell of the map."""
     assert volume.sigmas is not None
     variance = np.square(volume.channels_first(volume.sigmas), dtype=np.float64)
     for axis in (-2, -1):
         starts = np.arange(0, variance.shape[axis], _MAP_CELL)
-        counts = np.diff(starts, append=variance.shape[axis]).reshape(-1, *[1] * (-1 - axis))
+        counts = np.diff(starts, append=variance.shape[axis])
+        if axis == -2:
+            counts = counts[:, None]
         variance = np.add.reduceat(variance, starts, axis) / counts
     return variance

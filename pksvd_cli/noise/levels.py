@@ -15,7 +15,7 @@ _QUIETEST = -7
 
 
 def cell_log_variances(prediction: Prediction) -> np.ndarray:
-    """Of a single channel, over all frequencies."""
+    """(..., rows, columns): the log variance of a single channel's noise, over all frequencies."""
     (spectrum,) = prediction.spectra
     log_variances = prediction.levels[0] + np.float32(np.log(spectrum.mean()))
     if prediction.indicates(outputs.WHITE) and not prediction.indicates(outputs.CONSTANT):
@@ -24,6 +24,7 @@ def cell_log_variances(prediction: Prediction) -> np.ndarray:
 
 
 def grey_map(prediction: Prediction, log_variances: np.ndarray, curve: ChannelNoise) -> np.ndarray:
+    """The map of a single channel, against its noise level function."""
     if not prediction.indicates(outputs.CONSTANT):
         log_variances = log_variances + prediction.tails
     return _shrunk(log_variances - np.log(curve.effective_variance_at(prediction.means)), prediction)
@@ -63,7 +64,7 @@ def _capped_by_finest_detail(log_variances: np.ndarray, prediction: Prediction) 
 
 
 def _shrunk(deviations: np.ndarray, prediction: Prediction) -> np.ndarray:
-    """What is believed of each cell's deviation from the curve: first of its neighbourhood's mean, then of its own."""
+    """Each cell's deviation from the curve, shrunk by its error: first its neighbourhood's mean, then its own."""
     logs = np.zeros(deviations.shape, np.float32)
     for plane in np.ndindex(deviations.shape[:-2]):
         weights = prediction.weights[plane]
@@ -71,10 +72,11 @@ def _shrunk(deviations: np.ndarray, prediction: Prediction) -> np.ndarray:
         mean = blurred(weights * deviations[plane], _NEIGHBOURHOOD) / precision
         regional = _garrote(mean, precision**-0.5)
         own = _garrote(deviations[plane] - regional, 2 * prediction.errors[plane])
-        logs[plane] = regional + own * (weights > 0)
+        logs[plane] = regional + np.where(weights > 0, own, 0)
     return logs.clip(_QUIETEST)
 
 
 def _garrote(deviation: np.ndarray, error: np.ndarray) -> np.ndarray:
     """Non-negative garrote shrinkage."""
-    return deviation * (1 - (error**2 + _LEAST_DEVIATION**2) / np.maximum(deviation**2, 1e-9)).clip(0)
+    squared_threshold = error**2 + _LEAST_DEVIATION**2
+    return deviation * (1 - squared_threshold / np.maximum(deviation**2, 1e-9)).clip(0)

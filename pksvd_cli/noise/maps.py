@@ -38,14 +38,19 @@ class VarianceMap:
         if self.logs is None:
             return None
         logs = np.moveaxis(self.logs, 0, -3)[plane]
-        for axis, pixels in ((1, rows), (2, columns)):
-            positions = ((pixels + 0.5) / self.cell - 0.5).clip(0, logs.shape[axis] - 1)
-            before = positions.astype(int)
-            fractions = (positions - before).astype(np.float32).reshape(-1, *[1] * (2 - axis))
-            first = logs.take(before, axis, mode="clip")
-            second = logs.take(before + 1, axis, mode="clip")
-            logs = first + (second - first) * fractions
+        logs = self._interpolated_along(logs, rows, axis=1)
+        logs = self._interpolated_along(logs, columns, axis=2)
         return np.exp(logs)
+
+    def _interpolated_along(self, logs: np.ndarray, pixels: np.ndarray, axis: int) -> np.ndarray:
+        positions = ((pixels + 0.5) / self.cell - 0.5).clip(0, logs.shape[axis] - 1)
+        before = positions.astype(int)
+        fractions = (positions - before).astype(np.float32)
+        if axis == 1:
+            fractions = fractions[:, None]
+        first = logs.take(before, axis, mode="clip")
+        second = logs.take(before + 1, axis, mode="clip")
+        return first + (second - first) * fractions
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +67,12 @@ class ImageMaps:
     clipping: "tuple[ChannelNoise, ...]" = ()
 
     def variance_at(self, index: PixelIndex) -> np.ndarray | None:
-        """(C, ...): that of the cells in which these pixels lie."""
+        """(C, ...): the variance of the cells in which these pixels lie, or None if it is even."""
         logs = self.variance.logs
         return None if logs is None else np.exp(_cells_at(logs, self.variance.cell, index))
 
     def graphics_at(self, index: PixelIndex) -> np.ndarray | None:
+        """(C, ...): whether these pixels lie in cells of graphics, or None if there are none."""
         return None if self.graphics is None else _cells_at(self.graphics, CELL, index)
 
 

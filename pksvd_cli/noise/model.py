@@ -7,13 +7,24 @@ import numpy as np
 
 from pksvd_cli.errors import InputError, UsageError, check_number, is_finite_number
 from pksvd_cli.noise.bands import Bands
+from pksvd_cli.noise.frequencies import CELL
 from pksvd_cli.noise.maps import VarianceMap
 from pksvd_cli.volume.cfa import CFAPattern
 
 
 @dataclass(frozen=True)
 class Detector:
-    """A photon counter: value = offset + gain × photons + read noise. All three are in pixel values."""
+    """A photon counter: value = offset + gain × photons + read noise.
+
+    Parameters
+    ----------
+    gain : float
+        The pixel values that one photon adds.
+    read_noise : float
+        The σ of the Gaussian noise of the read-out, in pixel values.
+    offset : float
+        The pixel value of no light.
+    """
 
     gain: float
     read_noise: float = 0.0
@@ -61,7 +72,13 @@ class ChannelNoise:
         """b in variance = gain × value + b."""
         return None if self.gain is None else self.variance[-1] - self.gain * self.brightness[-1]
 
+    @property
+    def clipping_limits(self) -> list[float]:
+        """Those of `clipped_below` and `clipped_above` that there are."""
+        return [limit for limit in (self.clipped_below, self.clipped_above) if limit is not None]
+
     def variance_at(self, values: Any) -> np.ndarray:
+        """The variance of the noise on pixels whose true brightness is `values`."""
         return np.interp(values, self.brightness, self.variance)
 
     def effective_variance_at(self, values: Any) -> np.ndarray:
@@ -72,36 +89,47 @@ class ChannelNoise:
         return self.variance_at(values) + 3 / 8 * np.interp(values, self.brightness, slopes) ** 2
 
     def describe(self) -> str:
+        """The channel's noise in plain words."""
         text = f"σ = {self.sigma:.3g}"
         if self.gain is not None:
-            text += f", growing with brightness as shot noise with a gain of {self.gain:.3g}"
-            text += f": variance = {self.gain:.3g} × value"
-            text += f" {self.intercept:+.3g}".replace(" +", " + ").replace(" -", " − ")
-            if self.offset is not None:
-                text += f" (offset {self.offset:.4g}, read noise {self.read_noise:.3g})"
+            text += self._describe_shot_noise()
         elif not self.is_constant:
-            ends = (int(np.argmin(self.variance)), int(np.argmax(self.variance)))
-            low, high = (f"{self.variance[end] ** 0.5:.3g} at value {self.brightness[end]:.3g}" for end in ends)
-            text += f", varying with brightness from {low} to {high}"
-        limits = [f"{limit:g}" for limit in (self.clipped_below, self.clipped_above) if limit is not None]
-        return text + (f"; clipped at {' and '.join(limits)}" if limits else "")
+            quietest = self._describe_knot(int(np.argmin(self.variance)))
+            noisiest = self._describe_knot(int(np.argmax(self.variance)))
+            text += f", varying with brightness from {quietest} to {noisiest}"
+        if self.clipping_limits:
+            text += "; clipped at " + " and ".join(f"{limit:g}" for limit in self.clipping_limits)
+        return text
+
+    def _describe_shot_noise(self) -> str:
+        intercept = f"{self.intercept:+.3g}"
+        sign = "+" if intercept[0] == "+" else "−"
+        text = f", growing with brightness as shot noise with a gain of {self.gain:.3g}"
+        text += f": variance = {self.gain:.3g} × value {sign} {intercept[1:]}"
+        if self.offset is not None:
+            text += f" (offset {self.offset:.4g}, read noise {self.read_noise:.3g})"
+        return text
+
+    def _describe_knot(self, knot: int) -> str:
+        return f"{self.variance[knot] ** 0.5:.3g} at value {self.brightness[knot]:.3g}"
 
 
 @dataclass(frozen=True, eq=False)
 class NoiseModel:
     """The noise of a sensor, as it was measured on an image or a stack.
 
+    channels: the noise level function of each.
     spectra: None for noise that is white and independent between channels. Otherwise (C, 8, 8): the variance of each
         8×8 DCT coefficient of each channel that has noise, once that is divided by its own deviation.
-    correlated_channels: the three colours share their noise, as in a developed photo. The spectra and the map are then
-        those of the opponent channels.
+    correlated_channels: the noise is correlated between the three colours, as in a developed photo. The spectra and the
+        map are then those of the opponent channels.
     dark_outliers: the noise has a tail of single dark pixels, as subtracting a dark frame leaves.
     mosaic: the CFA pattern, if the one channel is a sensor's values under colour filters.
 
     The last three fields describe the measured data. They say whether the noise is uneven or banded, and are never
     applied to another image, whose own maps are measured.
 
-    places: how the noise differed from place to place and from plane to plane, in the channels that have any.
+    places: the variance map, over the pixels and the planes of the channels that have noise.
     bands: the offsets of whole rows and columns, if there were any.
     graphics_share: how much was text, labels or padding.
     """
@@ -133,8 +161,12 @@ class NoiseModel:
         """Of the first channel, between pixels side by side and one above the other."""
         if self.spectra is None:
             return 0.0, 0.0
-        power, waves = self.spectra[0] / self.spectra[0].sum(), np.cos(np.pi * (np.arange(8) + 0.5) / 8)
-        return float(power.sum(axis=0) @ waves), float(power.sum(axis=1) @ waves)
+        # By the Wiener–Khinchin theorem, it is the cosine transform of the power spectrum at a lag of one pixel.
+        power = self.spectra[0] / self.spectra[0].sum()
+        cosines = np.cos(np.pi * (np.arange(CELL) + 0.5) / CELL)
+        across = float(power.sum(axis=0) @ cosines)
+        down = float(power.sum(axis=1) @ cosines)
+        return across, down
 
     def describe(self) -> list[str]:
         """The model in plain words."""
@@ -146,13 +178,13 @@ class NoiseModel:
             lines = [f"Noise: σ = {self.sigma:.3g} over all channels."]
             lines += [f"Channel {index}: {each.describe()}." for index, each in enumerate(self.channels, 1)]
         least, most = self.places.extent
-        if (spread := (most / least) ** 0.5) >= 1.15:
+        spread = (most / least) ** 0.5
+        if spread >= 1.15:
             lines.append(f"It is uneven: up to {spread:.1f} times as strong in some places as in others.")
         if self.bands is not None:
-            strengths = {"row": self.bands.rows.std(), "column": self.bands.columns.std()}
-            lines += [
-                f"There is banding: each {line} is offset by about {rms:.3g}." for line, rms in strengths.items() if rms
-            ]
+            for line, offsets in (("row", self.bands.rows), ("column", self.bands.columns)):
+                if offsets.std():
+                    lines.append(f"There is banding: each {line} is offset by about {offsets.std():.3g}.")
         if self.graphics_share >= 0.005:
             lines.append(f"{self.graphics_share:.0%} of the image is text, labels or padding, and stays as it is.")
         if self.mosaic:
@@ -164,24 +196,28 @@ class NoiseModel:
         return [*lines, self._describe_spectrum()]
 
     def _describe_spectrum(self) -> str:
-        across, down = (round(each, 2) + 0 for each in self.neighbour_correlation())
         if self.is_white:
             return "It is white: neighbouring pixels are independent."
+        # Adding 0 takes the sign off −0.
+        across, down = (round(each, 2) + 0 for each in self.neighbour_correlation())
         if max(abs(across), abs(down)) < 0.05:
             return "It is nearly white: neighbouring pixels hardly correlate."
         return f"It is not white: neighbours correlate by {across:.2f} across and {down:.2f} down."
 
     def as_dict(self) -> dict[str, Any]:
+        """The model as plain values, for JSON."""
         across, down = self.neighbour_correlation()
+        banding = None
+        if self.bands is not None:
+            banding = {"rows": float(self.bands.rows.std()), "columns": float(self.bands.columns.std())}
         return {
             "sigma": self.sigma,
             "white": self.is_white,
             "correlation": {"across": across, "down": down},
             "local_range": self.places.extent,
             "shared": self.correlated_channels,
-            "mosaic": self.mosaic and self.mosaic.name,
-            "banding": self.bands
-            and {"rows": float(self.bands.rows.std()), "columns": float(self.bands.columns.std())},
+            "mosaic": self.mosaic.name if self.mosaic else None,
+            "banding": banding,
             "channels": [asdict(channel) | {"intercept": channel.intercept} for channel in self.channels],
             "spectra": None if self.spectra is None else self.spectra.astype(float).round(4).tolist(),
         }

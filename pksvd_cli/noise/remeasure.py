@@ -5,8 +5,7 @@ import numpy as np
 from pksvd_cli.noise.bands import Bands, measure_bands
 from pksvd_cli.noise.clipping import with_clipping
 from pksvd_cli.noise.estimate import is_measurable
-from pksvd_cli.noise.estimator import predict_noise
-from pksvd_cli.noise.frequencies import CELL
+from pksvd_cli.noise.estimator import FixedPattern, cell_grid, fixed_pattern, predict_noise
 from pksvd_cli.noise.levels import cell_log_variances, grey_map, photo_maps, white_colour_map
 from pksvd_cli.noise.maps import ImageMaps, VarianceMap
 from pksvd_cli.noise.model import ChannelNoise, NoiseModel
@@ -17,15 +16,24 @@ from pksvd_cli.volume.volume import Volume
 
 
 def measure_maps(volume: Volume, model: NoiseModel, workers: Workers) -> ImageMaps:
-    """Only for what the model has shown to occur, apart from graphics, which any image may have.
+    """Measure a volume's own maps against a model that was fitted to other data.
 
-    The map is nowhere above the strongest noise that the model has seen, so that texture cannot overrule the model.
+    Banding, clipping and uneven noise are looked for only if the model has them, and graphics always. The variance map
+    is nowhere above the strongest noise that the model has seen, so that texture cannot overrule the model.
+
+    Parameters
+    ----------
+    volume : Volume
+        It has as many channels as the model.
+    model : NoiseModel
+        The noise of its sensor.
+    workers : Workers
+        They share the estimator's tiles.
     """
     samples = sorted_values(volume)
     bands = measure_bands(volume) if model.bands else None
     noisy = [index for index, channel in enumerate(model.channels) if channel.sigma]
-    cells = (*volume.shape[:-2], -(-volume.height // CELL), -(-volume.width // CELL))
-    logs = np.zeros((len(noisy), *cells), np.float32)
+    logs = np.zeros((len(noisy), *cell_grid(volume)), np.float32)
     graphics = np.zeros(logs.shape, bool)
     if _has_joint_colours(model):
         if any(is_measurable(volume, values) for values in samples):
@@ -33,23 +41,32 @@ def measure_maps(volume: Volume, model: NoiseModel, workers: Workers) -> ImageMa
     else:
         for row, index in enumerate(noisy):
             if is_measurable(volume, samples[index]):
-                scale = Scale.of(samples[index])
-                pattern = model.mosaic or (bands and bands.of_channel(index))
-                prediction = predict_noise(volume.channel(index), scale, pattern, workers)
-                curve = scale.from_pixel_values(model.channels[index])
-                logs[row] = grey_map(prediction, cell_log_variances(prediction), curve)
-                graphics[row] = prediction.graphics
+                pattern = fixed_pattern(model.mosaic, bands, index)
+                channel = volume.channel(index)
+                logs[row], graphics[row] = _grey_maps(channel, samples[index], model.channels[index], pattern, workers)
     clipping = measure_clipping(volume, model)
     return ImageMaps(_within_the_model(logs, model), graphics if graphics.any() else None, bands, clipping)
 
 
+def _grey_maps(
+    channel: Volume, values: np.ndarray, noise: ChannelNoise, pattern: FixedPattern, workers: Workers
+) -> tuple[np.ndarray, np.ndarray]:
+    """The log variance map and the graphics of one channel, of which `values` is a sorted sample."""
+    scale = Scale.of(values)
+    prediction = predict_noise(channel, scale, pattern, workers)
+    logs = grey_map(prediction, cell_log_variances(prediction), scale.from_pixel_values(noise))
+    return logs, prediction.graphics
+
+
 def _has_joint_colours(model: NoiseModel) -> bool:
+    """Whether the model has one noise level for three colours."""
     return len(model.channels) == 3 and model.sigma > 0 and len({each.variance for each in model.channels}) == 1
 
 
 def _colour_maps(
     volume: Volume, samples: list[np.ndarray], model: NoiseModel, bands: Bands | None, workers: Workers
 ) -> tuple[np.ndarray, np.ndarray]:
+    """The same for three colours together."""
     scale = Scale.of_channels(samples)
     prediction = predict_noise(volume, scale, bands, workers)
     variance = model.channels[0].variance[0] / scale.unit**2
@@ -61,6 +78,7 @@ def _colour_maps(
 
 
 def _within_the_model(logs: np.ndarray, model: NoiseModel) -> VarianceMap:
+    """Cap each channel of `logs`, in place, at the most that the model has seen. An even channel stays even."""
     if model.places.logs is None:
         return VarianceMap()
     for own, seen in zip(logs, model.places.logs, strict=True):
@@ -72,7 +90,7 @@ def measure_clipping(volume: Volume, model: NoiseModel) -> tuple[ChannelNoise, .
     """The model's channels. Those that it has as clipped get this volume's own limits."""
     channels = list(model.channels)
     for index, channel in enumerate(channels):
-        if channel.clipped_below is not None or channel.clipped_above is not None:
+        if channel.clipping_limits:
             own = volume.channel(index)
             (values,) = sorted_values(own)
             channels[index] = with_clipping(channel, values, own)

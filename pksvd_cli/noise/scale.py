@@ -24,25 +24,31 @@ class Scale(NamedTuple):
             values = inner
         margin = len(values) // 100
         spread = values[-1 - margin] - values[margin]
-        return cls(float(values[len(values) // 2]), float(spread or np.ptp(values) or 1))
+        median = values[len(values) // 2]
+        return cls(float(median), float(spread or np.ptp(values) or 1))
 
     @classmethod
     def of_channels(cls, samples: Sequence[np.ndarray]) -> Self:
+        """One scale for the samples of several channels."""
         return cls.of(np.sort(np.concatenate(samples)))
 
     def forward(self, values: Any) -> Any:
+        """Pixel values on this scale."""
         return (values - self.centre) / self.unit
 
     def in_pixel_values(self, noise: ChannelNoise) -> ChannelNoise:
+        """Noise that was measured on this scale, in pixel values."""
         brightness = tuple(self.centre + self.unit * value for value in noise.brightness)
         return ChannelNoise(
             sigma=noise.sigma * self.unit,
             brightness=(0.0,) if noise.is_constant else brightness,
             variance=tuple(self.unit * self.unit * value for value in noise.variance),
-            gain=noise.gain and noise.gain * self.unit,
+            gain=None if noise.gain is None else noise.gain * self.unit,
             offset=None if noise.offset is None else self.centre + self.unit * noise.offset,
-            read_noise=noise.read_noise and noise.read_noise * self.unit,
+            read_noise=None if noise.read_noise is None else noise.read_noise * self.unit,
         )
 
     def from_pixel_values(self, noise: ChannelNoise) -> ChannelNoise:
-        return Scale(-self.centre / self.unit, 1 / self.unit).in_pixel_values(noise)
+        """Undo `in_pixel_values`."""
+        inverse = Scale(-self.centre / self.unit, 1 / self.unit)
+        return inverse.in_pixel_values(noise)

@@ -1,19 +1,22 @@
-"""The way from a denoised, stabilised plane back to pixel values, on which no brightness is lost or gained."""
+"""The unbiased inverse of variance stabilisation: back to pixel values, with no brightness lost or gained."""
 
 import numpy as np
 
 from pksvd_cli.space.stabilise import Stabiliser
-from pksvd_cli.volume.smoothing import blurred, box_taps, shared_out
+from pksvd_cli.volume.smoothing import blurred, box_taps, redistributed
 
-# Brightness is kept within regions about twice this wide.
+# Brightness is conserved within regions about twice this wide.
 SPACING = 32
+# A photo conserves it over wider regions, so that blotches of colour can go.
+_PHOTO_SPACING = 96
 # Levels that are closer than this many σ differ mostly by the noise that is left, which must not be amplified.
 _LEVEL_STEP = 0.3
-_MOST_LEVELS, _SAMPLE_PIXELS = 64, 2**17
-# A photo keeps its brightness over wider regions, so that blotches of colour can go.
-_PHOTO_SPACING = 96
-# Noise counts as clipped where between these shares of a square of 33 pixels lie at a limit.
+_MOST_LEVELS = 64
+_FEWEST_PIXELS_PER_LEVEL = 100
+_SAMPLE_PIXELS = 2**17
+# Noise goes from unclipped to clipped as the share of a window that lies at a limit goes from one to the other.
 _CLIPPED_SHARES = 0.002, 0.01
+_CLIPPING_WINDOW = box_taps(33)
 
 
 def conserved(
@@ -21,49 +24,74 @@ def conserved(
     estimate: np.ndarray,
     stable: np.ndarray,
     pixels: np.ndarray,
-    counted: np.ndarray,
+    valid: np.ndarray,
     origin: tuple[int, int],
 ) -> np.ndarray:
-    """`estimate` in pixel values, with the sum that `pixels` have over the `counted` ones, in each region.
+    """Take an estimate back to pixel values, with the sum that the noisy pixels have in each region.
 
-    `stable` is `pixels`, stabilised. Nothing here relies on the noise's model being right.
+    Nothing here relies on the noise model being right. All arrays are (height, width).
+
+    Parameters
+    ----------
+    stabiliser : Stabiliser
+        The channel's transform.
+    estimate, stable : ndarray
+        The denoised and the noisy plane, stabilised.
+    pixels : ndarray
+        The noisy plane in pixel values.
+    valid : ndarray
+        The mask of the pixels that count.
+    origin : (int, int)
+        Where the plane starts in the whole image, which fixes the regions.
     """
-    values, slope = stabiliser.inverse(estimate), stabiliser.slope(estimate)
-    removed = np.subtract(pixels, values, out=np.zeros_like(values), where=counted)
-    if not stabiliser.is_linear and counted.any():
-        # A curved transform moves the mean of noise. By how much at each level is measured, as in Duan's smearing.
-        sample = np.flatnonzero(counted)[:: 1 + np.count_nonzero(counted) // _SAMPLE_PIXELS]
-        levels, curvature = estimate.take(sample), (removed / slope - (stable - estimate)).take(sample)
-        bins = ((levels - levels.min()) / max(_LEVEL_STEP, np.ptp(levels) / _MOST_LEVELS)).astype(int)
-        counts = np.bincount(bins)
-        knots, shifts = (
-            (np.bincount(bins, each) / counts.clip(1))[counts >= min(100, counts.max())] for each in (levels, curvature)
-        )
-        shift = slope * np.interp(estimate, knots, shifts)
-        values += shift
-        removed -= shift * counted
+    values = stabiliser.inverse(estimate)
+    slope = stabiliser.slope(estimate)
+    residual = np.subtract(pixels, values, out=np.zeros_like(values), where=valid)
+    if not stabiliser.is_linear and valid.any():
+        beyond_tangent = residual / slope - (stable - estimate)
+        bias = slope * _mean_by_level(beyond_tangent, estimate, valid)
+        values += bias
+        residual -= bias * valid
+    # In units of the steepest slope, any image's values fit float32.
     unit = np.max(slope)
-    values += unit * shared_out(
-        removed / unit, np.multiply(counted, slope / unit, dtype=np.float32), SPACING, origin
-    ).astype(np.float64)
+    weights = np.multiply(valid, slope / unit, dtype=np.float32)
+    values += unit * redistributed(residual / unit, weights, SPACING, origin).astype(np.float64)
     return values
+
+
+def _mean_by_level(errors: np.ndarray, estimate: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """For each pixel, the mean of the `errors` among the valid pixels that have about its `estimate`.
+
+    A curved transform moves the mean of noise. This measures by how much, as Duan's smearing estimate does.
+    """
+    sample = np.flatnonzero(valid)[:: 1 + np.count_nonzero(valid) // _SAMPLE_PIXELS]
+    levels = estimate.take(sample)
+    bin_width = max(_LEVEL_STEP, np.ptp(levels) / _MOST_LEVELS)
+    bins = ((levels - levels.min()) / bin_width).astype(int)
+    counts = np.bincount(bins)
+    well_filled = counts >= min(_FEWEST_PIXELS_PER_LEVEL, counts.max())
+    mean_levels = np.bincount(bins, levels) / counts.clip(1)
+    mean_errors = np.bincount(bins, errors.take(sample)) / counts.clip(1)
+    return np.interp(estimate, mean_levels[well_filled], mean_errors[well_filled])
 
 
 def at_limits(planes: np.ndarray) -> np.ndarray:
     """−1 where a channel of `planes` (C, height, width) has its least value, 1 at its greatest, and 0 elsewhere."""
-    least, greatest = (extreme(planes, axis=(1, 2), keepdims=True) for extreme in (np.min, np.max))
-    return (planes == greatest).view(np.int8) - (planes == least).view(np.int8)
+    at_least = planes == planes.min(axis=(1, 2), keepdims=True)
+    at_greatest = planes == planes.max(axis=(1, 2), keepdims=True)
+    return at_greatest.view(np.int8) - at_least.view(np.int8)
 
 
 def free_of_clipping(planes: np.ndarray) -> np.ndarray:
-    """From 1 where no channel's noise reaches a limit, to 0 where one often does."""
+    """(height, width): from 1 where no channel's noise reaches a limit, to 0 where one often does."""
     low, high = _CLIPPED_SHARES
-    return ((high - blurred(np.abs(at_limits(planes)).max(axis=0), box_taps(33))) / (high - low)).clip(0, 1)
+    clipped_share = blurred(np.abs(at_limits(planes)).max(axis=0), _CLIPPING_WINDOW)
+    return ((high - clipped_share) / (high - low)).clip(0, 1)
 
 
 def conserved_in_photo(
-    values: np.ndarray, pixels: np.ndarray, counted: np.ndarray, free: np.ndarray, origin: tuple[int, int]
+    values: np.ndarray, pixels: np.ndarray, valid: np.ndarray, free: np.ndarray, origin: tuple[int, int]
 ) -> np.ndarray:
     """`values` with the sums of `pixels`, where those are `free` of clipping. Elsewhere the sums are themselves off."""
-    removed = np.subtract(pixels, values, out=np.zeros_like(free), where=counted, casting="same_kind")
-    return values + shared_out(removed * free, counted * free, _PHOTO_SPACING, origin)
+    residual = np.subtract(pixels, values, out=np.zeros_like(free), where=valid, casting="same_kind")
+    return values + redistributed(residual * free, valid * free, _PHOTO_SPACING, origin)

@@ -1,4 +1,4 @@
-"""Rotating the channels, so that the picture gathers in the first."""
+"""Decorrelating the channels by a rotation, so that the picture gathers in the first."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,10 @@ import numpy as np
 from pksvd_cli.threads import Workers, row_bands
 
 # The detail of a photo's channels correlates by 0.8 or more, and that of different stains by far less.
-_RELATED = 0.45
+_RELATED_CORRELATION = 0.45
+# A channel whose picture varies by less than this many σ cannot show a relation, and loses nothing by joint matching.
+_FAINT_SIGNAL = 0.4
+_LEAST_SIGNAL_VARIANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -28,27 +31,42 @@ def _mixed(matrix: np.ndarray, planes: np.ndarray, workers: Workers) -> np.ndarr
     if np.array_equal(matrix, np.eye(len(matrix))):
         return planes
     out = np.empty(planes.shape, np.float32)
-    workers.run(
-        lambda rows: np.einsum("oc,cyx->oyx", matrix, planes[:, rows], out=out[:, rows]),
-        row_bands(*planes.shape[1:]),
-    )
+
+    def mix(rows: slice) -> None:
+        np.einsum("oc,cyx->oyx", matrix, planes[:, rows], out=out[:, rows])
+
+    workers.run(mix, row_bands(*planes.shape[1:]))
     return out
 
 
 def principal_axes(patches: np.ndarray) -> tuple[np.ndarray, bool]:
-    """Orthonormal mixes of the channels, and whether they are related.
+    """Principal component analysis of the channels.
 
-    Related channels get their principal axes, strongest first. For a photo those are near the opponent colours.
+    Parameters
+    ----------
+    patches : ndarray
+        (C, N, values), without their means, and with white noise of σ = 1.
+
+    Returns
+    -------
+    basis : ndarray
+        (C, C), an orthonormal mix to a row, strongest first. For a photo they are near the opponent colours.
+        Unrelated channels get the identity.
+    related : bool
+        Whether the channels show one picture.
     """
     channels = len(patches)
     if channels == 1:
         return np.ones((1, 1), np.float32), True
     flat = patches.reshape(channels, -1)
     covariance = np.einsum("ai,bi->ab", flat, flat).astype(np.float64) / flat.shape[1]
-    strengths = np.sqrt((np.diag(covariance) - 1).clip(0.05))
-    correlations = np.abs(covariance / np.outer(strengths, strengths))[~np.eye(channels, dtype=bool)]
-    # Channels with next to no picture cannot show a relation, and lose nothing by sharing matches.
-    if correlations.mean() < _RELATED and np.sort(strengths)[-2] > 0.4:
+    signal_rms = np.sqrt((np.diag(covariance) - 1).clip(_LEAST_SIGNAL_VARIANCE))
+    off_diagonal = ~np.eye(channels, dtype=bool)
+    correlations = np.abs(covariance / np.outer(signal_rms, signal_rms))[off_diagonal]
+    second_strongest = np.sort(signal_rms)[-2]
+    if correlations.mean() < _RELATED_CORRELATION and second_strongest > _FAINT_SIGNAL:
         return np.eye(channels, dtype=np.float32), False
-    axes = np.linalg.eigh(covariance)[1].T[::-1]
-    return np.ascontiguousarray(axes * np.where(axes.sum(axis=1, keepdims=True) < 0, -1, 1), np.float32), True
+    axes = np.linalg.eigh(covariance).eigenvectors.T[::-1]
+    # An eigenvector's sign is arbitrary. This one makes the first channel brightness, and not its negative.
+    signs = np.where(axes.sum(axis=1, keepdims=True) < 0, -1, 1)
+    return np.ascontiguousarray(axes * signs, np.float32), True

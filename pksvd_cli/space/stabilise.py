@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +13,16 @@ from pksvd_cli.threads import Workers, row_bands
 LIMIT = 1e6
 # Stabilised values snap to 1/64 σ, so that one picture gives the same bits from any container. The odd
 # offset keeps round numbers off the ties.
-_GRID, _GRID_OFFSET = 64, 0.4142
+_STEPS_PER_SIGMA = 64
+_ROUNDING_OFFSET = 0.4142
 _KNOTS = 256
+
+
+class _Table(NamedTuple):
+    """The knots of a piecewise linear transform."""
+
+    values: np.ndarray
+    stable: np.ndarray
 
 
 class Stabiliser:
@@ -23,7 +32,8 @@ class Stabiliser:
     """
 
     def __init__(self, noise: ChannelNoise, centre: float) -> None:
-        self._centre, self._sigma = centre, noise.variance[0] ** 0.5
+        self._centre = centre
+        self._sigma = noise.variance[0] ** 0.5
         self._table = None if noise.is_constant else self._integrate(noise)
 
     @property
@@ -32,39 +42,48 @@ class Stabiliser:
 
     def forward(self, values: np.ndarray) -> np.ndarray:
         """float32 stabilised values, within ±LIMIT. NaN stays NaN."""
-        if values.dtype in (np.uint8, np.uint16) and values.size > 2 * (levels := 256**values.itemsize):
-            return self.forward(np.arange(float(levels))).take(values)
+        levels = 256**values.itemsize
+        if values.dtype in (np.uint8, np.uint16) and values.size > 2 * levels:
+            lookup_table = self.forward(np.arange(float(levels)))
+            return lookup_table.take(values)
         values = values.astype(np.float64)
         stable = (values - self._centre) / self._sigma if self._table is None else np.interp(values, *self._table)
-        return (np.floor(stable.clip(-LIMIT, LIMIT) * _GRID + _GRID_OFFSET) / _GRID).astype(np.float32)
+        steps = np.floor(stable.clip(-LIMIT, LIMIT) * _STEPS_PER_SIGMA + _ROUNDING_OFFSET)
+        return (steps / _STEPS_PER_SIGMA).astype(np.float32)
 
     def inverse(self, stable: np.ndarray) -> np.ndarray:
-        """float64 pixel values."""
+        """The algebraic inverse, as float64 pixel values."""
         if self._table is None:
             return np.multiply(stable, self._sigma, dtype=np.float64) + self._centre
-        return np.interp(stable, *self._table[::-1])
+        return np.interp(stable, self._table.stable, self._table.values)
 
     def slope(self, stable: np.ndarray) -> np.ndarray | float:
-        """The pixel values that one stabilised unit is worth there."""
+        """The derivative of the inverse: the pixel values that one stabilised unit is worth there."""
         if self._table is None:
             return self._sigma
-        values, knots = self._table
-        return np.interp(stable, knots[1:-1], np.gradient(values[1:-1], knots[1:-1]))
+        values = self._table.values[1:-1]
+        knots = self._table.stable[1:-1]
+        return np.interp(stable, knots, np.gradient(values, knots))
 
-    def _integrate(self, noise: ChannelNoise) -> tuple[np.ndarray, np.ndarray]:
+    def _integrate(self, noise: ChannelNoise) -> _Table:
+        """f(value) = ∫ 1 / σ, by the midpoint rule."""
+        darkest = noise.brightness[0]
+        span = noise.brightness[-1] - darkest
         # Knots crowd at the dark end, where f bends most.
-        darkest, span = noise.brightness[0], noise.brightness[-1] - noise.brightness[0]
-        scale = min(span, float(np.sqrt(noise.effective_variance_at(darkest))))
-        reach = 4 * LIMIT * float(np.sqrt(noise.effective_variance_at(darkest + span)))
-        knots = np.r_[darkest - reach, darkest - scale + np.geomspace(scale, scale + span, _KNOTS), darkest + reach]
-        steps = np.diff(knots) / np.sqrt(noise.effective_variance_at((knots[1:] + knots[:-1]) / 2))
+        first_step = min(span, float(np.sqrt(noise.effective_variance_at(darkest))))
+        inner = darkest - first_step + np.geomspace(first_step, first_step + span, _KNOTS)
+        # The variance is level beyond them, so one far knot on each side carries f past ±LIMIT.
+        far = 4 * LIMIT * float(np.sqrt(noise.effective_variance_at(darkest + span)))
+        values = np.r_[darkest - far, inner, darkest + far]
+        midpoints = (values[1:] + values[:-1]) / 2
+        steps = np.diff(values) / np.sqrt(noise.effective_variance_at(midpoints))
         stable = np.r_[-steps[0], 0, np.cumsum(steps[1:])]
-        return knots, stable - np.interp(self._centre, knots, stable)
+        return _Table(values, stable - np.interp(self._centre, values, stable))
 
 
 @dataclass(frozen=True)
 class Stabilising:
-    """Takes each channel through its own stabiliser. The way back gives float64."""
+    """Takes each channel of planes (C, height, width) through its own stabiliser. The way back gives float64."""
 
     stabilisers: tuple[Stabiliser, ...]
 
@@ -78,8 +97,8 @@ class Stabilising:
         self, method: Callable[..., np.ndarray], planes: np.ndarray, out: np.ndarray, workers: Workers
     ) -> np.ndarray:
         def apply_to(rows: slice) -> None:
-            for channel, each in enumerate(self.stabilisers):
-                out[channel, rows] = method(each, planes[channel, rows])
+            for channel, stabiliser in enumerate(self.stabilisers):
+                out[channel, rows] = method(stabiliser, planes[channel, rows])
 
         workers.run(apply_to, row_bands(*planes.shape[1:]))
         return out

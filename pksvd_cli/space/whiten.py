@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pksvd_cli.kernels.products import along_both_axes, inner_products
-from pksvd_cli.noise.frequencies import patch_dct
+from pksvd_cli.noise.frequencies import CELL, patch_dct
 from pksvd_cli.threads import Workers
 from pksvd_cli.volume.smoothing import hat_weights
 
@@ -24,19 +24,23 @@ class Whitening:
 
     def forward_patches(self, patches: np.ndarray, side: int) -> np.ndarray:
         """For patches (C, N, depth × side²)."""
-        pairs = zip(patches, self.spectra, strict=True)
-        return np.stack([filter_patches(each, 1 / amplitudes(spectrum, side, side)) for each, spectrum in pairs])
+        whitened = [
+            filter_patches(channel, 1 / amplitudes(spectrum, side, side))
+            for channel, spectrum in zip(patches, self.spectra, strict=True)
+        ]
+        return np.stack(whitened)
 
     def _filter(self, planes: np.ndarray, power: int, workers: Workers) -> np.ndarray:
         def filtered(channel: int) -> np.ndarray:
-            return filter_image(planes[channel], amplitudes(self.spectra[channel] ** power, *planes.shape[1:]))
+            gains = amplitudes(self.spectra[channel] ** power, *planes.shape[1:])
+            return filter_image(planes[channel], gains)
 
         return np.stack(list(workers.map(filtered, range(len(planes)))))
 
 
 def amplitudes(spectrum: np.ndarray, height: int, width: int) -> np.ndarray:
-    """The noise's deviation in each DCT coefficient of an image of this size, from its 8×8 `spectrum`."""
-    down, across = (hat_weights(np.arange(size) * 8 / size, 8) for size in (height, width))
+    """(height, width): the noise's σ in each DCT coefficient of an image, interpolated from its 8×8 `spectrum`."""
+    down, across = (hat_weights(np.arange(size) * CELL / size, CELL) for size in (height, width))
     return np.exp(along_both_axes(down, np.log(spectrum) / 2, across))
 
 
@@ -50,6 +54,5 @@ def filter_image(image: np.ndarray, gains: np.ndarray) -> np.ndarray:
 def filter_patches(patches: np.ndarray, gains: np.ndarray) -> np.ndarray:
     """The same for flattened patches (N, depth × side²), with `gains` (side, side)."""
     basis = patch_dct(len(gains))
-    return inner_products(patches.reshape(-1, gains.size), inner_products(basis.T * gains.ravel(), basis.T)).reshape(
-        patches.shape
-    )
+    operator = inner_products(basis.T * gains.ravel(), basis.T)
+    return inner_products(patches.reshape(-1, gains.size), operator).reshape(patches.shape)

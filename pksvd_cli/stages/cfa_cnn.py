@@ -1,4 +1,4 @@
-"""Stages for a sensor's mosaic. The dictionary and the groups take it as it is, since its pattern repeats."""
+"""Stages for a sensor's values under a CFA. The patch-based stages need none, since the pattern repeats."""
 
 from dataclasses import dataclass, replace
 
@@ -13,29 +13,38 @@ from pksvd_cli.threads import Workers
 from pksvd_cli.volume.cfa import GREEN, CFAPattern
 
 FEATURES = 8
-_FINE_TINT, _BROAD_TINT = 1.8, 5
+# The widths of the Gaussians over which colour offsets are measured, in pixels.
+_FINE_WIDTH = 1.8
+_BROAD_WIDTH = 5
 
 
-def without_colour_offsets(plane: Plane, tints: np.ndarray) -> Plane:
-    noisy, coded, estimate = (Canvas.of(each.pixels - tints) for each in (plane.noisy, plane.coded, plane.estimate))
+def without_colour_offsets(plane: Plane, offsets: np.ndarray) -> Plane:
+    """A copy that looks like a grey picture."""
+    noisy, coded, estimate = (Canvas.of(each.pixels - offsets) for each in (plane.noisy, plane.coded, plane.estimate))
     return replace(plane, noisy=noisy, coded=coded, estimate=estimate)
+
+
+def _pattern_of(sample: Sample) -> CFAPattern:
+    assert sample.noise.mosaic is not None, "a preset lists these stages only for data under a CFA"
+    return sample.noise.mosaic
 
 
 @dataclass(frozen=True)
 class AsGrey:
-    """A stage for grey pictures, on the mosaic less the tints of its estimate."""
+    """Runs a stage for grey pictures on the planes less the colour offsets of their estimates."""
 
     stage: Stage
 
     def fit(self, sample: Sample, workers: Workers) -> Step:
-        assert sample.noise.mosaic is not None
-        return OnGrey(self.stage.fit(sample, workers), sample.noise.mosaic)
+        return OnGrey(self.stage.fit(sample, workers), _pattern_of(sample))
 
 
 @dataclass(frozen=True)
 class OnGrey:
+    """The step of `AsGrey`."""
+
     step: Step
-    mosaic: CFAPattern
+    cfa: CFAPattern
 
     @property
     def name(self) -> str:
@@ -46,51 +55,58 @@ class OnGrey:
         return self.step.halo
 
     def apply(self, tile: Tile, workers: Workers) -> Tile:
-        tints = [self.mosaic.colour_offsets(plane.estimate.pixels[0], tile.origin, _FINE_TINT) for plane in tile.planes]
-        done = self.step.apply(replace(tile, planes=tuple(map(without_colour_offsets, tile.planes, tints))), workers)
-        for plane, grey, tint in zip(tile.planes, done.planes, tints, strict=True):
-            np.add(grey.estimate.pixels, tint, out=plane.estimate.pixels)
+        offsets = [self.cfa.colour_offsets(plane.estimate.pixels[0], tile.origin, _FINE_WIDTH) for plane in tile.planes]
+        grey_planes = tuple(map(without_colour_offsets, tile.planes, offsets))
+        result = self.step.apply(replace(tile, planes=grey_planes), workers)
+        for plane, grey, own_offsets in zip(tile.planes, result.planes, offsets, strict=True):
+            np.add(grey.estimate.pixels, own_offsets, out=plane.estimate.pixels)
         return tile
 
 
 @dataclass(frozen=True)
 class CFARefinement:
-    """The trained last stage. It sees the mosaic as a grey picture, beside its tints and the colour of each site."""
+    """CNN refinement that sees a plane as a grey picture, beside its colour offsets and the colour of each site."""
 
     network: Network
     ensemble_size: int = 1
 
     def fit(self, sample: Sample, workers: Workers) -> Step:
-        assert sample.noise.mosaic is not None
-        return CFAStep(self.network, sample.noise.mosaic, self.ensemble_size)
+        return CFAStep(self.network, _pattern_of(sample), self.ensemble_size)
 
 
 @dataclass(frozen=True)
 class CFAStep:
     network: Network
-    mosaic: CFAPattern
+    cfa: CFAPattern
     ensemble_size: int
     name = "network"
     halo = cnn.HALO
 
     def apply(self, tile: Tile, workers: Workers) -> Tile:
         for plane in tile.planes:
-            view = CFAFeatures(self.mosaic, plane, tile.origin, workers)
-            cnn.refine_plane(self.network, plane, view.features, self.ensemble_size, workers)
+            inputs = CFAFeatures(self.cfa, plane, tile.origin, workers)
+            cnn.refine_plane(self.network, plane, inputs.features, self.ensemble_size, workers)
         return tile
 
 
 class CFAFeatures:
-    def __init__(self, mosaic: CFAPattern, plane: Plane, origin: tuple[int, int], workers: Workers) -> None:
+    """The network's inputs for a plane that starts at the row and column `origin` of the pattern."""
+
+    def __init__(self, cfa: CFAPattern, plane: Plane, origin: tuple[int, int], workers: Workers) -> None:
         estimate = plane.estimate.pixels[0]
-        self._fine, self._broad = workers.map(
-            lambda width: mosaic.colour_offsets(estimate, origin, width), (_FINE_TINT, _BROAD_TINT)
-        )
-        self._grey, self._colours = without_colour_offsets(plane, self._fine), mosaic.colours(origin, estimate.shape)
+
+        def offsets(width: float) -> np.ndarray:
+            return cfa.colour_offsets(estimate, origin, width)
+
+        self._fine, self._broad = workers.map(offsets, (_FINE_WIDTH, _BROAD_WIDTH))
+        self._grey = without_colour_offsets(plane, self._fine)
+        self._colours = cfa.colours(origin, estimate.shape)
 
     def features(self, rows: slice) -> np.ndarray:
         """(1, FEATURES, rows, width). The first are those of a grey picture."""
         deviation = 1 if self._grey.variance is None else np.sqrt(self._grey.variance[0, rows])
-        fine, broad, colours = self._fine[rows] / deviation, self._broad[rows] / deviation, self._colours[rows]
+        fine = self._fine[rows] / deviation
+        broad = self._broad[rows] / deviation
+        colours = self._colours[rows]
         own = np.array([saturated(fine - broad), saturated(broad) / 8, colours - GREEN, colours == GREEN], np.float32)
         return np.concatenate([cnn.features(self._grey, rows), own[None]], axis=1)

@@ -1,4 +1,4 @@
-"""The trained last stage. The dictionary and the groups use what this image repeats, and it adds what images share."""
+"""CNN refinement. The stages before it use what this image repeats, and it adds what was learned from others."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,15 +12,20 @@ from pksvd_cli.stages.stage import Halo, Plane, Sample, Step, Tile
 from pksvd_cli.threads import Workers, spans
 from pksvd_cli.volume.smoothing import blurred, box_taps
 
-FEATURES, HALO = 4, Halo(44)
-NEAR, FAR = box_taps(9), box_taps(33)
+FEATURES = 4
+HALO = Halo(44)
+# The two local means that the estimate is compared with.
+NEAR = box_taps(9)
+FAR = box_taps(33)
+ROWS_PER_JOB = 128
+_CONTRAST_FEATURE = 2
 # Where the estimate varies by this many σ, the inputs saturate. The network has little to add there, and fades out.
 _SATURATING = 7
 
 
 @dataclass(frozen=True)
 class CNNRefinement:
-    """An answer is averaged over `ensemble_size` of the eight ways to lay an image down."""
+    """A geometric self-ensemble averages the prediction over `ensemble_size` of the 8 rotations and reflections."""
 
     grey: Network
     colour: Network
@@ -39,46 +44,69 @@ class CNNStep:
 
     def apply(self, tile: Tile, workers: Workers) -> Tile:
         for plane in tile.planes:
-            channels = len(plane.noisy.pixels)
-            # A colour picture's three principal axes go together, and any other channel by itself.
-            joint = 3 * (self.related and channels >= 3)
-            jobs = [(self.stage.colour, slice(0, 3))] * bool(joint)
-            for network, together in jobs + [(self.stage.grey, each) for each in spans(channels, 1)[joint:]]:
-                own = plane.channels(together)
-                refine_plane(network, own, partial(features, own), self.stage.ensemble_size, workers)
+            for network, channels in self._networks(len(plane.noisy.pixels)):
+                part = plane.channels(channels)
+                refine_plane(network, part, partial(features, part), self.stage.ensemble_size, workers)
         return tile
+
+    def _networks(self, channels: int) -> list[tuple[Network, slice]]:
+        """A colour picture's first three principal axes go together, and any other channel by itself."""
+        separate = [(self.stage.grey, channel) for channel in spans(channels, 1)]
+        if self.related and channels >= 3:
+            return [(self.stage.colour, slice(0, 3)), *separate[3:]]
+        return separate
 
 
 def refine_plane(
     network: Network, plane: Plane, features: Callable[[slice], np.ndarray], ensemble_size: int, workers: Workers
 ) -> None:
-    """Add the answer of a network to the estimate. Its third feature is the estimate's local contrast."""
+    """Add the correction that a network predicts to the estimate of `plane`, in place.
+
+    Parameters
+    ----------
+    network : Network
+        It predicts the correction in units of σ.
+    plane : Plane
+        It has the channels that the network takes together.
+    features : callable
+        It gives the inputs (C, features, rows, width) for some rows. They start with those of `cnn.features`.
+    ensemble_size : int
+        How many of the 8 rotations and reflections to average over.
+    workers : Workers
+        They share the plane.
+    """
     estimate = plane.estimate.pixels
-    contrast = np.empty(estimate.shape[1:], np.float32)
+    squared_contrast = np.empty(estimate.shape[1:], np.float32)
 
     def inputs(rows: slice) -> np.ndarray:
         values = features(rows)
-        np.square(values[0, 2], out=contrast[rows])
+        np.square(values[0, _CONTRAST_FEATURE], out=squared_contrast[rows])
         return values
 
-    answer = predict_image(network, inputs, estimate.shape, ensemble_size, workers)
+    correction = predict_image(network, inputs, estimate.shape, ensemble_size, workers)
 
     def add(rows: slice) -> None:
         deviation = 1 if plane.variance is None else np.sqrt(plane.variance[:, rows])
-        trust = 1 / (1 + np.square(blurred(contrast, NEAR, rows) / _SATURATING**2))
-        estimate[:, rows] += answer[:, rows] * (deviation * trust)
+        fade = 1 / (1 + np.square(blurred(squared_contrast, NEAR, rows) / _SATURATING**2))
+        estimate[:, rows] += correction[:, rows] * (deviation * fade)
 
-    workers.run(add, spans(estimate.shape[1], 128))
+    workers.run(add, spans(estimate.shape[1], ROWS_PER_JOB))
+
+
+def local_means(planes: np.ndarray, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+    """The NEAR and the FAR means (C, rows, width) of `planes` (C, height, width)."""
+    near = np.array([blurred(channel, NEAR, rows) for channel in planes])
+    far = np.array([blurred(channel, FAR, rows) for channel in planes])
+    return near, far
 
 
 def features(plane: Plane, rows: slice) -> np.ndarray:
     """(C, FEATURES, rows, width): differences in units of σ, so that one network serves any σ, offset and depth."""
     estimate = plane.estimate.pixels[:, rows]
-    near, far = (np.array([blurred(each, taps, rows) for each in plane.estimate.pixels]) for taps in (NEAR, FAR))
-    values = np.stack(
-        [plane.noisy.pixels[:, rows] - estimate, plane.coded.pixels[:, rows] - estimate, estimate - near, near - far],
-        axis=1,
-    )
+    near, far = local_means(plane.estimate.pixels, rows)
+    residual = plane.noisy.pixels[:, rows] - estimate
+    disagreement = plane.coded.pixels[:, rows] - estimate
+    values = np.stack([residual, disagreement, estimate - near, near - far], axis=1)
     if plane.variance is not None:
         values /= np.sqrt(plane.variance[:, None, rows])
     return saturated(values)

@@ -19,63 +19,85 @@ from pksvd_cli.stages.stage import Halo, Plane, Sample, Tile
 from pksvd_cli.threads import Workers
 
 PATCH_SIZE = 8
-# The planes and the side of a patch in a stack.
+# The depth and the side of a 3-D patch.
 PATCH_3D = 4, 5
 # The papers' λ is for σ on a scale of 0–255. A photo's 8×8 patches vary by about this much on that scale.
 _TYPICAL_PATCH_RMS = 20.0
 # Atoms learned from too few patches are those patches, noise and all. Tiny images get a fixed DCT.
-_PATCHES_PER_ATOM, _PATCHES_PER_GROWN_ATOM, _FEWEST_PATCHES = 60, 30, 2000
+_PATCHES_PER_ATOM = 60
+_PATCHES_PER_GROWN_ATOM = 30
+_FEWEST_PATCHES = 2000
+_DCT_ATOMS = 143
 
 
 @dataclass(frozen=True)
 class SparseCoding:
-    """A `step` of 1 codes every overlapping patch."""
+    """Learns up to `atoms` in `iterations`, and codes patches that are `step` pixels apart. 1 codes them all."""
 
     atoms: int
     iterations: int
     step: int
 
     def fit(self, sample: Sample, workers: Workers) -> "Coding":
-        given, amplitudes, length = sample.dictionary, sample.space.patch_amplitudes, sample.space.patches.shape[2]
-        fitting = given and (given if given.atoms.shape[1] == length else middle_planes(given))
-        working = filter_atoms(fitting, 1 / amplitudes) if fitting else self._learn(sample, workers)
+        amplitudes = sample.space.patch_amplitudes
+        length = sample.space.patches.shape[2]
+        if sample.dictionary:
+            saved = sample.dictionary
+            fitting = saved if saved.atoms.shape[1] == length else middle_planes(saved)
+            working = filter_atoms(fitting, 1 / amplitudes)
+        else:
+            working = self._learn(sample, workers)
+            saved = in_pixel_units(working, amplitudes, sample.noise.sigma)
+
         popular = sample.method != "ksvd" and working.popularity is not None
-        # A dictionary made for a fixed sparsity may have fewer turns than a clean, busy patch needs.
-        sparsity = max(length // 4 + 1 if popular else length // 2, 2)
+        # A dictionary's own sparsity may allow fewer pursuit steps than a clean, busy patch needs, so it is not used.
+        sparsity = length // 4 + 1 if popular else length // 2
         sigma = _TYPICAL_PATCH_RMS / np.sqrt(sample.space.signal_power)
+        # λ = 30 / σ is that of Elad and Aharon.
+        noisy_weight = 2.5 / sigma**2 if popular else 30 / sigma
         return Coding(
-            given or in_pixel_units(working, amplitudes, sample.noise.sigma),
-            Pursuit.of(with_dc(working), sparsity, 1.0, popular),
+            saved,
+            Pursuit.of(with_dc(working), max(sparsity, 2), 1.0, popular),
             popular,
-            noisy_weight=float(2.5 / sigma**2 if popular else 30 / sigma),
+            noisy_weight=float(noisy_weight),
             step=self.step,
             depth=working.patch_depth,
             halo=Halo(len(amplitudes)),
         )
 
     def _learn(self, sample: Sample, workers: Workers) -> Dictionary:
-        method, signals = sample.method, training_signals(sample.space)
-        length, depth = signals.shape[1], signals.shape[1] // sample.space.patch_amplitudes.size
-        if len(signals) < _FEWEST_PATCHES:
-            atoms = np.vstack([np.ones(length), overcomplete_dct(length, 143, depth)])
-            return Dictionary(
-                atoms, np.full((2, len(atoms)), 1 / len(atoms)), fixed_dc=True, sigma=1.0, patch_depth=depth
-            )
-        settings = LearningSettings(method, sigma=1.0, fixed_dc=True, seed=sample.seed, **AS_PUBLISHED)
-        size = min(self.atoms, len(signals) // _PATCHES_PER_ATOM)
-        if method == "subksvd":
+        signals = training_signals(sample.space)
+        count, length = signals.shape
+        depth = length // sample.space.patch_amplitudes.size
+        if count < _FEWEST_PATCHES:
+            return _dct_dictionary(length, depth)
+        settings = LearningSettings(sample.method, sigma=1.0, fixed_dc=True, seed=sample.seed, **AS_PUBLISHED)
+        if sample.method == "subksvd":
             # Against light noise it would grow to thousands of atoms, each of which has too few patches to pay.
-            settings = replace(settings, atoms=min(2 * self.atoms, len(signals) // _PATCHES_PER_GROWN_ATOM))
+            settings = replace(settings, atoms=min(2 * self.atoms, count // _PATCHES_PER_GROWN_ATOM))
         else:
-            settings = replace(
-                settings, atoms=size, iterations=self.iterations, dct_start=method == "ksvd" and depth == 1
-            )
+            atoms = min(self.atoms, count // _PATCHES_PER_ATOM)
+            dct_start = sample.method == "ksvd" and depth == 1
+            settings = replace(settings, atoms=atoms, iterations=self.iterations, dct_start=dct_start)
         return replace(learn(signals, settings, workers), patch_depth=depth)
+
+
+def _dct_dictionary(length: int, depth: int) -> Dictionary:
+    """An overcomplete DCT whose atoms are all equally popular."""
+    atoms = np.vstack([np.ones(length), overcomplete_dct(length, _DCT_ATOMS, depth)])
+    popularity = np.full((2, len(atoms)), 1 / len(atoms))
+    return Dictionary(atoms, popularity, fixed_dc=True, sigma=1.0, patch_depth=depth)
 
 
 @dataclass(frozen=True)
 class Coding:
-    """`dictionary` is in plain pixels, as it is saved. `pursuit` holds its atoms in the working space."""
+    """The step of `SparseCoding`.
+
+    dictionary: in plain pixels, as it is saved.
+    pursuit: it holds the atoms in the working space.
+    popular: whether the pursuit favours popular atoms, as PK-SVD does.
+    noisy_weight, step, depth: as `reconstruct` takes them.
+    """
 
     dictionary: Dictionary
     pursuit: Pursuit
@@ -91,7 +113,7 @@ class Coding:
         return replace(tile, planes=tuple(coded))
 
     def code(self, planes: Sequence[Plane], origin: tuple[int, int], workers: Workers) -> list[Plane]:
-        """There are at least as many `planes` as an atom spans."""
+        """The planes with their `coded` and their `estimate` set. There are at least as many as an atom spans."""
         estimates = reconstruct(
             planes,
             self.pursuit,
@@ -107,21 +129,25 @@ class Coding:
 
 
 def training_signals(space: WorkingSpace) -> np.ndarray:
-    """Each sampled patch in its strongest channel, so that one dictionary serves them all."""
-    strongest = np.argmax([row_norms(each) for each in space.patches], axis=0)
-    return space.patches[0] if len(space.patches) == 1 else space.patches[strongest, np.arange(len(strongest))]
+    """(N, values): each sampled patch in its strongest channel, so that one dictionary serves them all."""
+    if len(space.patches) == 1:
+        return space.patches[0]
+    strongest = np.argmax([row_norms(channel) for channel in space.patches], axis=0)
+    return space.patches[strongest, np.arange(len(strongest))]
 
 
 def filter_atoms(dictionary: Dictionary, gains: np.ndarray) -> Dictionary:
-    """Move atoms between plain pixels and a whitened space. Level `gains` change nothing."""
-    return replace(dictionary, atoms=filter_patches(dictionary.atoms, gains)) if np.ptp(gains) else dictionary
+    """Move atoms between plain pixels and a whitened space. Equal `gains` change nothing."""
+    if np.ptp(gains) == 0:
+        return dictionary
+    return replace(dictionary, atoms=filter_patches(dictionary.atoms, gains))
 
 
 def in_pixel_units(dictionary: Dictionary, amplitudes: np.ndarray, unit: float) -> Dictionary:
     """A dictionary learned in a working space, as plain patches with its records in pixel values."""
     return replace(
         filter_atoms(dictionary, amplitudes),
-        sigma=dictionary.sigma and dictionary.sigma * unit,
-        target_rmse=dictionary.target_rmse and dictionary.target_rmse * unit,
+        sigma=None if dictionary.sigma is None else dictionary.sigma * unit,
+        target_rmse=None if dictionary.target_rmse is None else dictionary.target_rmse * unit,
         history=tuple(Iteration(size, rmse * unit) for size, rmse in dictionary.history),
     )

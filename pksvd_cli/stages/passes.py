@@ -1,4 +1,4 @@
-"""The fitted constants of the passes over groups."""
+"""The fitted constants of the passes of non-local filtering."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -46,17 +46,26 @@ class PassTable:
     camera: tuple[Pass, ...] = ()
 
     def blended(self, signal_power: float) -> tuple[Pass, ...]:
+        """The passes for a picture with this signal-to-noise ratio, interpolated between light and heavy."""
         share = heaviness(signal_power)
-        return tuple(
-            Pass._make(low if low == high else low + share * (high - low) for low, high in zip(*pair, strict=True))
-            for pair in zip(self.light, self.heavy, strict=True)
-        )
+        return tuple(_interpolated(light, heavy, share) for light, heavy in zip(self.light, self.heavy, strict=True))
+
+
+def _interpolated(light: Pass, heavy: Pass, share: float) -> Pass:
+    # The sizes are the same in both, and must stay whole numbers.
+    pairs = zip(light, heavy, strict=True)
+    return Pass._make(low if low == high else low + share * (high - low) for low, high in pairs)
 
 
 @cache
 def shipped_passes(name: str) -> PassTable:
+    """The table in this file of `fitted`."""
     table = read_table(name)
-    return PassTable(*(tuple(Pass(**row) for row in table.get(kind, ())) for kind in ("light", "heavy", "camera")))
+
+    def passes(kind: str) -> tuple[Pass, ...]:
+        return tuple(Pass(**row) for row in table.get(kind, ()))
+
+    return PassTable(passes("light"), passes("heavy"), passes("camera"))
 
 
 def heaviness(signal_power: float) -> float:

@@ -1,27 +1,37 @@
-"""The stage that holds the estimate against the data. What was removed must look like noise, or it is put back."""
+"""Residual correction. What was removed from the data must look like noise, or it is put back."""
 
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
 
 import numpy as np
 
-from pksvd_cli.stages.stage import Halo, Sample, Tile
+from pksvd_cli.stages.stage import Halo, Plane, Sample, Tile
 from pksvd_cli.threads import Workers
 from pksvd_cli.volume.smoothing import blurred, gaussian_taps
 from pksvd_cli.volume.tiles import even_spans, within
 
-_BROAD, _NARROW = gaussian_taps(4.5), gaussian_taps(1.8)
-# Noise alone passes 4 standard errors in one place of 16,000. A source of its own making would show, and takes 5.
-_SIGNIFICANT, _DETECTED = 4, 5
+_BROAD = gaussian_taps(4.5)
+_NARROW = gaussian_taps(1.8)
+# Noise alone passes 4 standard errors in one place of 16,000.
+_SIGNIFICANT = 4
+# A source that noise had made would show, so a detection takes more.
+_DETECTION_THRESHOLD = 5
+# The standard deviations of the Gaussian sources that are looked for, in pixels.
 _SOURCE_WIDTHS = 2.2, 1.3, 0.8
-_RING = np.exp(2j * np.pi * np.arange(12) / 12)
-_BESIDE = np.array([[-1, 0, 0, 1], [0, -1, 1, 0]])
-_BAND_ROWS, _CONTEXT = 256, 20
+# In those widths: the radius of the ring that gives a source's background, and that of the aperture for its flux.
+_RING_RADIUS = 3.2
+_APERTURE_RADIUS = 2.5
+_UNIT_RING = np.exp(2j * np.pi * np.arange(12) / 12)
+_NEAREST_ROWS = np.array([-1, 0, 0, 1])
+_NEAREST_COLUMNS = np.array([0, -1, 1, 0])
+_ROWS_PER_JOB = 256
+_CONTEXT = 20
 
 
 @dataclass(frozen=True)
 class ResidualCorrection:
+    """It has nothing to fit, so it is its own step."""
+
     name = "checking"
     halo = Halo(_CONTEXT)
 
@@ -31,51 +41,98 @@ class ResidualCorrection:
     def apply(self, tile: Tile, workers: Workers) -> Tile:
         channels, height, _ = tile.planes[0].noisy.pixels.shape
 
-        def checked(job: Any) -> np.ndarray:
+        def corrected(job: tuple[Plane, int, tuple[slice, slice]]) -> np.ndarray:
             plane, channel, (core, read) = job
-            noisy, estimate = plane.noisy.pixels[channel, read], plane.estimate.pixels[channel, read]
+            noisy = plane.noisy.pixels[channel, read]
             deviation = np.float32(1) if plane.variance is None else np.sqrt(plane.variance[channel, read])
-            removed = only_noise((noisy - estimate) / deviation)
-            restore_sources(noisy, removed, deviation)
-            return (noisy - deviation * removed)[within((core,), (read,))]
+            residual = only_noise((noisy - plane.estimate.pixels[channel, read]) / deviation)
+            restore_sources(noisy, residual, deviation)
+            return (noisy - deviation * residual)[within((core,), (read,))]
 
-        jobs = list(product(tile.planes, range(channels), even_spans(slice(0, height), height, _BAND_ROWS, _CONTEXT)))
-        for (plane, channel, (core, _)), values in zip(jobs, list(workers.map(checked, jobs)), strict=True):
+        bands = even_spans(slice(0, height), height, _ROWS_PER_JOB, _CONTEXT)
+        jobs = list(product(tile.planes, range(channels), bands))
+        # Each band reads the rows of its neighbours, so none is written until all are done.
+        results = list(workers.map(corrected, jobs))
+        for (plane, channel, (core, _)), values in zip(jobs, results, strict=True):
             plane.estimate.pixels[channel, core] = values
         return tile
 
 
-def only_noise(removed: np.ndarray) -> np.ndarray:
-    """`removed` less what white noise of σ = 1 cannot explain: local means that are too large, and too much energy."""
+def only_noise(residual: np.ndarray) -> np.ndarray:
+    """A residual (height, width) less what white noise of σ = 1 cannot explain: large local means and energies."""
     # Nothing is known beyond the borders, and repeating them would weigh their noise many times.
-    removed = np.pad(removed, 1)
+    padded = np.pad(residual, 1)
+    inner = np.s_[1:-1, 1:-1]
     for taps in (_BROAD, _NARROW):
-        means, limit = blurred(removed, taps)[1:-1, 1:-1], _SIGNIFICANT * np.square(taps).sum()
-        far = np.nonzero(np.abs(means) > limit)
-        removed[1:-1, 1:-1][far] -= means[far] - limit**2 / means[far]
-    most = 1 + 2 * _SIGNIFICANT * np.square(_NARROW).sum() * 2**0.5
-    return (removed / np.maximum(blurred(np.square(removed), _NARROW) / most, 1))[1:-1, 1:-1]
+        means = blurred(padded, taps)[inner]
+        limit = _SIGNIFICANT * _standard_error(taps)
+        significant = np.nonzero(np.abs(means) > limit)
+        # What is taken out is the non-negative garrote of the mean.
+        padded[inner][significant] -= means[significant] - limit**2 / means[significant]
+    # Squared noise has a mean of 1 and a standard deviation of √2.
+    energy_limit = 1 + 2 * _SIGNIFICANT * _standard_error(_NARROW) * 2**0.5
+    excess = np.maximum(blurred(np.square(padded), _NARROW) / energy_limit, 1)
+    return (padded / excess)[inner]
 
 
-def restore_sources(noisy: np.ndarray, removed: np.ndarray, deviation: np.ndarray | np.float32) -> None:
-    """Give each compact bright source, such as a star, the flux that it has in the data. This changes `removed`.
+def restore_sources(noisy: np.ndarray, residual: np.ndarray, deviation: np.ndarray | np.float32) -> None:
+    """Give each compact bright source, such as a star, the flux that it has in the data.
 
-    A denoiser shrinks a faint source, which lowers the mean error but spoils photometry.
+    A denoiser shrinks a faint source, which lowers the mean error but spoils photometry. Sources are found by a matched
+    filter, and the flux that each has lost is measured in the residual by aperture photometry.
+
+    Parameters
+    ----------
+    noisy : ndarray
+        (height, width).
+    residual : ndarray
+        What the estimate lacks of `noisy`, in units of σ. The lost flux is taken out of it, in place.
+    deviation : ndarray or float32
+        The σ of the noise, or a map of it.
     """
     for width in _SOURCE_WIDTHS:
-        taps, reach = gaussian_taps(width), round(3.2 * width)
-        smooth, estimate = blurred(noisy, taps), noisy - deviation * removed
-        level = smooth - _DETECTED * np.square(taps).sum() * deviation
-        # Two points of the ring around a source rule out nearly every pixel.
-        middle = level[reach:-reach, reach:-reach]
-        above = (middle > estimate[: -2 * reach, reach:-reach]) & (middle > estimate[2 * reach :, reach:-reach])
-        rows, columns = (each[:, None] + reach for each in np.divmod(np.flatnonzero(above), middle.shape[1] or 1))
-        ring = rows + np.rint(reach * _RING.real).astype(int), columns + np.rint(reach * _RING.imag).astype(int)
-        found = level[rows, columns] > estimate[ring].max(axis=1, keepdims=True)
-        found &= smooth[rows, columns] > smooth[rows + _BESIDE[0], columns + _BESIDE[1]].max(axis=1, keepdims=True)
+        radius = round(_RING_RADIUS * width)
+        estimate = noisy - deviation * residual
+        rows, columns = _find_sources(noisy, estimate, deviation, width, radius)
+        _take_out_flux(residual, rows, columns, width, radius)
 
-        down, across = np.indices((2 * reach + 1,) * 2).reshape(2, -1) - reach
-        window, radii = (rows[found, None] + down, columns[found, None] + across), np.hypot(down, across) / width
-        shape, aperture = np.exp(-(radii**2) / 2), np.exp(-((radii / 2.5) ** 4))
-        lost = np.einsum("nx,x->n", removed[window], aperture) / (shape * aperture).sum()
-        np.subtract.at(removed, window, np.outer(lost, shape).astype(np.float32))
+
+def _standard_error(taps: np.ndarray) -> np.float32:
+    """Of white noise with σ = 1, once it is blurred by these taps along both axes."""
+    return np.square(taps).sum()
+
+
+def _find_sources(
+    noisy: np.ndarray, estimate: np.ndarray, deviation: np.ndarray | np.float32, width: float, radius: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns (N, 1) where the matched filter peaks significantly above all of a ring of this radius."""
+    taps = gaussian_taps(width)
+    response = blurred(noisy, taps)
+    lower_bound = response - _DETECTION_THRESHOLD * _standard_error(taps) * deviation
+
+    # The top and the bottom of the ring rule out nearly every pixel.
+    inside = slice(radius, -radius)
+    centres = lower_bound[inside, inside]
+    is_candidate = (centres > estimate[: -2 * radius, inside]) & (centres > estimate[2 * radius :, inside])
+    rows, columns = np.divmod(np.flatnonzero(is_candidate), max(centres.shape[1], 1))
+    rows = rows[:, None] + radius
+    columns = columns[:, None] + radius
+
+    ring_rows = rows + np.rint(radius * _UNIT_RING.real).astype(int)
+    ring_columns = columns + np.rint(radius * _UNIT_RING.imag).astype(int)
+    background = estimate[ring_rows, ring_columns].max(axis=1, keepdims=True)
+    nearest = response[rows + _NEAREST_ROWS, columns + _NEAREST_COLUMNS].max(axis=1, keepdims=True)
+    found = (lower_bound[rows, columns] > background) & (response[rows, columns] > nearest)
+    return rows[found, None], columns[found, None]
+
+
+def _take_out_flux(residual: np.ndarray, rows: np.ndarray, columns: np.ndarray, width: float, radius: int) -> None:
+    """At each source, subtract the Gaussian that leaves the residual no flux within a soft aperture."""
+    side = 2 * radius + 1
+    down, across = np.indices((side, side)).reshape(2, -1) - radius
+    distances = np.hypot(down, across) / width
+    profile = np.exp(-(distances**2) / 2)
+    aperture = np.exp(-((distances / _APERTURE_RADIUS) ** 4))
+    windows = (rows + down, columns + across)
+    amplitudes = np.einsum("nx,x->n", residual[windows], aperture) / (profile * aperture).sum()
+    np.subtract.at(residual, windows, np.outer(amplitudes, profile).astype(np.float32))

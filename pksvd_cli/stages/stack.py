@@ -1,4 +1,7 @@
-"""Stages for a stack whose planes resemble each other. A plane that has no such neighbour is treated as a picture."""
+"""Stages for a stack whose planes are coherent. A plane that has no such neighbour is treated as a picture.
+
+A run is a sequence of planes with no change of scene.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +24,7 @@ HALO = Halo(pixels=32, planes=4)
 
 @dataclass(frozen=True)
 class Link:
-    """Finds the cuts and the drift between the planes of each tile."""
+    """Finds the runs of each tile, and the drift between their planes. It comes before the other stages here."""
 
     def fit(self, sample: Sample, workers: Workers) -> "Linking":
         assert sample.patches_3d is not None
@@ -30,32 +33,43 @@ class Link:
 
 @dataclass(frozen=True)
 class Linking:
+    """The step of `Link`. Runs lie along the first of the `axes`."""
+
     axes: tuple[int, ...]
     guide_weights: np.ndarray
-    name, halo = "matching planes", HALO
+    name = "matching planes"
+    halo = HALO
 
     def apply(self, tile: Tile, workers: Workers) -> Tile:
-        chains = np.moveaxis(np.arange(len(tile.planes)).reshape(tile.shape), self.axes[0], -1)
-        order, length = chains.ravel().tolist(), chains.shape[-1]
-        details = list(workers.map(lambda number: BlockSpectra.of(tile.planes[number], self.guide_weights), order))
-        found = list(workers.map(lambda pair: measure_coherence(*pair), pairwise(details)))
-        cuts = [place for place, each in enumerate(found, 1) if each.coherence < MIN_COHERENCE or not place % length]
-        runs = tuple(range(start, stop) for start, stop in pairwise([0, *cuts, len(order)]))
-        drift = np.cumsum([(0, 0), *(each.drift for each in found)], axis=0)
+        numbers = np.arange(len(tile.planes)).reshape(tile.shape)
+        order = np.moveaxis(numbers, self.axes[0], -1).ravel().tolist()
+        length = tile.shape[self.axes[0]]
+        spectra = list(workers.map(lambda number: BlockSpectra.of(tile.planes[number], self.guide_weights), order))
+        pairs = list(workers.map(lambda pair: measure_coherence(*pair), pairwise(spectra)))
+
+        starts = [0]
+        for position, pair in enumerate(pairs, 1):
+            if position % length == 0 or pair.coherence < MIN_COHERENCE:
+                starts.append(position)
+        runs = tuple(range(start, stop) for start, stop in pairwise([*starts, len(order)]))
+        drift = np.cumsum([(0, 0), *(pair.drift for pair in pairs)], axis=0)
         # Along any axis but these two, a tile is one plane thick.
-        return replace(tile, order=tuple(order), links=Links(runs, drift, length * (len(order) > length)))
+        stride = length if len(order) > length else 0
+        return replace(tile, order=tuple(order), links=Links(runs, drift, stride))
 
 
 class Spanning(Protocol):
-    """The part of a stage that works on linked planes."""
+    """The part of a step that works on runs of several planes."""
 
-    def apply(
-        self, planes: Sequence[Plane], links: Links, origin: tuple[int, int], workers: Workers
-    ) -> list[Plane]: ...
+    def apply(self, planes: Sequence[Plane], links: Links, origin: tuple[int, int], workers: Workers) -> list[Plane]:
+        """All the planes, with better estimates for those in the runs of `links`."""
 
 
 class SpanningStage(Protocol):
-    def fit(self, sample: Sample, lone: Step, workers: Workers) -> Spanning: ...
+    """The part of a stage that works on runs of several planes."""
+
+    def fit(self, sample: Sample, lone: Step, workers: Workers) -> Spanning:
+        """`lone` is the fitted step for single planes."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +86,8 @@ class ByRuns:
 
 @dataclass(frozen=True)
 class InRuns:
+    """The step of `ByRuns`."""
+
     lone: Step
     linked: Spanning
     halo = HALO
@@ -82,23 +98,27 @@ class InRuns:
 
     @property
     def dictionary(self) -> Dictionary | None:
-        return self.linked.deep.dictionary if isinstance(self.linked, Coding3D) else None
+        return self.linked.coding_3d.dictionary if isinstance(self.linked, Coding3D) else None
 
     def apply(self, tile: Tile, workers: Workers) -> Tile:
         assert tile.links is not None
-        planes, runs = [tile.planes[number] for number in tile.order], tile.links.runs
-        if linked := tuple(run for run in runs if len(run) > 1):
-            planes = self.linked.apply(planes, replace(tile.links, runs=linked), tile.origin, workers)
-        lone = [run[0] for run in runs if len(run) == 1]
-        done = workers.share(lambda place, own: self.lone.apply(Tile((planes[place],), tile.origin), own), lone)
-        for place, result in zip(lone, done, strict=True):
-            (planes[place],) = result.planes
-        return replace(tile, planes=tuple(planes[place] for place in np.argsort(tile.order)))
+        planes = [tile.planes[number] for number in tile.order]
+        long_runs = tuple(run for run in tile.links.runs if len(run) > 1)
+        if long_runs:
+            planes = self.linked.apply(planes, replace(tile.links, runs=long_runs), tile.origin, workers)
+
+        def apply_alone(position: int, own_workers: Workers) -> Plane:
+            return self.lone.apply(Tile((planes[position],), tile.origin), own_workers).planes[0]
+
+        lone_positions = [run[0] for run in tile.links.runs if len(run) == 1]
+        for position, plane in zip(lone_positions, workers.share(apply_alone, lone_positions), strict=True):
+            planes[position] = plane
+        return replace(tile, planes=tuple(planes[position] for position in np.argsort(tile.order)))
 
 
 @dataclass(frozen=True)
 class SparseCoding3D:
-    """Learns atoms that span planes, with the same method as flat ones."""
+    """Learns a dictionary of 3-D patches, with the same method as the 2-D one."""
 
     coding: SparseCoding
 
@@ -109,15 +129,15 @@ class SparseCoding3D:
 
 @dataclass(frozen=True)
 class Coding3D:
-    """`flat` codes the runs that are shorter than an atom."""
+    """`coding_2d` takes the runs that are shorter than a 3-D atom."""
 
-    deep: Coding
-    flat: Coding
+    coding_3d: Coding
+    coding_2d: Coding
 
     def apply(self, planes: Sequence[Plane], links: Links, origin: tuple[int, int], workers: Workers) -> list[Plane]:
         out = list(planes)
         for run in links.runs:
-            coding = self.deep if len(run) >= self.deep.depth else self.flat
+            coding = self.coding_3d if len(run) >= self.coding_3d.depth else self.coding_2d
             out[run.start : run.stop] = coding.code(planes[run.start : run.stop], origin, workers)
         return out
 
@@ -130,11 +150,13 @@ class NonLocalFilter3D:
 
     def fit(self, sample: Sample, lone: Step, workers: Workers) -> "NonLocalStep3D":
         passes = self.table.blended(sample.space.signal_power)
-        return NonLocalStep3D(passes, sample.space.guide_weights if sample.space.related else None)
+        return NonLocalStep3D(passes, sample.space.matching_weights)
 
 
 @dataclass(frozen=True)
 class NonLocalStep3D:
+    """Channels are matched together if there are `guide_weights` to mix them by."""
+
     passes: tuple[Pass, ...]
     guide_weights: np.ndarray | None
 
@@ -143,6 +165,6 @@ class NonLocalStep3D:
             # A patch is no deeper than its run.
             for depth in sorted({min(len(run), settings.depth) for run in links.runs}):
                 runs = tuple(run for run in links.runs if min(len(run), settings.depth) == depth)
-                own = settings._replace(depth=depth, plane_step=min(settings.plane_step, depth))
-                filter_channels(planes, own, self.guide_weights, workers, origin, replace(links, runs=runs))
+                shallower = settings._replace(depth=depth, plane_step=min(settings.plane_step, depth))
+                filter_channels(planes, shallower, self.guide_weights, workers, origin, replace(links, runs=runs))
         return list(planes)

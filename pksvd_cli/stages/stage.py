@@ -27,8 +27,9 @@ class Patches3D(NamedTuple):
 class Sample:
     """What is known of a volume before any tile: its working space with patches in it, and the user's choices.
 
-    patches_3d: for a stack whose planes resemble each other, the axes along which they do, and patches that span planes.
-    sigma_multipliers: how much stronger the user takes the noise of brightness and of colour, if the space has not seen to that.
+    method, dictionary, seed: how to learn a dictionary, or the one to use.
+    sigma_multipliers: how much stronger the noise of brightness and of colour is taken to be, if `space` leaves it out.
+    patches_3d: for a stack whose planes are coherent, the axes along which they are, and a sample of 3-D patches.
     """
 
     space: WorkingSpace
@@ -47,6 +48,7 @@ class Sample:
 class Plane:
     """One plane of a tile in the working space, as (C, height, width).
 
+    noisy: the data.
     coded: the dictionary's estimate.
     estimate: the best so far. Before the first stage both are `noisy` itself. Later stages may write into this one.
     variance: a map of the noise where it is uneven. Without one it is 1 everywhere.
@@ -69,7 +71,7 @@ def mean_variances(planes: Sequence[Plane], rows: np.ndarray, columns: np.ndarra
     """(C, patches): the noise's variance in a grid of patches that span these planes."""
     if planes[0].variance is None:
         return np.ones((len(planes[0].noisy.pixels), len(rows) * len(columns)), np.float32)
-    maps = (plane.variance for plane in planes if plane.variance is not None)
+    maps = [plane.variance for plane in planes if plane.variance is not None]
     return np.array([values_at_patches(each, rows, columns, side) for each in maps], np.float32).mean(axis=0)
 
 
@@ -77,7 +79,8 @@ def mean_variances(planes: Sequence[Plane], rows: np.ndarray, columns: np.ndarra
 class Tile:
     """`planes` fill a grid of this `shape` along the volume's leading axes. Each starts at the row and column `origin`.
 
-    order, links: in a stack whose planes borrow from each other, their numbers run by run, and how those are linked.
+    order: in a stack whose planes are filtered together, their numbers run by run.
+    links: how the planes follow each other in that order.
     """
 
     planes: tuple[Plane, ...]
@@ -105,11 +108,15 @@ class Step(Protocol):
 class Unchanged:
     """The step of a stage that has nothing to do."""
 
-    name, halo = "refining", Halo()
+    name = "refining"
+    halo = Halo()
 
     def apply(self, tile: Tile, workers: Workers) -> Tile:
         return tile
 
 
 class Stage(Protocol):
-    def fit(self, sample: Sample, workers: Workers) -> Step: ...
+    """An entry of a preset. It holds settings and weights, and nothing of any image."""
+
+    def fit(self, sample: Sample, workers: Workers) -> Step:
+        """The step for the volume that `sample` was taken from."""

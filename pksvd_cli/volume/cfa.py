@@ -10,12 +10,23 @@ from pksvd_cli.volume.smoothing import blurred, gaussian_taps
 
 GREEN = 1
 _BAYER = np.array([[0, 1], [1, 2]])
+_X_TRANS = np.array(
+    [
+        [1, 1, 0, 1, 1, 2],
+        [1, 1, 2, 1, 1, 0],
+        [2, 0, 1, 0, 2, 1],
+        [1, 1, 2, 1, 1, 0],
+        [1, 1, 0, 1, 1, 2],
+        [0, 2, 1, 2, 0, 1],
+    ]
+)
 PATTERNS = {
     "Bayer": _BAYER,
     "quad Bayer": np.kron(_BAYER, np.ones((2, 2), int)),
-    "X-Trans": np.array([list(map(int, row)) for row in ("110112", "112110", "201021", "112110", "110112", "021201")]),
+    "X-Trans": _X_TRANS,
 }
 
+# The rows and the columns of evenly spaced pixels.
 Sites = tuple[slice, slice]
 EVERY_SITE: Sites = (slice(None), slice(None))
 
@@ -32,7 +43,7 @@ class CFAPattern:
 
     @classmethod
     def of(cls, pattern: np.ndarray) -> Self:
-        """From the rectangle that a file declares."""
+        """From the rectangle that a file declares. It takes the name of a known one with as many of each colour."""
         period = lcm(*pattern.shape)
         square = np.tile(pattern, [period // size for size in pattern.shape]).astype(int)
         for name, known in PATTERNS.items():
@@ -60,7 +71,8 @@ class CFAPattern:
     def colour_offsets(self, plane: np.ndarray, corner: tuple[int, int], width: float) -> np.ndarray:
         """How far each pixel's own colour lies above the mean of all colours, over a Gaussian of this `width`.
 
-        Without these offsets, the plane looks like a grey picture.
+        Less these offsets, the plane (height, width) looks like a grey picture. It starts at the row and column
+        `corner` of the pattern. Each colour's local mean is a normalised convolution over its own sites.
         """
         colours = self.colours(corner, plane.shape)
         taps = gaussian_taps(width)
