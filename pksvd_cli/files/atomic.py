@@ -12,12 +12,13 @@ from typing import BinaryIO
 from zlib import crc32
 
 from pksvd_cli.errors import PksvdError
-from pksvd_cli.files.permissions import allowed_mode
+from pksvd_cli.files.permissions import allowed_mode, folder_mode
 
 if sys.platform != "win32":
     import fcntl
 
 _TEMPORARY_SUFFIX = ".pksvd-partial"
+# This process's unfinished files and folders, with the open file of each that is no folder.
 _partial: dict[Path, io.FileIO | None] = {}
 
 
@@ -57,21 +58,17 @@ def atomic_write(path: str | os.PathLike[str], *, overwrite: bool = False) -> It
 @contextmanager
 def atomic_folder(target: Path, *, overwrite: bool = False) -> Iterator[Path]:
     """The same for a folder. What is replaced goes only once the new one has its name."""
-    temporary, replaced = _temporary_for(target), _temporary_for(target)
+    temporary = _temporary_for(target)
+    replaced = _temporary_for(target)
     with failing_as_output(target), ExitStack() as stack:
         target.parent.mkdir(parents=True, exist_ok=True)
-        mode = allowed_mode(target)
-        temporary.mkdir(mode | (mode & 0o444) >> 2)
+        temporary.mkdir(folder_mode(allowed_mode(target)))
         _partial[temporary] = None
         stack.callback(_discard, temporary)
         if sys.platform != "win32":
-            stack.callback(os.close, held := os.open(temporary, os.O_RDONLY))
-            _lock(held)
+            _hold_lock(os.open(temporary, os.O_RDONLY), stack)
         yield temporary
-        for path in temporary.rglob("*"):
-            if path.is_file() and not path.is_symlink():
-                with path.open("r+b") as file:
-                    os.fsync(file.fileno())
+        _flush_files_in(temporary)
         if os.path.lexists(target):
             if not overwrite:
                 raise OutputError(f"{target} already exists")
@@ -80,8 +77,16 @@ def atomic_folder(target: Path, *, overwrite: bool = False) -> Iterator[Path]:
         _discard(replaced)
 
 
+def _flush_files_in(folder: Path) -> None:
+    for path in folder.rglob("*"):
+        if path.is_file() and not path.is_symlink():
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())
+
+
 @contextmanager
 def failing_as_output(target: Path) -> Iterator[None]:
+    """Turn any OSError into an OutputError that names `target`."""
     try:
         yield
     except PksvdError:
@@ -94,7 +99,9 @@ def _temporary_for(target: Path) -> Path:
     return target.with_name(f"{_temporary_prefix(target)}{os.urandom(4).hex()}{_TEMPORARY_SUFFIX}")
 
 
-def _lock(descriptor: int) -> None:
+def _hold_lock(descriptor: int, stack: ExitStack) -> None:
+    """Mark a partial file as in use, until `stack` closes this descriptor."""
+    stack.callback(os.close, descriptor)
     if sys.platform != "win32":
         with suppress(OSError):  # Some shares have no locks.
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -106,18 +113,19 @@ def _partial_file(path: Path, target: Path) -> Iterator[io.FileIO]:
     with ExitStack() as stack:
         # The mode is right from the start, so that nobody else can open the file and read on later.
         mode = allowed_mode(target)
-        file = _partial[path] = io.FileIO(path, "x+", opener=lambda name, flags: os.open(name, flags, mode))
+        file = io.FileIO(path, "x+", opener=lambda name, flags: os.open(name, flags, mode))
+        _partial[path] = file
         stack.callback(_discard, path)
         if sys.platform != "win32":
             # The lock outlasts the file's closing. Windows needs none, since it cannot delete an open file.
-            stack.callback(os.close, held := os.dup(file.fileno()))
-            _lock(held)
+            _hold_lock(os.dup(file.fileno()), stack)
         yield file
 
 
 def _discard(path: Path) -> None:
-    with suppress(OSError):
-        if file := _partial.pop(path, None):
+    file = _partial.pop(path, None)
+    if file is not None:
+        with suppress(OSError):
             file.close()
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path, ignore_errors=True)
@@ -150,6 +158,7 @@ def remove_leftovers(targets: list[Path]) -> None:
 
 
 def _remove_if_abandoned(path: Path) -> None:
+    """A run that is still writing holds a lock, so taking one fails with an OSError."""
     with suppress(OSError):
         if sys.platform != "win32":
             descriptor = os.open(path, os.O_RDONLY)

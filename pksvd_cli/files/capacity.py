@@ -49,6 +49,8 @@ class Capacity:
         EXIF's tags become the file's own, so that block cannot stay whole.
     names_axes
         False if a reader has to guess which axis is which.
+    keeps_stored_order
+        Its writer takes the axes in any order, and the pixels are not turned upright. A note says so.
     lossy
         The pixels that are read back may differ from those that were written.
     own_obstacle
@@ -71,6 +73,7 @@ class Capacity:
     raw_data: RawData = RawData.DEVELOPED
     unpacks_exif: bool = False
     names_axes: bool = True
+    keeps_stored_order: bool = False
     lossy: bool = False
     own_obstacle: Callable[[Header], str | None] | None = None
 

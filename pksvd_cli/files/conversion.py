@@ -37,7 +37,7 @@ def fitted(series: Series, format: Format, *, strip_metadata: bool) -> tuple[Ser
         series = _developed(series, developed_type)
     if strip_metadata:
         series = replace(series, metadata=series.metadata.without_descriptions())
-    if not _keeps_structure(series.metadata, format):
+    if not (capacity.keeps_stored_order or _keeps_structure(series.metadata, format)):
         series = _reshaped(series, capacity)
         exif = converted_exif(series, capacity, strip_metadata=strip_metadata)
         series = replace(series, metadata=replace(series.metadata, exif=exif))
@@ -149,4 +149,6 @@ def _left_out(series: Series, format: Format) -> list[str]:
     keeps_maximum = capacity.any_maximum or (metadata.tiff is not None and "tiff" in held)
     if (layout.maximum or 0) > 255 and not keeps_maximum:
         names.append(f"the declared maximum of {layout.maximum} (the values are not rescaled)")
+    if layout.orientation != 1 and capacity.keeps_stored_order:
+        names.append("the orientation")
     return names

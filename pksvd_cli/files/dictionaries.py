@@ -19,13 +19,25 @@ FORMAT_VERSION = 2
 
 _MATRIX_BYTES = MAX_ATOMS * MAX_SIGNAL_LENGTH * 8
 _SMALL_BYTES = 1 << 24
+_SCALAR_BYTES = 1024
+# The most bytes that each array may take.
 _ARRAYS = {"atoms": _MATRIX_BYTES, "popularity": _MATRIX_BYTES, "groups": _SMALL_BYTES, "usage": _SMALL_BYTES}
 # The dtype kinds that each single value may have.
 _SCALARS = {"fixed_dc": "b", "method": "U", "sigma": "fiu", "target_rmse": "fiu", "seed": "iuU"}
 
 
 def save_dictionary(dictionary: Dictionary, path: str | os.PathLike[str], *, overwrite: bool = True) -> None:
-    """Write `dictionary` to exactly `path`, atomically. Like `numpy.save`, it replaces a file by default."""
+    """Write a dictionary atomically.
+
+    Parameters
+    ----------
+    dictionary : Dictionary
+        Its atoms and all that is known of how it was learned are saved.
+    path : str or path
+        The exact name of the file. No extension is added.
+    overwrite : bool
+        Replace an existing file, as `numpy.save` does.
+    """
     entries: dict[str, Any] = {"format_version": 1, "patch_size": dictionary.patch_size}
     if dictionary.patch_depth > 1:
         entries |= {"format_version": 2, "patch_depth": dictionary.patch_depth}
@@ -40,7 +52,18 @@ def save_dictionary(dictionary: Dictionary, path: str | os.PathLike[str], *, ove
 
 
 def load_dictionary(path: str | os.PathLike[str]) -> Dictionary:
-    """Read a saved dictionary. Raises InputError, naming the file, if it is damaged, foreign or too new."""
+    """Read a saved dictionary.
+
+    Parameters
+    ----------
+    path : str or path
+        A file from `save_dictionary` or from the command line.
+
+    Raises
+    ------
+    InputError
+        If the file is damaged, foreign or too new. The message names it.
+    """
     try:
         with reading("dictionary"), Path(path).open("rb") as stream:
             if not zipfile.is_zipfile(stream):
@@ -52,27 +75,46 @@ def load_dictionary(path: str | os.PathLike[str]) -> Dictionary:
 
 
 def _dictionary_in(archive: zipfile.ZipFile) -> Dictionary:
+    _check_version(archive)
+    arrays: dict[str, Any] = {name: _array(archive, name, limit) for name, limit in _ARRAYS.items()}
+    if arrays["atoms"] is None:
+        raise InputError("it holds no atoms")
+    dictionary = Dictionary(
+        **arrays, **_settings(archive), patch_depth=_patch_depth(archive), history=_history(archive)
+    )
+    patch_size = _scalar(archive, "patch_size", "iu")
+    if patch_size not in (None, dictionary.patch_size):
+        raise InputError(f"patch_size is {patch_size}, but the atoms have length {dictionary.atoms.shape[1]}")
+    return dictionary
+
+
+def _check_version(archive: zipfile.ZipFile) -> None:
     version = _scalar(archive, "format_version", "iu")
     if version is None or version < 1:
         raise InputError("not a pksvd dictionary: it has no valid format_version")
     if version > FORMAT_VERSION:
         raise InputError(f"its format is version {version}, and this pksvd reads {FORMAT_VERSION}: upgrade pksvd")
-    fields: dict[str, Any] = {name: _array(archive, name, limit) for name, limit in _ARRAYS.items()}
-    if fields["atoms"] is None:
-        raise InputError("it holds no atoms")
-    fields |= {name: _scalar(archive, name, kinds) for name, kinds in _SCALARS.items()}
+
+
+def _settings(archive: zipfile.ZipFile) -> dict[str, Any]:
+    """How the dictionary was learned."""
+    settings = {name: _scalar(archive, name, kinds) for name, kinds in _SCALARS.items()}
     for name in ("sigma", "target_rmse"):
-        if fields[name] is not None and not 0 <= fields[name] < np.inf:
-            raise InputError(f"{name} must be finite and not negative, not {fields[name]}")
-    fields["fixed_dc"] = bool(fields["fixed_dc"])
-    fields["seed"] = None if fields["seed"] is None else int(fields["seed"])
-    if (depth := _scalar(archive, "patch_depth", "iu")) is not None and depth < 1:
+        if settings[name] is not None and not 0 <= settings[name] < np.inf:
+            raise InputError(f"{name} must be finite and not negative, not {settings[name]}")
+    settings["fixed_dc"] = bool(settings["fixed_dc"])
+    if settings["seed"] is not None:
+        settings["seed"] = int(settings["seed"])
+    return settings
+
+
+def _patch_depth(archive: zipfile.ZipFile) -> int:
+    depth = _scalar(archive, "patch_depth", "iu")
+    if depth is None:
+        return 1
+    if depth < 1:
         raise InputError(f"patch_depth must be 1 or more, not {depth}")
-    dictionary = Dictionary(**fields, patch_depth=depth or 1, history=_history(archive))
-    patch_size = _scalar(archive, "patch_size", "iu")
-    if patch_size not in (None, dictionary.patch_size):
-        raise InputError(f"patch_size is {patch_size}, but the atoms have length {dictionary.atoms.shape[1]}")
-    return dictionary
+    return int(depth)
 
 
 def _history(archive: zipfile.ZipFile) -> tuple[Iteration, ...]:
@@ -85,10 +127,13 @@ def _history(archive: zipfile.ZipFile) -> tuple[Iteration, ...]:
 
 
 def _scalar(archive: zipfile.ZipFile, name: str, kinds: str) -> Any:
-    value = _array(archive, name, 1024)
-    if value is not None and (value.shape != () or value.dtype.kind not in kinds):
+    """One value, whose dtype must be of these `kinds`, or None if it is absent."""
+    value = _array(archive, name, _SCALAR_BYTES)
+    if value is None:
+        return None
+    if value.shape != () or value.dtype.kind not in kinds:
         raise InputError(f"{name} cannot be {value.dtype} of shape {value.shape}")
-    return None if value is None else value.item()
+    return value.item()
 
 
 def _array(archive: zipfile.ZipFile, name: str, max_bytes: int) -> np.ndarray | None:

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 from pksvd_cli.errors import InputError, PksvdError
 
+_LONGEST_MESSAGE = 200
+
 
 @contextmanager
 def reading(kind: str) -> Iterator[None]:
@@ -22,4 +24,5 @@ def reading(kind: str) -> Iterator[None]:
 
 
 def one_line(error: Exception) -> str:
-    return " ".join(str(error).split())[:200] or type(error).__name__
+    """The start of its message, or the name of its type if it has none."""
+    return " ".join(str(error).split())[:_LONGEST_MESSAGE] or type(error).__name__

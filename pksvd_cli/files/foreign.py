@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 
 class _Kind(NamedTuple):
+    """`extensions` have spaces between them, and `signature` is a regular expression for the start of a file."""
+
     advice: str
     extensions: str
     signature: bytes
@@ -59,8 +61,10 @@ EXTENSIONS = {f".{extension}": kind.advice for kind in _KINDS for extension in k
 
 def advice_for(start: bytes, suffix: str) -> str | None:
     """By the file's first bytes, or else by its extension."""
-    by_content = (kind.advice for kind in _KINDS if re.match(kind.signature, start, re.DOTALL))
-    return next(by_content, EXTENSIONS.get(suffix))
+    for kind in _KINDS:
+        if re.match(kind.signature, start, re.DOTALL):
+            return kind.advice
+    return EXTENSIONS.get(suffix)
 
 
 def is_dicom(start: bytes) -> bool:

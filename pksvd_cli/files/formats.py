@@ -127,8 +127,8 @@ def format_for_extension(extension: str) -> Format:
     """The format to write for "png", ".PNG" and the like. Raises UsageError for any other."""
     format = EXTENSIONS.get("." + extension.lower().removeprefix("."))
     if format is None or not format.writable:
-        *others, last = (each.extension.removeprefix(".") for each in FORMATS if each.writable)
-        raise UsageError(f"cannot write an image as '{extension}': use {', '.join(others)} or {last}")
+        choices = [each.extension.removeprefix(".") for each in FORMATS if each.writable]
+        raise UsageError(f"cannot write an image as '{extension}': use {', '.join(choices[:-1])} or {choices[-1]}")
     return format
 
 

@@ -21,6 +21,7 @@ class Layout:
         which are denoised together, and C the independent channels. Every other axis counts planes.
     colour: what the leading samples are. "bands" are measurements of any number and meaning.
     extras: how many trailing samples are not denoised (alpha, masks), and `alpha` which sample is opacity.
+    premultiplied: the colours have been multiplied by alpha.
     maximum: the largest value allowed, where the file declares less than the dtype holds.
     indexed: the values are shown through a lookup table.
     inverted: zero is white.
@@ -28,6 +29,7 @@ class Layout:
     coded_colour: the colours are not sRGB, and their space is given by the numbers of ITU-T H.273.
     raw: the values are a camera's raw data, which most formats can show only once it is developed.
     developed: the values are a camera's raw data developed to 16 bits, which a format of 8 bits may round.
+    orientation: EXIF's number, from 1 to 8, for how the stored pixels are turned and mirrored to be displayed.
     """
 
     shape: tuple[int, ...]
@@ -47,6 +49,7 @@ class Layout:
     orientation: int = 1
 
     def length(self, axis: str) -> int:
+        """Along the axis with this letter, or 1 if there is none."""
         return prod(size for size, letter in zip(self.shape, self.axes, strict=True) if letter == axis)
 
     @property
@@ -74,10 +77,12 @@ class Layout:
 
     @property
     def plane_axes(self) -> str:
+        """The letters of the axes that count planes."""
         return "".join(letter for letter in self.axes if letter not in "CYXS")
 
     @property
     def plane_shape(self) -> tuple[int, ...]:
+        """The lengths of the `plane_axes`."""
         return tuple(size for size, letter in zip(self.shape, self.axes, strict=True) if letter not in "CYXS")
 
     @property
@@ -94,9 +99,11 @@ class Layout:
         """The least and greatest value that can be stored, or None for floats."""
         if self.dtype.kind == "f":
             return None
-        return int(np.iinfo(self.dtype).min), self.maximum or int(np.iinfo(self.dtype).max)
+        info = np.iinfo(self.dtype)
+        return int(info.min), self.maximum or int(info.max)
 
     def as_type(self, dtype: np.dtype) -> Self:
+        """For the same picture in another type, which has no declared maximum or lookup table, and is no raw data."""
         if dtype == self.dtype:
             return self
         return replace(self, dtype=dtype, maximum=None, indexed=False, raw=False, developed=False)
@@ -105,7 +112,8 @@ class Layout:
         """The same array under other axis letters. Colour and alpha stay only if S stays in its place."""
         if axes.find("S") == self.axes.find("S"):
             return replace(self, axes=axes)
-        colour = plain_colour(self.shape[axes.index("S")] if "S" in axes else 1)
+        samples = self.shape[axes.index("S")] if "S" in axes else 1
+        colour = plain_colour(samples)
         return replace(self, axes=axes, colour=colour, extras=0, alpha=None, premultiplied=False)
 
 
@@ -135,7 +143,11 @@ class Header:
 
 def plain_colour(samples: int) -> Colour:
     """The colour model to assume for samples that nothing describes."""
-    return "grey" if samples == 1 else "rgb" if samples == 3 else "bands"
+    if samples == 1:
+        return "grey"
+    if samples == 3:
+        return "rgb"
+    return "bands"
 
 
 def flat_layout(
@@ -143,24 +155,28 @@ def flat_layout(
 ) -> Layout:
     """The layout of a single plane: (H, W) for plain grey, and (H, W, samples) otherwise."""
     samples = _COLOUR_SAMPLES[colour]
-    if samples + alpha == 1:
+    if alpha:
+        return Layout((height, width, samples + 1), "YXS", np.dtype(dtype), colour, extras=1, alpha=samples)
+    if samples == 1:
         return Layout((height, width), "YX", np.dtype(dtype))
-    shape = (height, width, samples + alpha)
-    return Layout(shape, "YXS", np.dtype(dtype), colour, int(alpha), samples if alpha else None)
+    return Layout((height, width, samples), "YXS", np.dtype(dtype), colour)
 
 
 def ome_axes(layout: Layout) -> dict[str, int]:
     """OME's names for the axes, in its order, with their numbers. An axis that finds no name of its own is missing."""
     named = {"c" if letter == "S" else letter.lower(): axis for axis, letter in enumerate(layout.axes)}
     unnamed = [axis for axis, letter in enumerate(layout.axes) if letter not in "TZCYXS"]
-    named |= dict(zip([name for name in "zt" if name not in named], reversed(unnamed), strict=False))
+    # The last unnamed axis becomes depth, and the one before it time.
+    unused = [name for name in "zt" if name not in named]
+    named.update(zip(unused, reversed(unnamed), strict=False))
     return {name: named[name] for name in "tczyx" if name in named}
 
 
 def checked_axes(axes: str) -> str:
     """The user's axis letters in upper case. Raises UsageError if they cannot describe any image."""
     letters = axes.upper()
-    if not set("YX") <= set(letters) <= set("TZCYXSIQ") or len(set(letters)) < len(letters):
+    distinct = set(letters)
+    if not set("YX") <= distinct <= set("TZCYXSIQ") or len(distinct) < len(letters):
         raise UsageError(
             f"axes '{axes}' must name Y, X and any of T (time), Z (depth), C (independent channels) "
             "and S (colour samples), each once, as in ZYX or TCYX"

@@ -8,6 +8,7 @@ import imageio.v3 as iio
 import numpy as np
 from PIL import Image, ImageCms
 
+from pksvd_cli.files.layout import Layout
 from pksvd_cli.files.picture import Series
 
 _STRIP_ROWS = 256
@@ -17,6 +18,12 @@ _ENCODINGS: dict[str, dict[str, Any]] = {"png": {"compress_level": 3}, "jpg": {"
 _EXPOSED = 1 / 3
 # White lies at least this many σ of the noise above black, so that an empty background does not turn into static.
 _LEAST_CONTRAST = 25
+# The range is at least this many σ wide, even where the picture has no contrast.
+_LEAST_SPAN = 8
+# This share of the values may fall outside the range at either end.
+_CLIPPED_SHARE = 0.001
+# The range is found from about this many pixels a side.
+_SAMPLED_SIDE = 1024
 
 
 class Range(NamedTuple):
@@ -27,53 +34,105 @@ class Range(NamedTuple):
 
 
 def display_range(before: np.ndarray, after: np.ndarray, series: Series) -> Range:
-    """For planes (N, height, width, samples) of this series, with their noise and without."""
+    """One range for showing planes with their noise and without it.
+
+    Parameters
+    ----------
+    before, after
+        (planes, H, W, samples) of `series`, in its own units.
+    series
+        It gives the colour model, the depth and the value for no data.
+    """
+    layout = series.layout
+    step = 1 + max(after.shape[1:3]) // _SAMPLED_SIDE
+    sampled = np.s_[:, ::step, ::step, : layout.samples]
+    noisy = before[sampled].astype(np.float64)
+    clean = after[sampled].astype(np.float64)
+    valid = np.isfinite(clean) & (clean != series.no_data)
+    if not valid.any():
+        return Range(0, 1)
+    black = float(np.quantile(clean[valid], _CLIPPED_SHARE))
+    sigma = float(np.std(np.nan_to_num(noisy - clean)[valid]))
+    white = _white_level(np.where(valid, clean, black), black, sigma)
+    if layout.limits and _is_shown_as_it_is(layout, white / layout.limits[1]):
+        return Range(*layout.limits)
+    # There is room below black for the noise, as far as it reaches.
+    darkest = float(np.nanmin(np.where(valid, noisy, np.inf), initial=black))
+    black = max(black - sigma, darkest)
+    if white > black or sigma:
+        return Range(black, max(white, black + _LEAST_SPAN * sigma))
+    return Range(black, black + 1)
+
+
+def _white_level(clean: np.ndarray, black: float, sigma: float) -> float:
+    """Among the brightest values of (planes, H, W, samples), the nearest to the least contrast."""
     from scipy.ndimage import median_filter
 
-    layout, step = series.layout, 1 + max(after.shape[1:3]) // 1024
-    noisy, clean = (each[:, ::step, ::step, : layout.samples].astype(np.float64) for each in (before, after))
-    known = np.isfinite(clean) & (clean != series.no_data)
-    if not known.any():
-        return Range(0, 1)
-    black = float(np.quantile(clean[known], 0.001))
     # A hot pixel is gone from the medians, and a small spot is not.
-    medians = median_filter(np.where(known, clean, black).max(axis=-1), 3, axes=(1, 2))
-    sigma = float(np.std(np.nan_to_num(noisy - clean)[known]))
-    white = float(np.clip(black + _LEAST_CONTRAST * sigma, *np.quantile(medians, [0.999, 1])))
+    medians = median_filter(clean.max(axis=-1), 3, axes=(1, 2))
+    bright, brightest = np.quantile(medians, [1 - _CLIPPED_SHARE, 1])
+    return float(np.clip(black + _LEAST_CONTRAST * sigma, bright, brightest))
+
+
+def _is_shown_as_it_is(layout: Layout, exposure: float) -> bool:
+    """Whether it is a picture, rather than measurements, that needs no stretch. `exposure` is a share of its depth."""
     is_picture = layout.dtype.kind == "u" and (layout.colour != "grey" or layout.dtype.itemsize == 1)
-    if layout.limits and is_picture and (white >= _EXPOSED * layout.limits[1] or layout.colour == "cmyk"):
-        return Range(*layout.limits)
-    black = max(black - sigma, float(np.nanmin(np.where(known, noisy, np.inf), initial=black)))
-    return Range(black, max(white, black + 8 * sigma) if white > black or sigma else black + 1)
+    return is_picture and (exposure >= _EXPOSED or layout.colour == "cmyk")
 
 
 def preview(plane: np.ndarray, series: Series, shown: Range, longest_side: int | None = None) -> np.ndarray:
-    """A plane (height, width, samples) of this series as uint8 sRGB, shrunk to fit. Transparent areas are white."""
-    layout, mode = series.layout, _MODES.get(series.layout.colour, "L")
-    levels = _levels(plane[..., : len(mode)], *(reversed(shown) if layout.inverted else shown))
-    if series.lookup_table is not None:
-        table = (series.lookup_table >> 8).astype(np.uint8)
-        image = Image.fromarray(table[np.linspace(0, len(table) - 1, 256).round().astype(int)][levels[..., 0]])
-    else:
-        image = Image.frombuffer(mode, (plane.shape[1], plane.shape[0]), levels, "raw", mode, 0, 1)
+    """Render one plane for a screen.
+
+    Parameters
+    ----------
+    plane
+        (H, W, samples and extras) of `series`.
+    series
+        It gives the colour model, the profile and any lookup table.
+    shown
+        The values that become black and white.
+    longest_side
+        The plane is shrunk to fit this many pixels, if it is given.
+
+    Returns
+    -------
+    (h, w, 3) uint8 in sRGB. Transparent areas are white.
+    """
+    layout = series.layout
+    image = _as_image(plane, series, shown)
     if longest_side is not None:
         image.thumbnail((longest_side, longest_side), Image.Resampling.LANCZOS)
     image = _in_srgb(image, series.metadata.icc if layout.profiled else None)
     if layout.alpha is not None:
-        opacity = _levels(plane[..., layout.alpha], 0, layout.limits[1] if layout.limits else 1)
+        opaque = layout.limits[1] if layout.limits else 1
+        opacity = _levels(plane[..., layout.alpha], 0, opaque)
         mask = Image.fromarray(opacity).resize(image.size)
         image = Image.composite(image, Image.new("RGB", image.size, "white"), mask)
     return np.array(image)
 
 
+def _as_image(plane: np.ndarray, series: Series, shown: Range) -> Image.Image:
+    """In 8 bits, without alpha. Of bands, only the first is shown."""
+    mode = _MODES.get(series.layout.colour, "L")
+    if series.layout.inverted:
+        shown = Range(black=shown.white, white=shown.black)
+    levels = _levels(plane[..., : len(mode)], shown.black, shown.white)
+    if series.lookup_table is None:
+        return Image.frombuffer(mode, (plane.shape[1], plane.shape[0]), levels, "raw", mode, 0, 1)
+    table = (series.lookup_table >> 8).astype(np.uint8)
+    entry_of_level = np.linspace(0, len(table) - 1, 256).round().astype(int)
+    return Image.fromarray(table[entry_of_level][levels[..., 0]])
+
+
 def preview_bytes(pixels: np.ndarray, extension: str = "png") -> bytes:
     """(H, W) or (H, W, 3) uint8 as the bytes of a PNG or JPEG file."""
-    is_grey = pixels.ndim == 3 and (pixels == pixels[..., :1]).all()
-    pixels = pixels[..., 0] if is_grey else pixels
+    if pixels.ndim == 3 and (pixels == pixels[..., :1]).all():
+        pixels = pixels[..., 0]
     return iio.imwrite("<bytes>", pixels, plugin="pillow", extension=f".{extension}", **_ENCODINGS[extension])
 
 
 def _levels(values: np.ndarray, black: float, white: float) -> np.ndarray:
+    """`values` stretched linearly to uint8, in strips so that the floats take little memory."""
     if values.dtype == np.uint8 and (black, white) == (0, 255):
         return np.ascontiguousarray(values)
     levels = np.empty(values.shape, np.uint8)

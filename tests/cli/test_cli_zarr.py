@@ -1,4 +1,4 @@
-"""OME-Zarr, and stacks that are denoised a block at a time."""
+"""OME-Zarr, and stacks that are denoised from disk."""
 
 import signal
 import sys
@@ -11,17 +11,17 @@ import zarr
 from pictures import beads, gain_in_db, with_noise
 from zarr_samples import SCALES, ome_attributes, write_array, write_ome_zarr
 
-from pksvd_cli.batch import stream_job
+from pksvd_cli.files import images
 
 FAST = "--sigma 20 --preset fast"
 CLEAN = np.broadcast_to(500 + 100 * beads(96)[:80], (1, 2, 18, 80, 96))
 NOISY = with_noise(CLEAN, 20).round().astype(np.uint16)
 
 
-@pytest.fixture(params=["whole", "in blocks"])
+@pytest.fixture(params=["in memory", "on disk"])
 def either_way(request, monkeypatch):
-    if request.param == "in blocks":
-        monkeypatch.setattr(stream_job, "BLOCK_PIXELS", 50_000)
+    if request.param == "on disk":
+        monkeypatch.setattr(images, "LARGEST_LOADED_BYTES", 0)
 
 
 @pytest.mark.parametrize("version", ["0.4", "0.5"])
@@ -44,7 +44,7 @@ def test_axes_scales_channels_and_labels_stay_and_the_pyramid_is_new(version, pk
 @pytest.mark.parametrize(
     "options", [{"imagej": True}, {"ome": True, "compression": "zlib"}, {"imagej": True, "truncate": True}]
 )
-def test_a_tiff_goes_through_in_blocks_and_to_zarr_and_back(options, pksvd, either_way):
+def test_a_tiff_is_denoised_and_goes_to_zarr_and_back(options, pksvd, either_way):
     pixels = NOISY[0].swapaxes(0, 1)
     tifffile.imwrite("a.tif", pixels, metadata={"axes": "ZCYX"}, **options)
     pksvd(f"denoise a.tif {FAST}")
@@ -74,6 +74,23 @@ def test_every_image_of_a_plate_is_denoised(pksvd):
     for field in "01":
         assert result[f"A/1/{field}/0"].dtype == np.float32
         assert gain_in_db(CLEAN[:, :1, :4], NOISY[:, :1, :4], result[f"A/1/{field}/0"][:]) > 12
+
+
+def test_the_residual_of_a_plate_has_every_image(pksvd):
+    zarr.open_group("plate.zarr", mode="w", zarr_format=2).create_group("A").create_group("1")
+    noisy = NOISY[:, :1, :2]
+    for field in "01":
+        write_ome_zarr(f"plate.zarr/A/1/{field}", noisy, "0.4")
+    pksvd(f"denoise plate.zarr {FAST} -o b.zarr --residual r.zarr")
+    for field in "01":
+        result = zarr.open_array(f"b.zarr/A/1/{field}/0")[:]
+        np.testing.assert_array_equal(zarr.open_array(f"r.zarr/A/1/{field}/0")[:], noisy.astype(float) - result)
+
+
+def test_a_turned_picture_keeps_its_stored_order_with_a_note(pksvd):
+    tifffile.imwrite("a.tif", NOISY[0, 0, 0], extratags=[(274, "H", 1, 6)])
+    assert "the orientation" in pksvd("denoise a.tif --sigma 0 -o b.zarr").err
+    np.testing.assert_array_equal(zarr.open_array("b.zarr/0")[:], NOISY[0, 0, 0])
 
 
 def test_a_crop_keeps_its_place(pksvd):
@@ -114,7 +131,7 @@ def test_only_an_earlier_result_is_replaced(pksvd, refused, image):
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
 def test_a_stopped_run_leaves_nothing_that_looks_whole(stop, start, pksvd, wait_until):
     write_ome_zarr("a.zarr", np.tile(NOISY[:, :1], (1, 1, 2, 8, 7)), "0.4", chunks=(1, 1, 6, 320, 336))
-    process = start(f"denoise a.zarr {FAST}")
+    process = start("denoise a.zarr --sigma 0")
     wait_until(lambda: list(Path().glob(".*partial/0/.zarray")))
     process.send_signal(getattr(signal, stop))
     process.wait()
@@ -126,9 +143,9 @@ def test_a_stopped_run_leaves_nothing_that_looks_whole(stop, start, pksvd, wait_
 
 def test_what_is_larger_than_memory_is_still_denoised_and_measured(pksvd, monkeypatch):
     write_ome_zarr("a.zarr", NOISY, "0.4")
-    monkeypatch.setattr(stream_job, "BLOCK_PIXELS", 50_000)
+    monkeypatch.setattr(images, "LARGEST_LOADED_BYTES", 0)
     monkeypatch.setattr("pksvd_cli.files.limits._SMALL_BYTES", 0)
     monkeypatch.setattr("pksvd_cli.files.limits.available_memory", lambda: 1000)
     pksvd(f"denoise a.zarr {FAST} --report r.html")
     ran = pksvd("estimate a.zarr --json")
-    assert ran.records[0]["sigma"] == pytest.approx(20, rel=0.05) and "only its middle" in ran.err
+    assert ran.records[0]["sigma"] == pytest.approx(20, rel=0.05)

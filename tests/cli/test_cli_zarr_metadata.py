@@ -9,7 +9,7 @@ import tifffile
 import zarr
 from zarr_samples import PLANE, attributes_at, edit_json, values_at, write_group, write_labels, write_pyramid
 
-from pksvd_cli.batch import stream_job
+from pksvd_cli.files import images
 from pksvd_cli.files.codecs import ngff, zarr_new
 from pksvd_cli.files.layout import Layout
 
@@ -44,12 +44,12 @@ def translations(path):
     return [ngff.transformation(each, "translation") for each in attributes_at(path)["multiscales"][0]["datasets"]]
 
 
-@pytest.mark.parametrize("block_pixels", [stream_job.BLOCK_PIXELS, 1000])
+@pytest.mark.parametrize("loaded_bytes", [images.LARGEST_LOADED_BYTES, 0])
 @pytest.mark.parametrize(
     ("dtype", "gap", "option"), [("i2", -9999, "--no-data -9999"), ("f4", -9999, "--no-data -9999"), ("f4", np.nan, "")]
 )
-def test_levels_are_the_means_of_valid_pixels(dtype, gap, option, block_pixels, pksvd, monkeypatch):
-    monkeypatch.setattr(stream_job, "BLOCK_PIXELS", block_pixels)
+def test_levels_are_the_means_of_valid_pixels(dtype, gap, option, loaded_bytes, pksvd, monkeypatch):
+    monkeypatch.setattr(images, "LARGEST_LOADED_BYTES", loaded_bytes)
     pixels = PLANE.astype(dtype)
     pixels[:, :31] = gap
     write_pyramid("a.zarr", pixels, levels=3)

@@ -12,7 +12,7 @@ import pytest
 import zarr
 from zarr_samples import PLANE, edit_json, files_in, values_at, write_array, write_labels, write_pyramid
 
-from pksvd_cli.batch import stream_job
+from pksvd_cli.files import images
 from pksvd_cli.files.codecs import zarr_storage
 
 # What jzarr and n5-zarr both read, and bioformats2raw writes.
@@ -91,10 +91,10 @@ def test_pickled_labels_are_copied_unread_and_never_cropped(pksvd, refused):
     assert not Path("unpickled").exists()
 
 
-@pytest.mark.parametrize("block_pixels", [stream_job.BLOCK_PIXELS, 2000])
+@pytest.mark.parametrize("loaded_bytes", [images.LARGEST_LOADED_BYTES, 0])
 @pytest.mark.parametrize("most_values", [zarr_storage._MOST_CHUNK_VALUES, 600])
-def test_shards_stay_however_large(most_values, block_pixels, pksvd, monkeypatch):
-    monkeypatch.setattr(stream_job, "BLOCK_PIXELS", block_pixels)
+def test_shards_stay_however_large(most_values, loaded_bytes, pksvd, monkeypatch):
+    monkeypatch.setattr(images, "LARGEST_LOADED_BYTES", loaded_bytes)
     monkeypatch.setattr(zarr_storage, "_MOST_CHUNK_VALUES", most_values)
     pixels = np.stack([np.roll(PLANE, shift) for shift in range(5)])[:, :45, :61]
     pixels[:, :8, 8:] = 0

@@ -94,7 +94,7 @@ def test_a_camera_that_we_misread_still_gives_a_picture_of_the_new_values(monkey
 @pytest.mark.parametrize("strip_metadata", [False, True])
 @pytest.mark.parametrize("pattern", [BAYER, X_TRANS])
 def test_no_change_of_the_values_is_taken_for_a_fault(pattern, strip_metadata):
-    """The noise is mostly below black, and a hole and hot pixels are mended, so the colours do change."""
+    """The noise is mostly below black, and a hole and hot pixels are corrected, so the colours do change."""
     scene = filtered(light(96), pattern) / 200
     noisy = exposed(scene, 150)
     noisy[20:60, 20:60] = 0

@@ -65,7 +65,8 @@ def test_masks_errors_and_tables_are_copied_byte_for_byte():
     for part in picture.parts():
         part.values[...] = 7
     result = encoded(picture.with_history("Denoised"))
-    before, after = opened(content), opened(result)
+    before = opened(content)
+    after = opened(result)
     assert [unit.name for unit in after] == [unit.name for unit in before] and sums_hold(result)
     assert (after["SCI"].data == 7).all() and (after["CCD2"].data == 7).all()
     for name in ("PRIMARY", "ERR", "DQ", "STARS"):

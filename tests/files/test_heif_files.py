@@ -26,7 +26,8 @@ def displayed(content):
 @pytest.mark.parametrize(("make", "format"), [(heic_bytes, formats.JPEG), (avif_bytes, formats.AVIF)])
 def test_the_result_looks_the_same_and_keeps_its_exif(make, format, orientation):
     result = rewritten(make(exif=camera_exif(orientation), icc_profile=WIDE_GAMUT, xmp=XMP))
-    image, upright = in_pillow(result), Image.fromarray(PICTURE)
+    image = in_pillow(result)
+    upright = Image.fromarray(PICTURE)
     upright.info["exif"] = camera_exif(orientation)
     assert images.probe(result).format == format and image.info["icc_profile"] == WIDE_GAMUT
     assert image.getexif().get_ifd(34665)[34855] == 6400 and b"secret caption" in image.info["xmp"]

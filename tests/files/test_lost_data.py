@@ -34,7 +34,8 @@ def test_imagej_reads_what_we_write(dtype, large, tmp_path, monkeypatch):
     pixels = noise((5, 30, 40), dtype)
     if large:
         monkeypatch.setattr(tiff_writing, "_CLASSIC_BYTES", 5000)
-    (tmp_path / "a.tif").write_bytes(content := rewritten(tiff_bytes(pixels, imagej=True, compression="zlib")))
+    content = rewritten(tiff_bytes(pixels, imagej=True, compression="zlib"))
+    (tmp_path / "a.tif").write_bytes(content)
     (tmp_path / "Sums.java").write_text(SUM_OF_PLANES)
     command = ["java", "-Djava.awt.headless=true", "-cp", IMAGEJ, tmp_path / "Sums.java", tmp_path / "a.tif"]
     assert list(map(int, subprocess.check_output(command, timeout=120).split())) == pixels.sum(axis=(1, 2)).tolist()
@@ -131,7 +132,8 @@ def test_a_resolution_with_no_unit_gets_none():
 def test_exif_in_several_segments_is_kept():
     exif = Image.Exif()
     exif[270] = "long " * 20_000
-    block, plain = exif.tobytes()[6:], pillow_bytes(gradient(), "JPEG")
+    block = exif.tobytes()[6:]
+    plain = pillow_bytes(gradient(), "JPEG")
     parts = [b"Exif\0\0" + block[start : start + 60_000] for start in (0, 60_000)]
     content = (
         plain[:20] + b"".join(b"\xff\xe1" + struct.pack(">H", len(part) + 2) + part for part in parts) + plain[20:]

@@ -19,7 +19,9 @@ EXTENDED = np.frombuffer(b"tilt angles 0123", "V1")
 def saved(tmp_path):
     def save(pixels):
         with mrcfile.new(tmp_path / "a.mrc", pixels, overwrite=True) as file:
-            file.voxel_size, file.header.origin, file.header.exttyp = (1.5, 2.5, 4), (30, 40, 50), b"SERI"
+            file.voxel_size = (1.5, 2.5, 4)
+            file.header.origin = (30, 40, 50)
+            file.header.exttyp = b"SERI"
             file.set_extended_header(EXTENDED)
         return (tmp_path / "a.mrc").read_bytes()
 
@@ -30,7 +32,8 @@ def saved(tmp_path):
 def checked(tmp_path):
     def check(content):
         (tmp_path / "b.mrc").write_bytes(content)
-        assert mrcfile.validate(tmp_path / "b.mrc", print_file=(report := io.StringIO())), report.getvalue()
+        report = io.StringIO()
+        assert mrcfile.validate(tmp_path / "b.mrc", print_file=report), report.getvalue()
         return mrcfile.open(tmp_path / "b.mrc")
 
     return check
@@ -84,7 +87,8 @@ def test_imod_says_whether_bytes_are_signed(flags, dtype, saved):
 
 
 def test_an_old_file_with_no_marks_is_known_by_its_name(saved, tmp_path):
-    content = bytearray(saved(pixels := noise((16, 24), np.int16)))
+    pixels = noise((16, 24), np.int16)
+    content = bytearray(saved(pixels))
     content[208:216] = bytes(8)
     (tmp_path / "old.st").write_bytes(content)
     assert np.array_equal(images.read(tmp_path / "old.st").series[0].pixels, pixels)
@@ -92,7 +96,8 @@ def test_an_old_file_with_no_marks_is_known_by_its_name(saved, tmp_path):
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
 def test_another_format_becomes_a_valid_file(dtype, checked):
-    with checked(encoded(picture_of(pixels := noise((5, 16, 24), dtype)), "mrc")) as file:
+    pixels = noise((5, 16, 24), dtype)
+    with checked(encoded(picture_of(pixels), "mrc")) as file:
         assert np.array_equal(file.data, pixels)
 
 

@@ -98,7 +98,8 @@ def test_a_bmp_with_a_profile_goes_to_png_which_can_keep_it():
 def test_a_grey_gif_stays_a_gif_and_may_gain_greys():
     picture = images.read(pillow_bytes(noise((16, 16), top=3) * 50, "GIF"))
     assert images.default_format(picture.header) == formats.GIF
-    only_part(picture).values[...] = levels = np.arange(256).reshape(16, 16, 1)
+    levels = np.arange(256).reshape(16, 16, 1)
+    only_part(picture).values[...] = levels
     assert_array_equal(in_pillow(encoded(picture)).convert("L"), levels[..., 0])
 
 

@@ -1,4 +1,4 @@
-"""Camera RAW in, and DNG or a developed picture out. LibRaw is the judge of what a developer would show."""
+"""Camera RAW in, and DNG or a developed picture out. LibRaw is the reference for what a developer would show."""
 
 import struct
 

@@ -76,12 +76,14 @@ def test_min_is_white_looks_the_same_in_every_format(pixels, extension):
 
 
 def test_a_deep_palette_keeps_its_sixteen_bits():
-    table, indices = noise((3, 256), np.uint16), noise((6, 7))
+    table = noise((3, 256), np.uint16)
+    indices = noise((6, 7))
     assert_array_equal(in_tifffile(rewritten(tiff_bytes(indices, colormap=table))).asarray(), table.T[indices])
 
 
 def test_a_palette_with_an_alpha_sample():
-    table, pixels = noise((256, 3)), noise((6, 7, 2))
+    table = noise((256, 3))
+    pixels = noise((6, 7, 2))
     image = Image.frombytes("PA", (7, 6), pixels.tobytes())
     image.putpalette(table.tobytes())
     result = in_pillow(rewritten(pillow_bytes(image, "TIFF")))
@@ -122,7 +124,8 @@ def test_a_saved_selection_beside_colour_is_copied_but_bands_beside_grey_are_den
 
 def test_mixed_pages_keep_their_order_their_own_tags_and_their_own_palettes():
     tables = [noise((3, 256), seed=seed).astype(np.uint16) * 257 for seed in (1, 2)]
-    indices, half_size = noise((16, 16)), noise((8, 8))
+    indices = noise((16, 16))
+    half_size = noise((8, 8))
     source = pages_bytes(
         (indices, {"description": "first"}),
         (indices + 1, {"description": "second"}),

@@ -54,7 +54,8 @@ class Codec:
         Reads the header. Whatever it or `Opened.load` raises on a damaged file becomes a clear InputError.
     write
         Takes the series and a binary stream, or an empty folder if the format is one. It may return notes for the user.
-        `files.conversion` has fitted the series to `capacity`, and pixels from another format end in YX or YXS.
+        `files.conversion` has fitted the series to `capacity`, so the axes of another format end in YX or YXS
+        unless that says otherwise.
     capacity
         What `write` can be given.
     writes_stored

@@ -1,4 +1,4 @@
-"""BMP."""
+"""BMP, through Pillow."""
 
 import struct
 from dataclasses import replace
@@ -14,6 +14,10 @@ from pksvd_cli.files.picture import Series
 _FILE_HEADER_BYTES = 14
 # Of a version 5 header: its length, the colour space, and the place and length of the profile.
 _V5_HEADER = struct.Struct("<I52x4s52xII")
+_V5_LENGTH = 124
+# The colour space MBED, in little-endian order.
+_EMBEDDED_PROFILE = b"DEBM"
+_METRES_PER_INCH = 0.0254
 
 
 def open_image(source: InputFile) -> Opened:
@@ -34,14 +38,14 @@ def write_image(series: list[Series], stream: BinaryIO) -> None:
     # Pillow writes a header that does not declare the alpha, so readers ignore it.
     import imagecodecs
 
-    stream.write(imagecodecs.bmp_encode(np.ascontiguousarray(plane.pixels), ppm=round(dpi[0] / 0.0254)))
+    stream.write(imagecodecs.bmp_encode(np.ascontiguousarray(plane.pixels), ppm=round(dpi[0] / _METRES_PER_INCH)))
 
 
 def _embedded_profile(stream: BinaryIO) -> bytes | None:
     """Pillow passes over it."""
     stream.seek(_FILE_HEADER_BYTES)
     length, space, offset, size = _V5_HEADER.unpack(stream.read(_V5_HEADER.size).ljust(_V5_HEADER.size))
-    if length != 124 or space != b"DEBM":
+    if length != _V5_LENGTH or space != _EMBEDDED_PROFILE:
         return None
     stream.seek(_FILE_HEADER_BYTES + offset)
     return stream.read(size) or None

@@ -2,7 +2,7 @@
 
 import io
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import prod
 from typing import BinaryIO
 
@@ -42,15 +42,17 @@ class FlatArray(Stored):
         # One run of the file is read for each index of the axes before this one.
         axis = self._run_axis(values.shape)
         run = np.empty((values.shape[axis], *self.shape[axis + 1 :]), self._stored)
-        first = self._offset + sum(
-            span.start * stride for span, stride in zip(region[: axis + 1], self._strides, strict=False)
-        )
+        first = self._offset + self._distance(span.start for span in region[: axis + 1])
         with self._lock, reading(self._format.name):
             for index in np.ndindex(values.shape[:axis]):
-                self._stream.seek(first + sum(at * stride for at, stride in zip(index, self._strides, strict=False)))
+                self._stream.seek(first + self._distance(index))
                 read_into(self._stream, run)
                 values[index] = run[:, *region[axis + 1 :]]
         return values
+
+    def _distance(self, index: Iterable[int]) -> int:
+        """In bytes, from the first value to the first one with these leading indices."""
+        return sum(at * stride for at, stride in zip(index, self._strides, strict=False))
 
     def _run_axis(self, lengths: tuple[int, ...]) -> int:
         """The first axis along which a region of these lengths leaves only short gaps in the file."""

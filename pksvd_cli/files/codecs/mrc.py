@@ -31,6 +31,7 @@ _IMOD_STANDARD_ORIGIN = 4
 # The year times ten, plus a revision. Older files have zero there, or anything.
 _STANDARD_VERSIONS = range(20140, 21000)
 _LABELS = 10
+_LABEL_BYTES = 80
 
 
 @dataclass(frozen=True)
@@ -131,10 +132,7 @@ def write_image(series: list[Series], stream: BinaryIO) -> list[str]:
         _crop(fields, layout, *metadata.cropped)
     _describe_values(fields, pixels)
     if metadata.history:
-        # A full header gives up its last label, since the first ones say where the data came from.
-        number = min(max(int(fields.nlabl), 0), _LABELS - 1)
-        fields.label[number] = metadata.history.encode("ascii").ljust(80)
-        fields.nlabl = number + 1
+        _add_label(fields, metadata.history)
     stream.write(fields.tobytes() + header.extended)
     stored = _stored_type(header.fields) if fields.mode == header.fields.mode else utils.data_dtype_from_header(fields)
     for index in np.ndindex(pixels.shape[:-2]):
@@ -142,13 +140,22 @@ def write_image(series: list[Series], stream: BinaryIO) -> list[str]:
     return notes
 
 
+def _add_label(fields: Any, text: str) -> None:
+    """A full header gives up its last label, since the first ones say where the data came from."""
+    number = min(max(int(fields.nlabl), 0), _LABELS - 1)
+    fields.label[number] = text.encode("ascii").ljust(_LABEL_BYTES)
+    fields.nlabl = number + 1
+
+
 def _new_header(layout: Layout) -> MrcHeader:
     """With no voxel size, which a cell of 0 stands for."""
     fields: Any = np.zeros((), HEADER_DTYPE).view(np.recarray)
     is_volume = "Z" in layout.axes
-    fields.nx = fields.mx = layout.width
-    fields.ny = fields.my = layout.height
+    fields.nx = layout.width
+    fields.ny = layout.height
     fields.nz = prod(layout.shape[:-2])
+    fields.mx = layout.width
+    fields.my = layout.height
     fields.mz = fields.nz if is_volume else 1
     fields.ispg = int(is_volume)
     fields.mapc, fields.mapr, fields.maps = USUAL_AXES
@@ -180,12 +187,17 @@ def _crop(fields: Any, layout: Layout, left: int, top: int) -> None:
         fields.origin[name] += sign * shift * voxel_size
     if not any(fields.origin.tolist()):
         # The starts would now be read in its place.
-        fields.nxstart = fields.nystart = fields.nzstart = 0
+        for name in "xyz":
+            fields[f"n{name}start"] = 0
 
 
 def _describe_values(fields: Any, pixels: np.ndarray) -> None:
-    planes = (pixels[index].astype(np.float64) for index in np.ndindex(pixels.shape[:-2]))
-    least, greatest, means, variances = np.array([(p.min(), p.max(), p.mean(), p.var()) for p in planes]).T
+    """Set the header's statistics, from one plane at a time. The variance follows the law of total variance."""
+    statistics = []
+    for index in np.ndindex(pixels.shape[:-2]):
+        plane = pixels[index].astype(np.float64)
+        statistics.append((plane.min(), plane.max(), plane.mean(), plane.var()))
+    least, greatest, means, variances = np.array(statistics).T
     fields.dmin = least.min()
     fields.dmax = greatest.max()
     fields.dmean = means.mean()

@@ -12,8 +12,11 @@ from pksvd_cli.errors import InputError
 MISMATCH = "its OME description does not match its pages"
 # The attribute of <Pixels> that gives the step along each axis. With "Unit" appended, it gives the unit.
 SPACING_ATTRIBUTES = {"X": "PhysicalSizeX", "Y": "PhysicalSizeY", "Z": "PhysicalSizeZ", "T": "TimeIncrement"}
+# OME's names for the types that a result may have in place of its input's.
+_TYPE_NAMES = {"float32": "float", "float64": "double", "uint16": "uint16"}
 # One file of a set may have fewer pages than the set has steps.
 _MOST_MODULO_STEPS = 1 << 20
+# The elements that stripping keeps, each with the beginnings of the names of the attributes that stay.
 _STRUCTURE = {
     "OME": (),
     "Image": (),
@@ -43,20 +46,27 @@ def for_this_file(xml: bytes, pages: int) -> bytes | None:
         (identity,) = owners
     for image in root.findall("{*}Image"):
         for pixels in image.findall("{*}Pixels"):
-            blocks = pixels.findall("{*}TiffData")
-            own = [block for block in blocks if block.findtext("{*}UUID", identity) == identity]
-            for block in blocks:
-                block[:] = []
-                if block not in own:
-                    pixels.remove(block)
-            if not own:
+            if not _keep_own_blocks(pixels, identity, pages):
                 root.remove(image)
-                continue
-            if len(own) < len(blocks):
-                _keep_planes(pixels, own, pages)
-            _limit_planes(pixels, pages)
     _check_modulo(root, pages)
     return None if root.find("{*}Image") is None else _serialised(root)
+
+
+def _keep_own_blocks(pixels: Element, identity: str | None, pages: int) -> bool:
+    """Drop the <TiffData> of other files than the one with this UUID. Returns whether any is left."""
+    blocks = pixels.findall("{*}TiffData")
+    own = [block for block in blocks if block.findtext("{*}UUID", identity) == identity]
+    for block in blocks:
+        # Its only child names a file.
+        block[:] = []
+        if block not in own:
+            pixels.remove(block)
+    if not own:
+        return False
+    if len(own) < len(blocks):
+        _keep_planes(pixels, own, pages)
+    _limit_planes(pixels, pages)
+    return True
 
 
 def check_plane_sizes(xml: bytes, page_sizes: Sequence[int]) -> None:
@@ -75,11 +85,11 @@ def pixels_attributes(xml: bytes) -> list[dict[str, str]]:
 
 def channel_names(xml: bytes) -> list[tuple[str, ...]]:
     """For each image, those of its channels, or none unless all have one."""
-    images = (
-        [each.get("Name", "") for each in pixels.findall("{*}Channel")]
-        for pixels in _all_pixels(ElementTree.fromstring(xml))
-    )
-    return [tuple(names) if all(names) else () for names in images]
+    all_names = []
+    for pixels in _all_pixels(ElementTree.fromstring(xml)):
+        names = tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel"))
+        all_names.append(names if all(names) else ())
+    return all_names
 
 
 def significant_bits(xml: bytes) -> list[int]:
@@ -98,7 +108,7 @@ def for_pages(xml: bytes, images: Sequence[tuple[int, int, int, np.dtype]]) -> b
         block.attrib = {"IFD": str(first_page), "PlaneCount": str(pages)}
         first_page += pages
         pixels.attrib |= {"SizeX": str(width), "SizeY": str(height)}
-        name = {"float32": "float", "float64": "double", "uint16": "uint16"}.get(dtype.name)
+        name = _TYPE_NAMES.get(dtype.name)
         if name and pixels.get("Type") != name:
             pixels.set("Type", name)
             pixels.attrib.pop("SignificantBits", None)
@@ -119,7 +129,8 @@ def _limit_planes(pixels: Element, pages: int) -> None:
     """tifffile makes lists as long as the counts that are declared, so none may exceed the file's pages."""
     if min(_samples(pixels), *_sizes(pixels, "XYZCT")) < 1:
         raise ValueError(MISMATCH)
-    if (declared := prod(_sizes(pixels, "ZCT"))) > pages:
+    declared = prod(_sizes(pixels, "ZCT"))
+    if declared > pages:
         raise EOFError(f"planes are missing: it holds {pages:,} of the {declared:,} that it declares")
     for block in pixels.findall("{*}TiffData"):
         for name in ("PlaneCount", "NumPlanes"):
@@ -137,35 +148,46 @@ def _check_modulo(root: Element, pages: int) -> None:
 
 def _keep_planes(pixels: Element, blocks: list[Element], pages: int) -> None:
     """Renumber the channels, depths and times so that the planes of `blocks` are the whole image."""
-    # A block of several planes runs along the axes in their stored order.
-    order = pixels.attrib["DimensionOrder"][:1:-1]
+    # The slowest of Z, C and T comes first. DimensionOrder starts with X and Y, and ends with the slowest.
+    order = pixels.attrib["DimensionOrder"][2:][::-1]
     channels = pixels.findall("{*}Channel")
     samples = _samples(pixels)
-    sizes = _sizes(pixels, order)
-    # A block that names neither a page nor a count stands for all of the file's pages.
-    counts = [int(block.get("PlaneCount", 1 if "IFD" in block.attrib else pages)) for block in blocks]
-    if min(counts) < 0 or sum(counts) > pages:
-        raise EOFError("some of its planes are missing")
-    starts = [[int(block.get(f"First{axis}", 0)) for axis in order] for block in blocks]
-    places = {
-        np.unravel_index(np.ravel_multi_index(start, sizes) + step, sizes)
-        for count, start in zip(counts, starts, strict=True)
-        for step in range(count)
-    }
+    places = _places(blocks, order, _sizes(pixels, order), pages)
     present = [sorted({int(place[axis]) for place in places}) for axis in range(3)]
     if prod(map(len, present)) != len(places):
         raise InputError("it is an uneven part of a multi-file OME set: join the set first (bfconvert)")
     for axis, kept in zip(order, present, strict=True):
-        pixels.set(f"Size{axis}", str(len(kept) * (samples if axis == "C" else 1)))
-        for tag, attribute in (("{*}TiffData", f"First{axis}"), ("{*}Plane", f"The{axis}")):
-            for element in pixels.findall(tag):
-                if (index := int(element.get(attribute, 0))) in kept:
-                    element.set(attribute, str(kept.index(index)))
-                else:
-                    pixels.remove(element)
+        size = len(kept) * samples if axis == "C" else len(kept)
+        pixels.set(f"Size{axis}", str(size))
+        _renumber(pixels, "{*}TiffData", f"First{axis}", kept)
+        _renumber(pixels, "{*}Plane", f"The{axis}", kept)
     for index, channel in enumerate(channels):
         if index not in present[order.index("C")]:
             pixels.remove(channel)
+
+
+def _places(blocks: list[Element], order: str, sizes: list[int], pages: int) -> set[tuple[np.intp, ...]]:
+    """The index, along the axes in `order`, of each plane of these blocks. A block's planes follow one another."""
+    # A block that names neither a page nor a count stands for all of the file's pages.
+    counts = [int(block.get("PlaneCount", 1 if "IFD" in block.attrib else pages)) for block in blocks]
+    if min(counts) < 0 or sum(counts) > pages:
+        raise EOFError("some of its planes are missing")
+    places = set()
+    for block, count in zip(blocks, counts, strict=True):
+        start = [int(block.get(f"First{axis}", 0)) for axis in order]
+        for step in range(count):
+            places.add(np.unravel_index(np.ravel_multi_index(start, sizes) + step, sizes))
+    return places
+
+
+def _renumber(pixels: Element, tag: str, attribute: str, kept: list[int]) -> None:
+    """Give each such element its place among the `kept` indices, or remove it if it has none."""
+    for element in pixels.findall(tag):
+        index = int(element.get(attribute, 0))
+        if index in kept:
+            element.set(attribute, str(kept.index(index)))
+        else:
+            pixels.remove(element)
 
 
 def _samples(pixels: Element) -> int:

@@ -126,6 +126,7 @@ CODEC = Codec(
         several_series=True,
         metadata=("spacing",),
         raw_data=RawData.VALUES,
+        keeps_stored_order=True,
         own_obstacle=_obstacle,
     ),
     writes_stored=True,

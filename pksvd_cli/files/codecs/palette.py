@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pksvd_cli.files.layout import Layout, flat_layout
+from pksvd_cli.files.layout import Layout, flat_layout, plain_colour
 
 # The steepest of ImageJ's smooth tables climbs about half as fast. A quantiser's palette jumps far more.
 _STEEPEST_RAMP = 24 / 255
 _FEWEST_STEPS = 32
+# This takes 255 to 65535.
+_8_TO_16_BITS = 257
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,10 @@ class Palette:
     lookup_table: np.ndarray | None = None
 
     def pixels(self, indices: np.ndarray) -> np.ndarray:
-        return indices if self.colours is None else self.colours[indices].reshape(self.layout.shape)
+        """What is denoised: the colours of these indices, or the indices themselves."""
+        if self.colours is None:
+            return indices
+        return self.colours[indices].reshape(self.layout.shape)
 
 
 def interpret(
@@ -45,20 +50,28 @@ def interpret(
         return Palette(indices)
     if is_full and (measured or entries > 256 or _is_ramp(table)):
         return Palette(replace(indices, indexed=True), lookup_table=table)
-    colours = np.pad(colours[:, : 1 if grey else 3], ((0, entries - len(table)), (0, 0)))
+    return _expanded(indices, colours[:, :1] if grey else colours, entries, opacity)
+
+
+def _expanded(indices: Layout, colours: np.ndarray, entries: int, opacity: np.ndarray | None) -> Palette:
+    """For a picture whose indices are replaced by these grey or RGB `colours`. Missing entries are black."""
+    colour = plain_colour(colours.shape[1])
+    colours = np.pad(colours, ((0, entries - len(colours)), (0, 0)))
     if opacity is not None:
         colours = np.column_stack([colours, opacity])
-    pixel = flat_layout(1, 1, "grey" if grey else "rgb", alpha=opacity is not None, dtype=colours.dtype)
+    pixel = flat_layout(1, 1, colour, alpha=opacity is not None, dtype=colours.dtype)
     shape = indices.shape + pixel.shape[2:]
     axes = indices.axes + pixel.axes[2:]
     return Palette(replace(pixel, shape=shape, axes=axes), colours)
 
 
 def table_from_bytes(rgb: bytes | list[int]) -> np.ndarray:
-    return np.array(list(rgb), np.uint16).reshape(-1, 3) * 257
+    """(entries, 3) uint16, from 8-bit triples."""
+    return np.array(list(rgb), np.uint16).reshape(-1, 3) * _8_TO_16_BITS
 
 
 def table_bytes(table: np.ndarray) -> bytes:
+    """Undo `table_from_bytes`."""
     return (table >> 8).astype(np.uint8).tobytes()
 
 
@@ -71,6 +84,6 @@ def _is_ramp(table: np.ndarray) -> bool:
 
 def _in_fewest_bits(table: np.ndarray) -> np.ndarray:
     """TIFF tables have 16 bits, but most are 8-bit colours times 257 or 256."""
-    if not (table % 257).any() or not (table % 256).any():
+    if not (table % _8_TO_16_BITS).any() or not (table % 256).any():
         return (table >> 8).astype(np.uint8)
     return table

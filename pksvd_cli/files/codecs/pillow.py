@@ -26,6 +26,7 @@ _STRIP_PIXELS = 1 << 20
 
 
 def common_metadata(info: dict[Any, Any]) -> Metadata:
+    """What Pillow's `info` gives under the same keys for every format."""
     dpi = tuple(float(value) for value in info.get("dpi", (0, 0)))
     return Metadata(
         icc=info.get("icc_profile") or None,
@@ -69,25 +70,37 @@ def opened(image: Image.Image, metadata: Metadata) -> Opened:
 
 def opened_with_palette(image: Image.Image, metadata: Metadata) -> Opened:
     """An image of indices, in mode P, or in mode L with a transparent value."""
-    transparency = image.info.get("transparency")
-    if image.mode == "L" or image.palette is None:
-        table = palette.table_from_bytes([level for level in range(256) for _ in "rgb"])
-    else:
-        # Asking the image itself for its palette would decode it.
-        swatch = Image.new("P", (1, 1))
-        swatch.putpalette(image.palette.palette, image.palette.rawmode or image.palette.mode)
-        # Pillow 13 keeps a PNG's transparency in its palette.
-        if image.palette.mode == "RGBA":
-            transparency = bytes((swatch.getpalette("RGBA") or [])[3::4])
-        table = palette.table_from_bytes(swatch.getpalette() or [])
-    opacity = None
-    if transparency is not None:
-        levels = transparency if isinstance(transparency, bytes) else b"\xff" * transparency + b"\0"
-        opacity = np.frombuffer(levels.ljust(256, b"\xff"), np.uint8)
+    table, opacity = _palette_of(image)
     indices = flat_layout(image.height, image.width, "grey")
     meaning = palette.interpret(indices, table, opacity, has_profile=metadata.icc is not None)
     layout = described(meaning.layout, metadata)
     return Opened([layout], lambda: [Series(meaning.pixels(pixels_of(image)), layout, metadata, meaning.lookup_table)])
+
+
+def _palette_of(image: Image.Image) -> tuple[np.ndarray, np.ndarray | None]:
+    """The (entries, 3) uint16 colours, and the uint8 opacity of all 256 entries if any is transparent."""
+    transparency = image.info.get("transparency")
+    if image.mode == "L" or image.palette is None:
+        rgb = np.repeat(np.arange(256), 3).tolist()
+    else:
+        # Asking the image itself for its palette would decode it.
+        swatch = Image.new("P", (1, 1))
+        swatch.putpalette(image.palette.palette, image.palette.rawmode or image.palette.mode)
+        rgb = swatch.getpalette() or []
+        # Pillow 13 keeps a PNG's transparency in its palette.
+        if image.palette.mode == "RGBA":
+            rgba = swatch.getpalette("RGBA") or []
+            transparency = bytes(rgba[3::4])
+    return palette.table_from_bytes(rgb), _opacity(transparency)
+
+
+def _opacity(transparency: bytes | int | None) -> np.ndarray | None:
+    """Pillow gives either the opacity of the first entries, or the one index that is transparent."""
+    if transparency is None:
+        return None
+    if isinstance(transparency, int):
+        transparency = b"\xff" * transparency + b"\0"
+    return np.frombuffer(transparency.ljust(256, b"\xff"), np.uint8)
 
 
 def pixels_of(image: Image.Image) -> np.ndarray:
@@ -97,7 +110,8 @@ def pixels_of(image: Image.Image) -> np.ndarray:
     pixels = np.empty(shape, np.uint8)
     rows = max(1, _STRIP_PIXELS // image.width)
     for top in range(0, image.height, rows):
-        pixels[top : top + rows] = np.asarray(image.crop((0, top, image.width, min(top + rows, image.height))))
+        bottom = min(top + rows, image.height)
+        pixels[top:bottom] = np.asarray(image.crop((0, top, image.width, bottom)))
     return pixels
 
 
@@ -107,8 +121,10 @@ def save(series: Series, stream: BinaryIO, format: str, **options: Any) -> None:
     pixels = np.ascontiguousarray(series.pixels)
     if layout.colour == "cmyk":
         image = Image.frombuffer("CMYK", (layout.width, layout.height), pixels, "raw", "CMYK", 0, 1)
+    elif layout.maximum == 1:
+        image = Image.fromarray(pixels.astype(bool))
     else:
-        image = Image.fromarray(pixels.astype(bool) if layout.maximum == 1 else pixels)
+        image = Image.fromarray(pixels)
     if series.lookup_table is not None:
         image.putpalette(palette.table_bytes(series.lookup_table))
     image.save(stream, format, **{name: value for name, value in options.items() if value is not None})

@@ -14,6 +14,8 @@ from pksvd_cli.files.layout import Header, flat_layout, native_dtype
 from pksvd_cli.files.metadata import Metadata
 from pksvd_cli.files.picture import Series
 
+_BINARY_KINDS = ("P5", "P6")
+
 
 def open_image(source: InputFile) -> Opened:
     stream = source.stream
@@ -22,11 +24,8 @@ def open_image(source: InputFile) -> Opened:
         raise InputError(f"its maxval is {file.maxval}, and PGM and PPM allow 1 to 65535")
     dtype = native_dtype(file.dtype)
     layout = flat_layout(file.height, file.width, "rgb" if file.depth == 3 else "grey", dtype=dtype)
-    if file.magicnumber in ("P5", "P6"):
-        # netpbmfile would take the headers of further pictures for pixels.
-        stream.seek(file.dataoffset + layout.nbytes)
-        if re.match(rb"\s*P[1-7]\s", stream.read(8)):
-            raise InputError("it holds several pictures: split it first (pnmsplit), or convert it to TIFF")
+    if file.magicnumber in _BINARY_KINDS:
+        _check_is_only_picture(stream, file.dataoffset + layout.nbytes)
     if file.maxval < np.iinfo(dtype).max:
         layout = replace(layout, maximum=file.maxval)
     comments = re.findall(r"#[ \t]*([^\r\n]*)", file.header)
@@ -37,6 +36,13 @@ def open_image(source: InputFile) -> Opened:
         return [Series(pixels.astype(dtype), layout, metadata)]
 
     return Opened([layout], load)
+
+
+def _check_is_only_picture(stream: BinaryIO, end: int) -> None:
+    """netpbmfile would take the headers of further pictures, after the offset `end`, for pixels."""
+    stream.seek(end)
+    if re.match(rb"\s*P[1-7]\s", stream.read(8)):
+        raise InputError("it holds several pictures: split it first (pnmsplit), or convert it to TIFF")
 
 
 def write_image(series: list[Series], stream: BinaryIO) -> None:

@@ -12,6 +12,10 @@ from pksvd_cli.files.picture import Series
 
 _LOSSY_QUALITY = 95
 _EXACT_ALPHA = 100
+_RIFF_HEADER_BYTES = 12
+_CHUNK_HEADER_BYTES = 8
+_LOSSY_CHUNK = b"VP8 "
+_LOSSLESS_CHUNK = b"VP8L"
 # In lossless mode both numbers are effort. More of it costs much time and memory, for a few per cent.
 _LOSSLESS_OPTIONS = {"lossless": True, "quality": 25, "method": 0}
 
@@ -35,11 +39,15 @@ def write_image(series: list[Series], stream: BinaryIO) -> None:
 
 def _is_lossy(stream: BinaryIO) -> bool:
     """No library tells, and the name of the pixel chunk is the only sign."""
-    stream.seek(12)
-    while (chunk := stream.read(8)) and not chunk.startswith((b"VP8 ", b"VP8L")):
-        size = int.from_bytes(chunk[4:], "little")
+    stream.seek(_RIFF_HEADER_BYTES)
+    while header := stream.read(_CHUNK_HEADER_BYTES):
+        name = header[:4]
+        if name in (_LOSSY_CHUNK, _LOSSLESS_CHUNK):
+            return name == _LOSSY_CHUNK
+        size = int.from_bytes(header[4:], "little")
+        # Chunks are padded to an even length.
         stream.seek(size + size % 2, io.SEEK_CUR)
-    return chunk.startswith(b"VP8 ")
+    return False
 
 
 def _stripped_copy(original: bytes, series: list[Series]) -> bytes:

@@ -10,14 +10,14 @@ from pksvd_cli.files.codecs.zarr_levels import downsampling, pieces
 from pksvd_cli.files.codecs.zarr_pyramid import Pyramid, reduced_size
 
 
-class Cut(NamedTuple):
-    """A box of one level."""
+class Box(NamedTuple):
+    """The part of one level that a crop keeps."""
 
     start: tuple[int, ...]
     shape: tuple[int, ...]
 
 
-def cuts(labels: Pyramid, image: Pyramid, crop: Cut) -> list[Cut] | None:
+def crop_boxes(labels: Pyramid, image: Pyramid, crop: Box) -> list[Box] | None:
     """For each level, the box that is nearest to the image's `crop`. None unless the labels span the image."""
     axes = _matching_axes(labels, image, crop)
     if axes is None:
@@ -31,11 +31,11 @@ def cuts(labels: Pyramid, image: Pyramid, crop: Cut) -> list[Cut] | None:
         for axis, fine, coarse, factor in zip(axes, whole, shape, (base * factors).tolist(), strict=True):
             sizes.append(reduced_size(crop.shape[axis], fine, coarse, factor))
             starts.append(min(round(crop.start[axis] / factor), coarse - sizes[-1]))
-        boxes.append(Cut(tuple(starts), tuple(sizes)))
+        boxes.append(Box(tuple(starts), tuple(sizes)))
     return boxes
 
 
-def _matching_axes(labels: Pyramid, image: Pyramid, crop: Cut) -> list[int] | None:
+def _matching_axes(labels: Pyramid, image: Pyramid, crop: Box) -> list[int] | None:
     """For each axis of the labels, the image's of the same name."""
     names = labels.axis_names
     if len(names) != len(labels.shapes[0]) or not set(names) <= set(image.axis_names[: len(crop.shape)]):

@@ -12,7 +12,7 @@ from pksvd_cli.files.codecs import ngff, zarr_labels, zarr_ome_xml
 from pksvd_cli.files.codecs import zarr_links as links
 from pksvd_cli.files.codecs.zarr_array import ZarrArray
 from pksvd_cli.files.codecs.zarr_copy import StoreCopy
-from pksvd_cli.files.codecs.zarr_labels import Cut
+from pksvd_cli.files.codecs.zarr_labels import Box
 from pksvd_cli.files.codecs.zarr_levels import fill, fill_by_means
 from pksvd_cli.files.codecs.zarr_nodes import Node, node_at
 from pksvd_cli.files.codecs.zarr_ome_xml import Revision
@@ -20,12 +20,14 @@ from pksvd_cli.files.codecs.zarr_pyramid import Pyramid
 from pksvd_cli.files.codecs.zarr_storage import NewArray, create_like
 from pksvd_cli.files.failures import reading
 from pksvd_cli.files.formats import ZARR
-from pksvd_cli.files.permissions import allowed_mode, made_from
+from pksvd_cli.files.permissions import allowed_mode, folder_mode, made_from
 from pksvd_cli.files.picture import Series
 
 _OTHER_PYRAMID = "left out, since only an image's first pyramid is rebuilt"
 _NOT_CROPPED = "left out, since these labels do not span the image, and cannot be cropped with it"
 _NOT_OME_XML = "left out, since it is not readable OME-XML"
+# Set-user-ID, set-group-ID and sticky.
+_SPECIAL_BITS = 0o7000
 
 
 class Image(NamedTuple):
@@ -35,11 +37,11 @@ class Image(NamedTuple):
     series: Series
 
     @property
-    def crop(self) -> Cut | None:
+    def crop(self) -> Box | None:
         if self.series.metadata.cropped is None:
             return None
         starts = dict(zip("XY", self.series.metadata.cropped, strict=True))
-        return Cut(tuple(starts.get(axis, 0) for axis in self.series.layout.axes), self.series.layout.shape)
+        return Box(tuple(starts.get(axis, 0) for axis in self.series.layout.axes), self.series.layout.shape)
 
     @property
     def old_type(self) -> np.dtype:
@@ -127,7 +129,7 @@ def _first_pyramid(pyramid: Pyramid, copy: StoreCopy) -> dict[str, Any]:
     return copy.attributes.setdefault(pyramid.group.path, pyramid.first_only())
 
 
-def _crop_labels(path: Path, image: Pyramid, crop: Cut, copy: StoreCopy) -> list[str]:
+def _crop_labels(path: Path, image: Pyramid, crop: Box, copy: StoreCopy) -> list[str]:
     """Those at `path` or in the groups below it."""
     if not path.is_dir() or links.is_loop(path):
         return []
@@ -135,21 +137,21 @@ def _crop_labels(path: Path, image: Pyramid, crop: Cut, copy: StoreCopy) -> list
     if node and not node.is_array and not ngff.multiscale_of(node.attributes):
         return [note for entry in node.entries() for note in _crop_labels(entry, image, crop, copy)]
     labels = Pyramid.of(node) if node and not node.is_array else None
-    cuts = zarr_labels.cuts(labels, image, crop) if labels else None
-    if labels is None or cuts is None:
+    boxes = zarr_labels.crop_boxes(labels, image, crop) if labels else None
+    if labels is None or boxes is None:
         copy.unwanted[path] = _NOT_CROPPED
         return []
     notes = []
     datasets = ngff.multiscale_of(_first_pyramid(labels, copy))["datasets"]
-    for level, dataset, cut in zip(labels.levels, datasets, cuts, strict=True):
+    for level, dataset, box in zip(labels.levels, datasets, boxes, strict=True):
         copy.outside.update(chunk.outside for chunk in level.chunk_files() if chunk.outside)
         source = ZarrArray.at(level.path)
-        result = _create(level, cut.shape, source.dtype, None, copy)
-        zarr_labels.copy_box(source, result.array, cut.start)
+        result = _create(level, box.shape, source.dtype, None, copy)
+        zarr_labels.copy_box(source, result.array, box.start)
         result.finish()
         notes += result.notes
         if scale := ngff.transformation(dataset, "scale"):
-            ngff.move(dataset, np.multiply(cut.start, scale).tolist())
+            ngff.move(dataset, np.multiply(box.start, scale).tolist())
     return notes
 
 
@@ -190,4 +192,4 @@ def _restrict(folder: Path, sources: set[Path]) -> None:
     if sources:
         with made_from(sources):
             mode = allowed_mode(folder)
-        folder.chmod(folder.stat().st_mode & (0o7000 | mode | (mode & 0o444) >> 2))
+        folder.chmod(folder.stat().st_mode & (_SPECIAL_BITS | folder_mode(mode)))
