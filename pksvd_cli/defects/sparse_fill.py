@@ -74,8 +74,10 @@ def coded_fill(plane: np.ndarray, holes: np.ndarray, dictionary: Dictionary, wor
 
 def _partly_known_patches(holes: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
     """The top rows and left columns of the patches that hold a hole, and of which over a tenth is known."""
+    from skimage.transform import integral_image
+
     rows, columns = (grid(size, side, _PATCH_STEP) for size in holes.shape)
-    integral = np.pad(holes.cumsum(axis=0, dtype=np.int32).cumsum(axis=1, dtype=np.int32), (1, 0))
+    integral = np.pad(integral_image(holes, dtype=np.int32), (1, 0))
     counts = integral[side:, side:] - integral[:-side, side:] - integral[side:, :-side] + integral[:-side, :-side]
     counts = counts[np.ix_(rows, columns)]
     down, across = np.nonzero((counts > 0) & (counts < 0.9 * side**2))

@@ -1,7 +1,7 @@
 """The working space: a chain of transforms after which the noise is white with σ = 1. Stages know no other noise."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -175,7 +175,7 @@ def _margin(noise: NoiseModel) -> float:
 
 def _without_graphics(sample: Patches, channels: list[int], maps: ImageMaps) -> tuple[np.ndarray, np.ndarray | None]:
     """The patches (C, N, values) that lie on no text or labels, or all if none does, and their variances (C, N, 1)."""
-    chosen: slice | np.ndarray = slice(None)
+    chosen: Any = slice(None)
     graphics = maps.graphics_at(sample.places)
     if graphics is not None and not graphics.any(axis=0).all():
         chosen = ~graphics.any(axis=0)

@@ -53,7 +53,7 @@ def padding(planes: np.ndarray) -> Padding | None:
     """Find the areas of one value that noise cannot have left: borders, scale bars and saturation.
 
     Photon counts, clipped noise and JPEG leave flat areas too, but in surroundings where neighbours are often equal.
-    So an area is padding if it lies beside ordinary noise, and so is the deep interior of any flat area.
+    So an area is padding if it lies beside ordinary noise, and so is the interior of any large flat area.
 
     Parameters
     ----------

@@ -18,7 +18,7 @@ from pksvd_cli.volume.volume import Volume
 CLEAN = sample("camera_clean").astype(float)
 
 
-def counted(photons, gain, read_noise, offset, seed=0):
+def detected(photons, gain, read_noise, offset, seed=0):
     rng = np.random.default_rng(seed)
     return offset + gain * rng.poisson(photons) + read_noise * rng.standard_normal(photons.shape)
 
@@ -27,7 +27,8 @@ def counted(photons, gain, read_noise, offset, seed=0):
 def test_white_noise_is_measured_as_white(sigma):
     noisy = with_noise(CLEAN, sigma)
     noise = estimate_noise(noisy)
-    assert noise.is_white and noise.channels[0].is_constant
+    assert noise.is_white
+    assert noise.channels[0].is_constant
     assert noise.sigma == pytest.approx(sigma, rel=0.06)
     assert psnr(CLEAN, denoise(noisy)) > psnr(CLEAN, denoise(noisy, sigma)) - 0.1
 
@@ -35,17 +36,23 @@ def test_white_noise_is_measured_as_white(sigma):
 def test_clipping_is_found_and_allowed_for():
     (channel,) = estimate_noise(as_uint8(with_noise(CLEAN, 40))).channels
     assert (channel.clipped_below, channel.clipped_above) == (0, 255)
-    assert channel.is_constant and channel.sigma == pytest.approx(40, rel=0.04)
+    assert channel.is_constant
+    assert channel.sigma == pytest.approx(40, rel=0.04)
     (channel,) = estimate_noise(with_noise(CLEAN, 40).round()).channels
     assert (channel.clipped_below, channel.clipped_above) == (None, None)
 
 
 @pytest.mark.parametrize("filling", [255.0, 90.0, np.nan, "hidden"])
 def test_areas_without_noise_do_not_mislead(filling):
-    noisy, hidden = np.clip(with_noise(CLEAN, 12), 0, 255), np.zeros((1, 256, 256), bool)
-    hidden[:, :, 100:] = filling == "hidden"
-    noisy[:, 100:] = with_noise(CLEAN, 2)[:, 100:] if filling == "hidden" else filling
-    assert measure_noise(Volume(noisy[..., None], missing=hidden[0, ..., None])).sigma == pytest.approx(12, rel=0.06)
+    noisy = np.clip(with_noise(CLEAN, 12), 0, 255)
+    hidden = np.zeros((256, 256, 1), bool)
+    if filling == "hidden":
+        hidden[:, 100:] = True
+        noisy[:, 100:] = with_noise(CLEAN, 2)[:, 100:]
+    else:
+        noisy[:, 100:] = filling
+    model, _ = measure_noise(Volume(noisy[..., None], missing=hidden))
+    assert model.sigma == pytest.approx(12, rel=0.06)
 
 
 def test_each_channel_has_its_own_level_and_may_have_none():
@@ -55,7 +62,8 @@ def test_each_channel_has_its_own_level_and_may_have_none():
     noise = estimate_noise(noisy, channel_axis=-1)
     assert [channel.sigma for channel in noise.channels] == pytest.approx([8, 20, 0], rel=0.08)
     result = denoise(noisy, channel_axis=-1)
-    assert (result[..., 2] == 7).all() and psnr(clean[..., :2], result[..., :2]) > 34
+    assert (result[..., 2] == 7).all()
+    assert psnr(clean[..., :2], result[..., :2]) > 34
     assert json.loads(json.dumps(noise.as_dict(), allow_nan=False))["sigma"] == noise.sigma
 
 
@@ -80,7 +88,7 @@ def test_camera_like_noise_in_a_jpeg():
 @pytest.mark.parametrize(("gain", "read_noise", "offset"), [(4, 3, 100), (30, 20, 500), (0.5, 0.4, -3)])
 def test_shot_noise_is_recovered_and_brightness_kept(gain, read_noise, offset):
     levels = [2, 3, 5, 8, 12, 20, 35, 60]
-    noisy = counted(terraces(levels), gain, read_noise, offset)
+    noisy = detected(terraces(levels), gain, read_noise, offset)
     (channel,) = estimate_noise(noisy).channels
     assert channel.gain == pytest.approx(gain, rel=0.05)
     assert channel.variance_at(offset + 2 * gain) == pytest.approx(2 * gain**2 + read_noise**2, rel=0.08)
@@ -95,7 +103,7 @@ def test_shot_noise_is_recovered_and_brightness_kept(gain, read_noise, offset):
 
 
 def test_offset_and_read_noise_are_told_apart_in_a_dark_image():
-    (channel,) = estimate_noise(counted(terraces([0.1, 0.3, 0.6, 1, 2, 4, 8, 16]), 10, 8, 200)).channels
+    (channel,) = estimate_noise(detected(terraces([0.1, 0.3, 0.6, 1, 2, 4, 8, 16]), 10, 8, 200)).channels
     assert channel.offset == pytest.approx(200, abs=2)
     assert channel.read_noise == pytest.approx(8, rel=0.15)
 
@@ -104,8 +112,8 @@ def test_the_cell_sample():
     assert psnr(sample("cell_clean"), denoise(sample("cell_noisy"))) > 41.5
 
 
-def test_a_stack_shares_one_model():
-    planes = counted(np.array([2.0, 6, 15, 40, 90])[:, None, None] * np.ones((5, 96, 96)), 3, 2, 50)
+def test_a_stack_has_one_model():
+    planes = detected(np.array([2.0, 6, 15, 40, 90])[:, None, None] * np.ones((5, 96, 96)), 3, 2, 50)
     assert estimate_noise(planes).channels[0].gain == pytest.approx(3, rel=0.06)
 
 

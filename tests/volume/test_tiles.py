@@ -13,16 +13,16 @@ from pksvd_cli.volume.volume import Volume
 def test_cores_cover_the_volume_once_and_are_read_for_no_longer_than_the_lag(shape, halo, monkeypatch):
     monkeypatch.setattr(tiles, "TILE_VALUES", 3 * 20**2)
     volume = Volume.from_array(np.zeros(shape))
-    spanned = tuple(range(len(shape) - 2))[::-1] * bool(halo.planes)
+    leading = range(len(shape) - 2)
+    spanned = tuple(reversed(leading)) if halo.planes else ()
+    reaches = [halo.planes if axis in spanned[:1] else 0 for axis in leading] + [halo.pixels] * 2
     tiling = Tiling.of(volume, volume.whole, halo, spanned)
-    for cut in tiling.cuts:
-        volume.values[cut.core] += 1
-        reaches = [halo.planes * (axis in spanned[:1]) for axis in range(len(shape) - 2)] + [halo.pixels] * 2
-        for core, read, reach, size in zip(cut.core, cut.read, reaches, shape, strict=True):
-            assert 0 <= max(0, core.start - reach) - read.start < tiles.GRID and read.stop == min(
-                size, core.stop + reach
-            )
+    for bounds in tiling.tiles:
+        volume.values[bounds.core] += 1
+        for core, read, reach, size in zip(bounds.core, bounds.read, reaches, shape, strict=True):
+            assert 0 <= max(0, core.start - reach) - read.start < tiles.GRID
+            assert read.stop == min(size, core.stop + reach)
     assert (volume.values == 1).all()
-    for (early, first), (late, second) in combinations(enumerate(tiling.cuts), 2):
+    for (early, first), (late, second) in combinations(enumerate(tiling.tiles), 2):
         if all(a.start < b.stop and b.start < a.stop for a, b in zip(first.core, second.read, strict=True)):
             assert late - early <= tiling.lag
