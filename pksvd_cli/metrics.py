@@ -6,17 +6,19 @@ import numpy as np
 
 from pksvd_cli.errors import InputError
 
+# The errors are summed over this many values at once, and SSIM over tiles of this side.
 _BLOCK_VALUES = 1 << 18
+_SSIM_TILE = 512
 # The window of Wang et al. (2004): a Gaussian of σ = 1.5, 11 pixels wide.
 _WINDOW_SIGMA = 1.5
 _WINDOW_RADIUS = 5
-_SSIM_TILE = 512
 
 
 def mean_squared_error(reference: np.ndarray, image: np.ndarray) -> float:
-    """NaN when no pixel is finite in both images."""
+    """The mean of (image − reference)², in float64. It is NaN when no pixel is finite in both images."""
     _require_same_shape(reference, image)
-    total, count = 0.0, 0
+    total = 0.0
+    count = 0
     blocks = np.nditer(
         [reference, image],
         flags=["buffered", "external_loop", "zerosize_ok"],
@@ -34,34 +36,69 @@ def mean_squared_error(reference: np.ndarray, image: np.ndarray) -> float:
 
 
 def psnr_from_mse(mse: float, data_range: float) -> float:
-    return math.inf if mse == 0 else 20 * math.log10(data_range) - 10 * math.log10(mse)
+    """10 log₁₀(data_range² / mse), in decibels."""
+    if mse == 0:
+        return math.inf
+    return 20 * math.log10(data_range) - 10 * math.log10(mse)
 
 
 def psnr(reference: np.ndarray, image: np.ndarray, data_range: float = 255) -> float:
-    """In decibels, with `data_range` as the peak. Infinite for identical images."""
+    """The peak signal-to-noise ratio.
+
+    Parameters
+    ----------
+    reference, image : ndarray
+        The clean image and the one to score, of one shape.
+    data_range : float, default 255
+        The peak, in the images' units.
+
+    Returns
+    -------
+    float
+        In decibels. It is infinite for identical images.
+    """
     return psnr_from_mse(mean_squared_error(reference, image), data_range)
 
 
 def ssim(reference: np.ndarray, image: np.ndarray, data_range: float = 255) -> float:
     """The mean structural similarity over all planes and channels.
 
-    The arrays are (H, W), (H, W, channels) or (planes, H, W, channels). The result is NaN when no
-    11×11 window of finite pixels fits.
+    Parameters
+    ----------
+    reference, image : ndarray
+        The clean image and the one to score. Both are (H, W), (H, W, channels) or (planes, H, W, channels).
+    data_range : float, default 255
+        The range of the values, in the images' units.
+
+    Returns
+    -------
+    float
+        It is NaN when no 11×11 window of finite pixels fits.
     """
     _require_same_shape(reference, image)
-    reference, image = (a if a.ndim == 4 else np.atleast_3d(a)[None] for a in (reference, image))
+    reference = _with_all_axes(reference)
+    image = _with_all_axes(image)
     planes, height, width, channels = image.shape
     overlap = 2 * _WINDOW_RADIUS
-    total, count = 0.0, 0
+    total = 0.0
+    count = 0
     for plane, channel in np.ndindex(planes, channels):
         for top in range(0, height - overlap, _SSIM_TILE):
             for left in range(0, width - overlap, _SSIM_TILE):
                 rows = slice(top, top + _SSIM_TILE + overlap)
-                tile = (plane, rows, slice(left, left + _SSIM_TILE + overlap), channel)
+                columns = slice(left, left + _SSIM_TILE + overlap)
+                tile = (plane, rows, columns, channel)
                 similarity = _similarity_of_windows(reference[tile], image[tile], data_range)
                 total += float(similarity.sum())
                 count += similarity.size
     return total / count if count else math.nan
+
+
+def _with_all_axes(image: np.ndarray) -> np.ndarray:
+    """A view as (planes, H, W, channels)."""
+    if image.ndim == 4:
+        return image
+    return np.atleast_3d(image)[None]
 
 
 def _similarity_of_windows(reference: np.ndarray, image: np.ndarray, data_range: float) -> np.ndarray:

@@ -17,25 +17,41 @@ Result = TypeVar("Result")
 # Called with the stage's name and the share of the whole work that is done. It may raise to stop the work.
 Progress = Callable[[str, float], None]
 
+# The jobs for each thread that may be submitted before their results are read.
+_JOBS_AHEAD = 4
+# With this many jobs for each thread, one thread for each job keeps all of them busy.
+_JOBS_TO_FILL_A_THREAD = 2
+# The values in a band of rows.
+_BAND_VALUES = 2**16
+
 
 def no_progress(stage: str, done: float) -> None:
-    """The progress callback of those who do not watch."""
+    """A progress callback that does nothing."""
 
 
 def between(progress: Progress, start: float, stop: float) -> Progress:
     """The callback for a part of the work, which lies between these shares of the whole."""
-    return lambda stage, done: progress(stage, start + (stop - start) * done)
+
+    def report(stage: str, done: float) -> None:
+        progress(stage, start + (stop - start) * done)
+
+    return report
 
 
 def share_of(progress: Progress, number: int, count: int) -> Progress:
-    """The callback for one of `count` equal parts of the work."""
+    """The callback for part `number`, from 0, of `count` equal parts of the work."""
     return between(progress, number / count, (number + 1) / count)
 
 
 class Workers:
     """A pool whose results come in the order of the jobs, so that no sum depends on the thread count.
 
-    `on_result` is called between jobs on the reader's thread, and may raise to stop the work.
+    Parameters
+    ----------
+    threads : int, optional
+        By default, one for each available core.
+    on_result : callable, optional
+        Called between jobs on the thread that reads the results. It may raise to stop the work.
     """
 
     def __init__(self, threads: int | None = None, on_result: Callable[[], None] = lambda: None) -> None:
@@ -63,26 +79,28 @@ class Workers:
         pending: deque[Future[Result]] = deque()
         for job in jobs:
             pending.append(self._pool.submit(function, job))
-            if len(pending) > 4 * self.threads:
+            if len(pending) > _JOBS_AHEAD * self.threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
 
     def share(self, function: Callable[[Job, "Workers"], Result], jobs: Sequence[Job]) -> list[Result]:
         """For jobs that can use workers themselves. Many get a thread each, and a few get all threads in turn."""
-        if len(jobs) < 2 * self.threads:
+        if len(jobs) < _JOBS_TO_FILL_A_THREAD * self.threads:
             return [function(job, self) for job in jobs]
         return list(self.map(lambda job: function(job, Workers(1)), jobs))
 
     def run(self, function: Callable[[Job], object], jobs: Iterable[Job]) -> None:
-        deque(self.map(function, jobs), maxlen=0)
+        """Do all the jobs, and discard their results."""
+        for _ in self.map(function, jobs):
+            pass
 
 
 def spans(size: int, step: int) -> list[slice]:
-    """0:size in runs of `step`, as jobs."""
+    """0:size in slices of `step`, as jobs. The last may be shorter."""
     return [slice(start, min(start + step, size)) for start in range(0, size, step)]
 
 
 def row_bands(height: int, width: int) -> list[slice]:
-    """Rows in runs small enough for their float64 copies to stay in the cache."""
-    return spans(height, max(1, 2**16 // width))
+    """Bands of rows small enough for their float64 copies to stay in the cache."""
+    return spans(height, max(1, _BAND_VALUES // width))

@@ -1,3 +1,5 @@
+"""PSNR and SSIM, against scikit-image."""
+
 import math
 import tracemalloc
 
@@ -12,7 +14,8 @@ from pksvd_cli.metrics import psnr, ssim
 def noisy_pair(shape):
     rng = np.random.default_rng(0)
     clean = rng.integers(30, 220, shape).astype(np.uint8)
-    return clean, np.clip(clean + rng.normal(0, 12, shape), 0, 255).astype(np.uint8)
+    noisy = np.clip(clean + rng.normal(0, 12, shape), 0, 255).astype(np.uint8)
+    return clean, noisy
 
 
 @pytest.mark.parametrize("shape", [(11, 11), (40, 700), (523, 30, 3)])
@@ -31,9 +34,12 @@ def test_both_agree_with_scikit_image_on_the_whole_image(shape):
 
 
 def test_pixels_that_are_not_finite_are_left_out():
-    clean, noisy = (a.astype(np.float32) for a in noisy_pair((64, 64)))
+    clean, noisy = noisy_pair((64, 64))
+    clean = clean.astype(np.float32)
+    noisy = noisy.astype(np.float32)
     holed = noisy.copy()
-    holed[3, 4], holed[40, 40] = np.nan, np.inf
+    holed[3, 4] = np.nan
+    holed[40, 40] = np.inf
     assert psnr(clean, holed) == pytest.approx(psnr(clean, noisy), abs=0.02)
     assert ssim(clean, holed) == pytest.approx(ssim(clean, noisy), abs=0.002)
 

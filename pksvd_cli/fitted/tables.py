@@ -8,4 +8,5 @@ FOLDER = Path(__file__).parent
 
 
 def read_table(name: str) -> dict[str, Any]:
+    """The contents of NAME.json in this folder."""
     return json.loads((FOLDER / f"{name}.json").read_bytes())

@@ -1,38 +1,50 @@
-"""The K-SVD dictionary update: each atom in turn becomes the leading singular vector of its users' error.
+"""Dictionary updates, for signals Y ≈ X D with sparse codes X and atoms D as rows.
 
-That goes one atom at a time. `add_moments` and `follow_pulls` leave the coefficients as they are, so that all the work
-on the signals can be shared out (Mairal, Bach, Ponce and Sapiro, 2010).
+`update_atoms` is K-SVD's (Aharon, Elad and Bruckstein, 2006): each atom in turn becomes the leading singular vector of
+the error of the signals that use it. That cannot run in parallel. `accumulate_statistics` and
+`block_coordinate_descent` hold the codes fixed (Mairal, Bach, Ponce and Sapiro, 2010), so that all the work on the
+signals can be shared between threads.
+
+Codes have T slots for each signal: slot `signal * T + step` holds the atom and the coefficient of that pursuit step.
 """
 
 import numpy as np
 
+from pksvd_cli.kernels.buffers import LANES
 from pksvd_cli.kernels.compiling import INTEGER, floats, helper, integers, kernel
 from pksvd_cli.kernels.matrices import Pointer
 from pksvd_cli.kernels.simd import load, pointer, shift, splat, store, total
 
+# An atom stays as it is if its new direction is shorter than this, or its coefficients have less energy than this.
+_MIN_NORM = 1e-15
+_MIN_ENERGY = 1e-30
+
 
 @helper
 def dot(left: Pointer, right: Pointer, length: int) -> float:
-    sums = splat(0.0, 16)
-    for start in range(0, length, 16):
-        sums += load(left, start, 16) * load(right, start, 16)
+    """The inner product. `length` is a multiple of LANES."""
+    sums = splat(0.0, LANES)
+    for start in range(0, length, LANES):
+        sums += load(left, start, LANES) * load(right, start, LANES)
     return total(sums)
 
 
 @helper
-def combine(out: Pointer, first: Pointer, weight: float, second: Pointer, other: float, length: int) -> None:
-    for start in range(0, length, 16):
-        store(out, start, load(first, start, 16) * weight + load(second, start, 16) * other)
+def axpby(out: Pointer, x: Pointer, a: float, y: Pointer, b: float, length: int) -> None:
+    """out = a x + b y, as in BLAS. `out` may be x or y, and `length` is a multiple of LANES."""
+    for start in range(0, length, LANES):
+        store(out, start, load(x, start, LANES) * a + load(y, start, LANES) * b)
 
 
 @kernel(integers(2), integers(1), integers(1), integers(1))
-def list_users(indices: np.ndarray, counts: np.ndarray, ends: np.ndarray, users: np.ndarray) -> None:
-    """Counting sort of the filled slots of `indices` by atom.
+def sort_slots_by_atom(indices: np.ndarray, counts: np.ndarray, ends: np.ndarray, slots: np.ndarray) -> None:
+    """Counting sort of the filled slots of `indices` (N, T) by atom.
 
-    `ends` (K + 1,) comes in as zeros, and atom k's slots go to users[ends[k - 1]:ends[k]].
+    `ends` (K + 1,) comes in as zeros, and atom k's slots go to slots[ends[k - 1]:ends[k]].
     """
     sparsity = indices.shape[1]
-    atoms, cursor = pointer(indices), pointer(ends)
+    atoms = pointer(indices)
+    cursor = pointer(ends)
     for signal in range(len(counts)):
         for slot in range(signal * sparsity, signal * sparsity + pointer(counts)[signal]):
             cursor[atoms[slot] + 1] += 1
@@ -40,7 +52,7 @@ def list_users(indices: np.ndarray, counts: np.ndarray, ends: np.ndarray, users:
         cursor[atom] += cursor[atom - 1]
     for signal in range(len(counts)):
         for slot in range(signal * sparsity, signal * sparsity + pointer(counts)[signal]):
-            pointer(users)[cursor[atoms[slot]]] = slot
+            pointer(slots)[cursor[atoms[slot]]] = slot
             cursor[atoms[slot]] += 1
 
 
@@ -50,79 +62,101 @@ def update_atoms(
     residuals: np.ndarray,
     values: np.ndarray,
     ends: np.ndarray,
-    users: np.ndarray,
+    slots: np.ndarray,
     power_steps: int,
     scratch: np.ndarray,
 ) -> None:
-    """Update atoms (K, n), residuals (N, n) and values (N, T) in place, with n a multiple of 16.
+    """The K-SVD update of atoms (K, n), residuals (N, n) and values (N, T), in place. n is a multiple of LANES.
 
-    The singular vector comes from power iteration, started at the old atom. A user's error without the atom
-    is its residual plus its coefficient times the old atom, and is never stored. `scratch` is (2, n).
+    The singular vector comes from power iteration, started at the old atom. A signal's error without the atom is its
+    residual plus its coefficient times the old atom, and is never stored.
+    `ends` and `slots` come from `sort_slots_by_atom`, and `scratch` is (2, n).
     """
-    length, sparsity = atoms.shape[1], np.uint32(values.shape[1])
-    old, pull = pointer(scratch), shift(pointer(scratch), length)
-    coefficients, one, zero = pointer(values), np.float32(1), np.float32(0)
+    length = atoms.shape[1]
+    sparsity = np.uint32(values.shape[1])
+    old_atom = pointer(scratch)
+    direction = shift(pointer(scratch), length)
+    coefficients = pointer(values)
+    one = np.float32(1)
+    zero = np.float32(0)
     last = 0
     for index in range(len(atoms)):
-        first, last = last, pointer(ends)[index]
+        first = last
+        last = pointer(ends)[index]
         atom = shift(pointer(atoms), index * length)
-        combine(old, atom, one, atom, zero, length)
-        overlap = one
+        axpby(old_atom, atom, one, atom, zero, length)
+        cosine_to_old = one
+        # One more sweep than there are power iterations writes the coefficients and the residuals.
         for step in range(power_steps + 1):
-            combine(pull, old, zero, old, zero, length)
+            axpby(direction, old_atom, zero, old_atom, zero, length)
             along_old = zero
-            for user in range(first, last):
-                slot = pointer(users)[user]
-                residual = shift(pointer(residuals), np.int64(np.uint32(slot) // sparsity) * length)
-                before = after = coefficients[slot]
+            for position in range(first, last):
+                slot = pointer(slots)[position]
+                signal = np.int64(np.uint32(slot) // sparsity)
+                residual = shift(pointer(residuals), signal * length)
+                old_value = coefficients[slot]
+                new_value = old_value
                 if step > 0:
-                    after = dot(residual, atom, length) + before * overlap
+                    new_value = dot(residual, atom, length) + old_value * cosine_to_old
                 if step < power_steps:
-                    combine(pull, pull, one, residual, after, length)
-                    along_old += after * before
+                    axpby(direction, direction, one, residual, new_value, length)
+                    along_old += new_value * old_value
                 else:
-                    coefficients[slot] = after
-                    for start in range(0, length, 16):
-                        change = load(old, start, 16) * before - load(atom, start, 16) * after
-                        store(residual, start, load(residual, start, 16) + change)
-            combine(pull, pull, one, old, along_old, length)
-            norm = np.sqrt(dot(pull, pull, length))
-            if norm > 1e-15:
-                combine(atom, pull, one / norm, pull, zero, length)
-                overlap = dot(atom, old, length)
+                    coefficients[slot] = new_value
+                    for start in range(0, length, LANES):
+                        change = load(old_atom, start, LANES) * old_value - load(atom, start, LANES) * new_value
+                        store(residual, start, load(residual, start, LANES) + change)
+            axpby(direction, direction, one, old_atom, along_old, length)
+            norm = np.sqrt(dot(direction, direction, length))
+            if norm > _MIN_NORM:
+                axpby(atom, direction, one / norm, direction, zero, length)
+                cosine_to_old = dot(atom, old_atom, length)
 
 
 @kernel(integers(2), floats(2), integers(1), floats(2), floats(2), floats(2))
-def add_moments(
+def accumulate_statistics(
     indices: np.ndarray,
     values: np.ndarray,
     counts: np.ndarray,
     residuals: np.ndarray,
     gram: np.ndarray,
-    pulls: np.ndarray,
+    correlations: np.ndarray,
 ) -> None:
-    """With X the codes, add XᵀX to gram (K, pitch) and Xᵀ residuals to pulls (K, n). n is a multiple of 16."""
-    sparsity, length, pitch = indices.shape[1], residuals.shape[1], gram.shape[1]
+    """With codes X and residuals R, add XᵀX to gram (K, pitch) and XᵀR to correlations (K, n).
+
+    n is a multiple of LANES.
+    """
+    sparsity = indices.shape[1]
+    length = residuals.shape[1]
+    pitch = gram.shape[1]
     for signal in range(len(counts)):
-        atoms, amounts = shift(pointer(indices), signal * sparsity), shift(pointer(values), signal * sparsity)
+        atoms = shift(pointer(indices), signal * sparsity)
+        coefficients = shift(pointer(values), signal * sparsity)
         for first in range(pointer(counts)[signal]):
-            pull = shift(pointer(pulls), atoms[first] * length)
-            combine(pull, pull, np.float32(1), shift(pointer(residuals), signal * length), amounts[first], length)
+            correlation = shift(pointer(correlations), atoms[first] * length)
+            residual = shift(pointer(residuals), signal * length)
+            axpby(correlation, correlation, np.float32(1), residual, coefficients[first], length)
             for second in range(pointer(counts)[signal]):
-                pointer(gram)[atoms[first] * pitch + atoms[second]] += amounts[first] * amounts[second]
+                pointer(gram)[atoms[first] * pitch + atoms[second]] += coefficients[first] * coefficients[second]
 
 
 @kernel(floats(2), floats(2), floats(2), floats(1))
-def follow_pulls(atoms: np.ndarray, gram: np.ndarray, pulls: np.ndarray, step: np.ndarray) -> None:
-    """Move each atom in turn to where the error is least for the coefficients as they are. Its length may change."""
-    length, one = atoms.shape[1], np.float32(1)
+def block_coordinate_descent(atoms: np.ndarray, gram: np.ndarray, correlations: np.ndarray, step: np.ndarray) -> None:
+    """Move each atom (K, n) in turn to where the error is least for fixed codes: dₖ += (XᵀR)ₖ / (XᵀX)ₖₖ.
+
+    The atoms are not normalised afterwards. `correlations` is overwritten, and `step` (n,) is scratch.
+    """
+    length = atoms.shape[1]
+    one = np.float32(1)
     for index in range(len(atoms)):
-        shared, atom = shift(pointer(gram), index * gram.shape[1]), shift(pointer(atoms), index * length)
-        if shared[index] > 1e-30:
-            pull = shift(pointer(pulls), index * length)
-            combine(pointer(step), pull, one / shared[index], pull, np.float32(0), length)
-            combine(atom, atom, one, pointer(step), one, length)
+        gram_row = shift(pointer(gram), index * gram.shape[1])
+        atom = shift(pointer(atoms), index * length)
+        if gram_row[index] > _MIN_ENERGY:
+            correlation = shift(pointer(correlations), index * length)
+            axpby(pointer(step), correlation, one / gram_row[index], correlation, np.float32(0), length)
+            axpby(atom, atom, one, pointer(step), one, length)
+            # The step changes the residuals, and so their correlations with the codes of the atoms to come.
             for later in range(index + 1, len(atoms)):
-                if shared[later] != 0:
-                    other = shift(pointer(pulls), later * length)
-                    combine(other, other, one, pointer(step), -shared[later], length)
+                if gram_row[later] != 0:
+                    other = shift(pointer(correlations), later * length)
+                    axpby(other, other, one, pointer(step), -gram_row[later], length)

@@ -20,18 +20,21 @@ REAL = types.float32
 
 
 def floats(dimensions: int) -> types.Array:
+    """A contiguous float32 argument. It is declared read-only so that any array passes: kernels write by pointer."""
     return types.Array(types.float32, dimensions, "C", readonly=True)
 
 
 def integers(dimensions: int) -> types.Array:
+    """As `floats`, for int32."""
     return types.Array(types.int32, dimensions, "C", readonly=True)
 
 
 @cache
 def _digest() -> str:
-    """Of all that the machine code depends on: every kernel's source, the compiler, and the kind of processor."""
+    """A hash of all that the machine code depends on: every kernel's source, the compiler, and the processor."""
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    target = numba.__version__, cpu_target.target_context.codegen().magic_tuple()
+    processor = cpu_target.target_context.codegen().magic_tuple()
+    target = (numba.__version__, processor)
     return hashlib.sha256(sources + repr(target).encode()).hexdigest()[:12]
 
 
@@ -39,7 +42,8 @@ def _compiled(function: Callable[..., Any], argument_types: tuple[types.Type, ..
     # Numba names its cache after the function. It would miss a change in a file that this one imports, and two kinds
     # of processor that race to fill one cache could load each other's code.
     function.__qualname__ = f"{function.__name__}_{_digest()}"
-    cached, plain = (numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function) for _ in range(2))
+    cached = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    uncached = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
     # No trouble with the cache is fatal. A fault in the kernel itself is raised by the last attempt.
     with suppress(Exception):
         cached.enable_caching()
@@ -49,7 +53,7 @@ def _compiled(function: Callable[..., Any], argument_types: tuple[types.Type, ..
             if not cached.signatures:
                 cached.recompile()  # This empties the damaged cache.
                 cached.compile(argument_types)
-    dispatcher = cached if cached.signatures else plain
+    dispatcher = cached if cached.signatures else uncached
     dispatcher.compile(argument_types)
     dispatcher.disable_compile()
     return dispatcher
@@ -81,6 +85,8 @@ def kernel(*argument_types: types.Type) -> Callable[[Callable[..., Any]], Callab
 
 
 class _FirstCompile(event.Listener):
+    """Calls back when the first compilation starts, and never again."""
+
     def __init__(self, callback: Callable[[], None]) -> None:
         self._callbacks = [callback]
 

@@ -1,7 +1,12 @@
-"""Block matching: the k patches most like a reference patch, in windows around it and in other planes."""
+"""Block matching: the k patches most like a reference patch, in windows around it and in other planes.
+
+Each candidate gets an integer key: the leading bits of its distance, then its index among the candidates. So no two
+keys are equal, and the k nearest are those below some bound. Candidates are taken in blocks of 4 rows by LANES columns.
+"""
 
 import numpy as np
 
+from pksvd_cli.kernels.buffers import LANES
 from pksvd_cli.kernels.compiling import INTEGER, floats, helper, integers, kernel
 from pksvd_cli.kernels.matrices import Pointer
 from pksvd_cli.kernels.simd import (
@@ -20,93 +25,129 @@ from pksvd_cli.kernels.simd import (
     where_greater,
 )
 
-# A key is a distance with its place in the window in the low bits, so that no two are equal.
-_PLACE_BITS = 12
-_NEVER = 2**31 - 1
-MAX_WINDOW = _RUN = 64
-SCRATCH_SIZE = MAX_WINDOW**2 + 3 * _RUN
+MAX_WINDOW = 64
+# The low bits of a key, which number MAX_WINDOW² candidates.
+_INDEX_BITS = 12
+# The key of a lane that lies outside the window.
+_MAX_KEY = 2**31 - 1
+_BLOCK_ROWS = 4
+_BLOCK = _BLOCK_ROWS * LANES
+_COUNTING_LANES = 2 * LANES
+# The search for a bound starts at the bits of the distance 2.0, in steps of about a quarter of an octave.
+_FIRST_BOUND = 1 << 30
+_FIRST_STRIDE = 1 << 21
+# The keys, and then the blocks' corners, the windows' best matches and the geometry.
+SCRATCH_SIZE = MAX_WINDOW**2 + 3 * _BLOCK
 
 
 @helper
-def _rank_window(
+def _add_window_keys(
     keys: Pointer,
     count: int,
     corners: Pointer,
     guide: Pointer,
     reference: int,
     origin: int,
-    shape: Pointer,
+    geometry: Pointer,
     height: int,
     width: int,
     bias: Pointer,
     factor: float,
 ) -> int:
-    """Add a key for each candidate after the first `count`, and return their number then.
+    """Append to `count` keys one for each candidate of a window, and return their new number.
 
-    They come in runs of 4 rows and 16 columns, and `corners` gets the flat index at which each run starts.
+    `reference` and `origin` are the flat indices of the reference patch and of the window's first candidate.
+    `corners` gets the flat index at which each block starts.
     """
-    side, depth, pitch, plane_pitch = shape[0], shape[1], shape[2], shape[3]
-    for left in range(0, width, 16):
-        for top in range(0, height, 4):
-            first = second = third = fourth = splat(1.0, 16)
-            corners[count // _RUN] = corner = origin + top * pitch + left
+    side = geometry[0]
+    depth = geometry[1]
+    pitch = geometry[2]
+    plane_pitch = geometry[3]
+    for left in range(0, width, LANES):
+        for top in range(0, height, _BLOCK_ROWS):
+            # Squared distances start at 1, so that the bias also ranks patches that are equal.
+            distances0 = distances1 = distances2 = distances3 = splat(1.0, LANES)
+            corner = origin + top * pitch + left
+            corners[count // _BLOCK] = corner
             for plane in range(depth):
                 for row in range(side):
                     offset = plane * plane_pitch + row * pitch
-                    wanted, found = shift(guide, reference + offset), shift(guide, corner + offset)
+                    reference_row = shift(guide, reference + offset)
+                    candidates = shift(guide, corner + offset)
                     for column in range(side):
-                        value = wanted[column]
-                        one, two = load(found, column, 16) - value, load(found, column + pitch, 16) - value
-                        three = load(found, column + 2 * pitch, 16) - value
-                        four = load(found, column + 3 * pitch, 16) - value
-                        first, second = first + one * one, second + two * two
-                        third, fourth = third + three * three, fourth + four * four
+                        value = reference_row[column]
+                        difference0 = load(candidates, column, LANES) - value
+                        difference1 = load(candidates, column + pitch, LANES) - value
+                        difference2 = load(candidates, column + 2 * pitch, LANES) - value
+                        difference3 = load(candidates, column + 3 * pitch, LANES) - value
+                        distances0 += difference0 * difference0
+                        distances1 += difference1 * difference1
+                        distances2 += difference2 * difference2
+                        distances3 += difference3 * difference3
             row = top
-            for distances in (first, second, third, fourth):
-                biased = distances * factor * load(bias, row * 2 * MAX_WINDOW + left, 16)
-                key = leading_bits(biased, _PLACE_BITS) + (lane_numbers(16) + count)
-                inside = width - left if row < height else 0
-                store(keys, count, where_greater(inside, lane_numbers(16), key, _NEVER))
-                count += 16
+            for distances in (distances0, distances1, distances2, distances3):
+                biased = distances * factor * load(bias, row * 2 * MAX_WINDOW + left, LANES)
+                key = leading_bits(biased, _INDEX_BITS) + (lane_numbers(LANES) + count)
+                lanes_inside = width - left if row < height else 0
+                store(keys, count, where_greater(lanes_inside, lane_numbers(LANES), key, _MAX_KEY))
+                count += LANES
                 row += 1
     return count
 
 
 @helper
 def _corner_of(key: int, corners: Pointer, pitch: int) -> int:
-    place = key % (1 << _PLACE_BITS)
-    return corners[place // _RUN] + place % _RUN // 16 * pitch + place % 16
+    """The flat index of the candidate that has this key."""
+    index = key % (1 << _INDEX_BITS)
+    return corners[index // _BLOCK] + index % _BLOCK // LANES * pitch + index % LANES
 
 
 @helper
-def _least(keys: Pointer, start: int, stop: int) -> int:
-    negated = splat(-_NEVER, 16)
-    for place in range(start, stop, 16):
-        negated = maximum(negated, 0 - load(keys, place, 16))
+def _smallest_key(keys: Pointer, start: int, stop: int) -> int:
+    negated = splat(-_MAX_KEY, LANES)
+    for offset in range(start, stop, LANES):
+        negated = maximum(negated, 0 - load(keys, offset, LANES))
     return -largest(negated)
 
 
 @helper
 def _bound_of_smallest(keys: Pointer, count: int, wanted: int, guess: int) -> int:
     """A bound with exactly `wanted` keys below it: gallop from `guess` until it is bracketed, then bisect."""
-    low, high, stride = 0, _NEVER, 1 << 21
+    low = 0
+    high = _MAX_KEY
+    stride = _FIRST_STRIDE
     while high - low > 1:
-        tally = splat(0, 32)
-        for start in range(0, count, 32):
-            tally += where_greater(guess, load(keys, start, 32), splat(1, 32), 0)
+        tally = splat(0, _COUNTING_LANES)
+        for start in range(0, count, _COUNTING_LANES):
+            tally += where_greater(guess, load(keys, start, _COUNTING_LANES), splat(1, _COUNTING_LANES), 0)
         below = total(tally)
         if below == wanted:
             return guess
         if below < wanted:
-            low, guess = guess, min(guess + stride, (guess + high) // 2)
+            low = guess
+            guess = min(guess + stride, (guess + high) // 2)
         else:
-            high, guess = guess, max(guess - stride, (low + guess) // 2)
+            high = guess
+            guess = max(guess - stride, (low + guess) // 2)
         stride *= 2
     return high
 
 
 @kernel(
-    floats(3), integers(1), integers(1), *[INTEGER] * 6, integers(2), floats(1), floats(2), integers(1), integers(2)
+    floats(3),  # guide
+    integers(1),  # rows
+    integers(1),  # columns
+    INTEGER,  # last_row
+    INTEGER,  # last_column
+    INTEGER,  # side
+    INTEGER,  # depth
+    INTEGER,  # window
+    INTEGER,  # far_rows
+    integers(2),  # search_path
+    floats(1),  # factors
+    floats(2),  # bias
+    integers(1),  # scratch
+    integers(2),  # matches
 )
 def match_patches(
     guide: np.ndarray,
@@ -118,7 +159,7 @@ def match_patches(
     depth: int,
     window: int,
     far_rows: int,
-    route: np.ndarray,
+    search_path: np.ndarray,
     factors: np.ndarray,
     bias: np.ndarray,
     scratch: np.ndarray,
@@ -128,49 +169,67 @@ def match_patches(
 
     guide: (planes, height, pitch). A patch spans `depth` planes. Corners go up to `last_row` and `last_column`, and a
         window slides inwards at those borders. It is read up to 3 rows and 15 columns past the last patch.
-    route: the windows, each as a plane, an earlier window, and a step down and across. The first lies around the
-        reference. Each other has `far_rows` by 16 corners, and lies that step from the earlier one's best match.
+    rows, columns: the grid of the reference patches' corners.
+    search_path: (windows, 4), for a predictive search as in V-BM3D. Each row is a plane, an earlier window, and a
+        displacement down and across. The first window has `window` corners each way, around the reference. Each other
+        has `far_rows` by 16 corners, around the earlier one's best match plus the displacement.
     factors, bias: these multiply the distances of each window, and of each displacement from (MAX_WINDOW, MAX_WINDOW).
     The windows must hold at least k corners, and at most MAX_WINDOW². `scratch` has SCRATCH_SIZE values.
     """
     _, plane_height, pitch = guide.shape
-    keys, wanted, out, bound = pointer(scratch), matches.shape[1], pointer(matches), 1 << 30
+    keys = pointer(scratch)
+    group_size = matches.shape[1]
+    out = pointer(matches)
+    bound = _FIRST_BOUND
     corners = shift(keys, MAX_WINDOW**2)
-    best, shape = shift(corners, _RUN), shift(corners, 2 * _RUN)
-    shape[0], shape[1], shape[2], shape[3] = side, depth, pitch, plane_height * pitch
+    best_matches = shift(corners, _BLOCK)  # As flat indices within a plane.
+    geometry = shift(corners, 2 * _BLOCK)
+    geometry[0] = side
+    geometry[1] = depth
+    geometry[2] = pitch
+    geometry[3] = plane_height * pitch
     for row_index in range(len(rows)):
         for column_index in range(len(columns)):
-            best[0] = pointer(rows)[row_index] * pitch + pointer(columns)[column_index]
-            reference, count = pointer(route)[0] * shape[3] + best[0], 0
-            for stop in range(len(route)):
-                leg = shift(pointer(route), 4 * stop)
-                row = max(0, min(best[leg[1]] // pitch + leg[2], last_row))
-                column = max(0, min(best[leg[1]] % pitch + leg[3], last_column))
-                height = min(far_rows if stop else window, last_row + 1)
-                width = min(16 if stop else window, last_column + 1)
+            best_matches[0] = pointer(rows)[row_index] * pitch + pointer(columns)[column_index]
+            reference = pointer(search_path)[0] * geometry[3] + best_matches[0]
+            count = 0
+            for index in range(len(search_path)):
+                # Place the window: its centre, its size, and then its first corner.
+                entry = shift(pointer(search_path), 4 * index)
+                predicted = best_matches[entry[1]]
+                row = max(0, min(predicted // pitch + entry[2], last_row))
+                column = max(0, min(predicted % pitch + entry[3], last_column))
+                height = min(far_rows if index else window, last_row + 1)
+                width = min(LANES if index else window, last_column + 1)
                 top = max(0, min(row - height // 2, last_row + 1 - height))
                 left = max(0, min(column - width // 2, last_column + 1 - width))
-                around = shift(pointer(bias), (MAX_WINDOW + top - row) * 2 * MAX_WINDOW + MAX_WINDOW + left - column)
-                origin, start = leg[0] * shape[3] + top * pitch + left, count
-                count = _rank_window(
+
+                bias_offset = (MAX_WINDOW + top - row) * 2 * MAX_WINDOW + MAX_WINDOW + left - column
+                window_bias = shift(pointer(bias), bias_offset)
+                origin = entry[0] * geometry[3] + top * pitch + left
+                first_key = count
+                count = _add_window_keys(
                     keys,
                     count,
                     corners,
                     pointer(guide),
                     reference,
                     origin,
-                    shape,
+                    geometry,
                     height,
                     width,
-                    around,
-                    pointer(factors)[stop],
+                    window_bias,
+                    pointer(factors)[index],
                 )
-                if stop:
-                    best[stop] = _corner_of(_least(keys, start, count), corners, pitch) % shape[3]
-            bound = _bound_of_smallest(keys, count, wanted, bound)
-            for start in range(0, count, _RUN):
-                chosen = lanes_below(load(keys, start, 64), bound)
+                if index:
+                    best_key = _smallest_key(keys, first_key, count)
+                    best_matches[index] = _corner_of(best_key, corners, pitch) % geometry[3]
+
+            # Select the nearest. The last reference's bound is a good first guess for this one's.
+            bound = _bound_of_smallest(keys, count, group_size, bound)
+            for start in range(0, count, _BLOCK):
+                chosen = lanes_below(load(keys, start, _BLOCK), bound)
                 while chosen:
                     out[0] = _corner_of(keys[start + lowest_bit(chosen)], corners, pitch)
                     out = shift(out, 1)
-                    chosen &= chosen - 1
+                    chosen &= chosen - 1  # Clears the lowest bit.

@@ -4,18 +4,22 @@ from typing import Any
 
 import numpy as np
 
+from pksvd_cli.kernels.buffers import LANES
 from pksvd_cli.kernels.compiling import REAL, floats, helper, kernel
 from pksvd_cli.kernels.matrices import multiply_panel
 from pksvd_cli.kernels.simd import load, maximum, pointer, shift, splat, store
 
-PANEL = 16
+# The points at which potentials are summed together, and the points that are added to them at once.
+PANEL = LANES
 BLOCK = 64
+# The exponential stops here, clear of denormals.
+_MIN_EXPONENT = -32.0
 
 
 @helper
 def _exp(exponents: Any) -> Any:
-    """exp(x) for x ≤ 0, as a Taylor series to the 64th power. It stops at e⁻³², clear of denormals."""
-    small = maximum(exponents, -32.0) * (1 / 64)
+    """exp(x) for x ≤ 0, by scaling and squaring: a Taylor series of exp(x / 64), squared six times."""
+    small = maximum(exponents, _MIN_EXPONENT) * (1 / 64)
     power = (((small * (1 / 24) + 1 / 6) * small + 1 / 2) * small + 1.0) * small + 1.0
     for _ in range(6):
         power *= power
@@ -33,8 +37,8 @@ def sum_potentials(
 ) -> None:
     """potentials (P, PANEL) = Σᵢ weightᵢ exp(sharpness (|cos| − 1)), over unit `points` (N, n).
 
-    panels (P, n, PANEL) holds the points to evaluate at, as columns. N is a multiple of 4, and cosines
-    (BLOCK, PANEL) is working space.
+    panels (P, n, PANEL) holds the points to evaluate at, as columns. N is a multiple of PANEL_ROWS, and
+    cosines (BLOCK, PANEL) is scratch.
     """
     count, length = points.shape
     for panel in range(len(panels)):
@@ -46,5 +50,6 @@ def sum_potentials(
             multiply_panel(pointer(cosines), block, columns, rows, length, length, PANEL)
             for row in range(rows):
                 scaled = load(pointer(cosines), row * PANEL, PANEL) * sharpness
-                sums += _exp(maximum(scaled, 0.0 - scaled) - sharpness) * pointer(weights)[first + row]
+                magnitudes = maximum(scaled, 0.0 - scaled)
+                sums += _exp(magnitudes - sharpness) * pointer(weights)[first + row]
         store(pointer(potentials), panel * PANEL, sums)

@@ -3,6 +3,10 @@
 A `Vector` is an LLVM vector of float32 or int32. LLVM splits it into whatever registers the processor has,
 so one kernel serves SSE, AVX2 and NEON. Loops written with it keep their sums in registers, which Numba's
 automatic vectoriser does not manage for small matrices, and they compile faster.
+
+The operators +, −, * and / work lane by lane, and broadcast a scalar. An `@intrinsic` is called without its first
+argument, `typing`. It gets the types of the others, and returns its signature and a function that emits LLVM code.
+Nothing here checks bounds.
 """
 
 import operator
@@ -15,11 +19,16 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _INDEX = ir.IntType(32)
+# Loads and stores assume no more alignment than that of one value, in bytes.
+_ALIGNMENT = 4
 
 
 class Vector(types.Type):
+    """Numba's type for `lanes` values of one `dtype`."""
+
     def __init__(self, dtype: types.Type, lanes: int) -> None:
-        self.dtype, self.lanes = dtype, lanes
+        self.dtype = dtype
+        self.lanes = lanes
         super().__init__(f"Vector({dtype}, {lanes})")
 
 
@@ -31,6 +40,7 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+    """The lanes `picks` of two vectors laid end to end."""
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INDEX, len(picks)), picks))
 
 
@@ -44,10 +54,13 @@ def _as_vector(context: Any, builder: Any, value: Any, kind: types.Type, vector:
 
 
 def _lanewise(operation: Callable[..., Any]) -> Callable[..., Any]:
+    """A code generator that broadcasts its scalar arguments, and then calls `operation(builder, *vectors)`."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = next(kind for kind in signature.args if isinstance(kind, Vector))
         pairs = zip(values, signature.args, strict=True)
-        return operation(builder, *(_as_vector(context, builder, *pair, vector) for pair in pairs))
+        operands = [_as_vector(context, builder, value, kind, vector) for value, kind in pairs]
+        return operation(builder, *operands)
 
     return generate
 
@@ -57,20 +70,28 @@ def _is_float(value: Any) -> bool:
 
 
 def _greater(builder: Any, left: Any, right: Any) -> Any:
-    return (builder.fcmp_ordered if _is_float(left) else builder.icmp_signed)(">", left, right)
+    if _is_float(left):
+        return builder.fcmp_ordered(">", left, right)
+    return builder.icmp_signed(">", left, right)
 
 
 def _define_operator(functions: list[Any], float_name: str, integer_name: str) -> None:
+    """Make Python's operator `functions` emit the LLVM instructions of these names for vectors."""
+
     def operation(builder: Any, left: Any, right: Any) -> Any:
         if _is_float(left):
             return getattr(builder, float_name)(left, right, flags=("contract",))
         return getattr(builder, integer_name)(left, right)
 
-    def typer(context: Any) -> Any:
-        return lambda left, right: next((kind for kind in (left, right) if isinstance(kind, Vector)), None)
+    def result_type(left: types.Type, right: types.Type) -> Vector | None:
+        if isinstance(left, Vector):
+            return left
+        if isinstance(right, Vector):
+            return right
+        return None
 
     for function in functions:
-        type_callable(function)(typer)
+        type_callable(function)(lambda context: result_type)
         for kinds in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
             lower_builtin(function, *kinds)(_lanewise(operation))
 
@@ -94,7 +115,11 @@ def pointer(typing: Any, array: Any) -> Any:
 @intrinsic
 def shift(typing: Any, start: Any, offset: Any) -> Any:
     """The pointer `offset` elements after `start`."""
-    return start(start, types.intp), lambda context, builder, _, values: builder.gep(values[0], [values[1]])
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.gep(values[0], [values[1]])
+
+    return start(start, types.intp), generate
 
 
 def _vector_address(builder: Any, start: Any, offset: Any, vector_type: Any) -> Any:
@@ -103,18 +128,23 @@ def _vector_address(builder: Any, start: Any, offset: Any, vector_type: Any) -> 
 
 @intrinsic(prefer_literal=True)
 def load(typing: Any, start: Any, offset: Any, lanes: Any) -> Any:
+    """The vector start[offset : offset + lanes]. `lanes` must be a constant."""
     vector = Vector(start.dtype, lanes.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_vector_address(builder, values[0], values[1], context.get_value_type(vector)), align=4)
+        address = _vector_address(builder, values[0], values[1], context.get_value_type(vector))
+        return builder.load(address, align=_ALIGNMENT)
 
     return vector(start, types.intp, lanes), generate
 
 
 @intrinsic
 def store(typing: Any, start: Any, offset: Any, vector: Any) -> Any:
+    """Write `vector` from start[offset] on."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _vector_address(builder, values[0], values[1], values[2].type), align=4)
+        address = _vector_address(builder, values[0], values[1], values[2].type)
+        builder.store(values[2], address, align=_ALIGNMENT)
 
     return types.void(start, types.intp, vector), generate
 
@@ -122,7 +152,8 @@ def store(typing: Any, start: Any, offset: Any, vector: Any) -> Any:
 @intrinsic(prefer_literal=True)
 def splat(typing: Any, value: Any, lanes: Any) -> Any:
     """`value` in every lane: int32 for an integer, float32 otherwise."""
-    vector = Vector(types.int32 if isinstance(value, types.Integer) else types.float32, lanes.literal_value)
+    dtype = types.int32 if isinstance(value, types.Integer) else types.float32
+    vector = Vector(dtype, lanes.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _as_vector(context, builder, values[0], value, vector)
@@ -132,6 +163,7 @@ def splat(typing: Any, value: Any, lanes: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def lane_numbers(typing: Any, lanes: Any) -> Any:
+    """The vector 0, 1, …, lanes − 1."""
     count = lanes.literal_value
     numbers = ir.Constant(ir.VectorType(_INDEX, count), list(range(count)))
     return Vector(types.int32, count)(lanes), lambda *_: numbers
@@ -142,11 +174,14 @@ def where_greater(typing: Any, left: Any, right: Any, chosen: Any, otherwise: An
     """Lane by lane, `chosen if left > right else otherwise`. One of each pair may be a scalar."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        tested, picked = (types.void(*signature.args[half : half + 2]) for half in (0, 2))
+        tested = types.void(*signature.args[:2])
+        picked = types.void(*signature.args[2:])
         mask = _lanewise(_greater)(context, builder, tested, values[:2])
-        return _lanewise(lambda _, *pair: builder.select(mask, *pair))(context, builder, picked, values[2:])
+        select = _lanewise(lambda _, if_true, if_false: builder.select(mask, if_true, if_false))
+        return select(context, builder, picked, values[2:])
 
-    return (chosen if isinstance(chosen, Vector) else otherwise)(left, right, chosen, otherwise), generate
+    result = chosen if isinstance(chosen, Vector) else otherwise
+    return result(left, right, chosen, otherwise), generate
 
 
 def _larger(builder: Any, left: Any, right: Any) -> Any:
@@ -154,20 +189,27 @@ def _larger(builder: Any, left: Any, right: Any) -> Any:
 
 
 def _sum(builder: Any, left: Any, right: Any) -> Any:
-    return (builder.fadd if _is_float(left) else builder.add)(left, right)
+    if _is_float(left):
+        return builder.fadd(left, right)
+    return builder.add(left, right)
 
 
 @intrinsic
 def maximum(typing: Any, vector: Any, other: Any) -> Any:
+    """Lane by lane, the larger of the two. `other` may be a scalar."""
     return vector(vector, other), _lanewise(_larger)
 
 
 def _reduction(combine: Callable[..., Any]) -> Callable[..., Any]:
+    """A code generator that combines the two halves of a vector until one lane is left."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         value = values[0]
-        while (half := value.type.count // 2) > 0:
-            halves = (_shuffle(builder, value, value, list(range(at, at + half))) for at in (0, half))
-            value = combine(builder, *halves)
+        while value.type.count > 1:
+            half = value.type.count // 2
+            lower = _shuffle(builder, value, value, list(range(half)))
+            upper = _shuffle(builder, value, value, list(range(half, 2 * half)))
+            value = combine(builder, lower, upper)
         return builder.extract_element(value, _INDEX(0))
 
     return generate
@@ -175,11 +217,13 @@ def _reduction(combine: Callable[..., Any]) -> Callable[..., Any]:
 
 @intrinsic
 def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
     return vector.dtype(vector), _reduction(_sum)
 
 
 @intrinsic
 def largest(typing: Any, vector: Any) -> Any:
+    """The largest lane."""
     return vector.dtype(vector), _reduction(_larger)
 
 
@@ -210,25 +254,35 @@ def lanes_below(typing: Any, vector: Any, bound: Any) -> Any:
 @intrinsic
 def lowest_bit(typing: Any, bits: Any) -> Any:
     """The position of the lowest set bit."""
-    return bits(bits), lambda context, builder, _, values: builder.cttz(values[0], cgutils.true_bit)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.true_bit)
+
+    return bits(bits), generate
 
 
 @intrinsic
 def transpose_8x8(typing: Any, target: Any, target_pitch: Any, source: Any, source_pitch: Any) -> Any:
+    """Write the transpose of the 8×8 float32 block at `source` to `target`."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         def address(start: Any, pitch: Any, row: int) -> Any:
             offset = builder.mul(pitch, pitch.type(row))
             return _vector_address(builder, start, offset, ir.VectorType(ir.FloatType(), 8))
 
-        rows = [builder.load(address(values[2], values[3], row), align=4) for row in range(8)]
+        rows = [builder.load(address(values[2], values[3], row), align=_ALIGNMENT) for row in range(8)]
         # Each round swaps the off-diagonal blocks of one size.
         for size in (1, 2, 4):
-            kept = [lane + 8 - size if lane & size else lane for lane in range(8)]
-            for upper in (row for row in range(8) if not row & size):
-                pair = rows[upper], rows[upper + size]
-                rows[upper] = _shuffle(builder, *pair, kept)
-                rows[upper + size] = _shuffle(builder, *pair, [lane + size for lane in kept])
+            upper_picks = [lane + 8 - size if lane & size else lane for lane in range(8)]
+            lower_picks = [lane + size for lane in upper_picks]
+            for row in range(8):
+                if row & size:
+                    continue
+                upper = rows[row]
+                lower = rows[row + size]
+                rows[row] = _shuffle(builder, upper, lower, upper_picks)
+                rows[row + size] = _shuffle(builder, upper, lower, lower_picks)
         for row, value in enumerate(rows):
-            builder.store(value, address(values[0], values[1], row), align=4)
+            builder.store(value, address(values[0], values[1], row), align=_ALIGNMENT)
 
     return types.void(target, types.intp, source, types.intp), generate

@@ -1,4 +1,7 @@
-"""Backward elimination: dropping the atoms that cost more to store than they save."""
+"""Backward elimination: dropping the atoms that cost more to store than they save.
+
+An atom's saving is the number of coefficients that the signals which use it would need in addition without it.
+"""
 
 from typing import NamedTuple
 
@@ -9,24 +12,26 @@ from pksvd_cli.sparse.pursuit import Codes, Pursuit
 from pksvd_cli.threads import spans
 
 # An atom must save this share of all coefficients, or the size would grow with the number of signals.
-_LEAST_SHARE = 1e-3
+_MIN_SAVING_SHARE = 1e-3
 # The typical saving is the median over this many atoms of middling weight.
 _TYPICAL_ATOMS = 5
-# An atom's users are coded again in runs of this many, until it has earned its place.
-_RUN = 96
+# An atom's signals are coded again in batches of this many, until it has saved enough to stay.
+_BATCH = 96
+# The best of dozens of atoms takes about this much, over n, of the energy of a residual with no structure.
+_GAIN_ON_NOISE = 8
 
 
 def atom_weights(codes: Codes, size: int) -> np.ndarray:
-    """‖xⁱ‖₁ for each atom i."""
+    """‖xⁱ‖₁, the ℓ₁ norm of its coefficients, for each atom i of `size`."""
     return np.bincount(codes.indices.ravel(), np.abs(codes.values).ravel(), size)
 
 
-def least_saving(codes: Codes, length: int, settings: LearningSettings) -> float:
-    """The coefficients that any atom must save to pay for itself."""
-    return max(settings.atom_price * length, _LEAST_SHARE * int(codes.counts.sum()))
+def min_saving(codes: Codes, length: int, settings: LearningSettings) -> float:
+    """The coefficients that any atom of this length must save to pay for itself."""
+    return max(settings.atom_price * length, _MIN_SAVING_SHARE * int(codes.counts.sum()))
 
 
-def worthy_atoms(
+def backward_elimination(
     signals: np.ndarray,
     atoms: np.ndarray,
     codes: Codes,
@@ -36,72 +41,80 @@ def worthy_atoms(
 ) -> np.ndarray:
     """The indices of the atoms to keep, given the `codes` that OMP finds within the squared error `bound`.
 
-    From the lightest up, each atom is withdrawn and its users are coded again. It stays out if the RMSE stays
-    within `target` and it saved less than its price, or far less than a typical atom.
+    From the lightest up, each atom is removed and the signals that used it are coded again. It stays out if the RMSE
+    stays within `target` and it saved less than its price, or far less than a typical atom. The heaviest always stays.
     """
     coding = _Coding(signals, atoms, codes, bound)
-    order = np.argsort(atom_weights(codes, len(atoms)), kind="stable")
-    middling = order[max(len(order) - _TYPICAL_ATOMS, 0) // 2 :][:_TYPICAL_ATOMS]
-    typical = float(np.median([coding.without(atom, np.inf).saving for atom in middling]))
-    price = max(least_saving(codes, atoms.shape[1], settings), settings.saving_ratio * typical)
-    slack = signals.size * target**2 - codes.squared_errors.sum(dtype=np.float64)
+    lightest_first = np.argsort(atom_weights(codes, len(atoms)), kind="stable")
+    typical_saving = _typical_saving(coding, lightest_first)
+    price = max(min_saving(codes, atoms.shape[1], settings), settings.saving_ratio * typical_saving)
+    error_budget = signals.size * target**2 - codes.squared_errors.sum(dtype=np.float64)
     kept = np.ones(len(atoms), bool)
-    for atom in order[:-1]:
-        change = coding.without(atom, price)
-        if change.saving < price and change.added_error <= max(slack, 0):
-            coding.withdraw(atom, change)
-            slack -= change.added_error
+    for atom in lightest_first[:-1]:
+        removal = coding.try_without(atom, price)
+        if removal.saving < price and removal.added_error <= max(error_budget, 0):
+            coding.remove(atom, removal)
+            error_budget -= removal.added_error
             kept[atom] = False
     return np.flatnonzero(kept)
 
 
-class _Change(NamedTuple):
-    """What an atom's `users` would get without it, and the coefficients and squared error that this adds."""
+def _typical_saving(coding: "_Coding", lightest_first: np.ndarray) -> float:
+    first = max(len(lightest_first) - _TYPICAL_ATOMS, 0) // 2
+    middling = lightest_first[first : first + _TYPICAL_ATOMS]
+    savings = [coding.try_without(atom, np.inf).saving for atom in middling]
+    return float(np.median(savings))
 
-    users: np.ndarray
-    codes: Codes
-    saving: float
-    added_error: float
+
+class _Removal(NamedTuple):
+    """What removing one atom would do."""
+
+    rows: np.ndarray  # The signals that use it.
+    codes: Codes  # Their codes without it.
+    saving: float  # The coefficients that this adds.
+    added_error: float  # The squared error that this adds.
 
 
 class _Coding(Pursuit):
-    """The OMP codes of signals as atoms are withdrawn. An infinite penalty spares a new Gram matrix."""
+    """The OMP codes of signals as atoms are removed. An infinite penalty spares a new Gram matrix."""
 
     def __init__(self, signals: np.ndarray, atoms: np.ndarray, codes: Codes, bound: float) -> None:
         super().__init__(atoms, codes.indices.shape[1], bound=bound)
         # Signals that need no atom cannot be affected, and in a noisy image they are the most.
         coded = np.flatnonzero(codes.counts)
-        self._signals, self._supports = signals[coded], _supports(codes)[coded]
-        self._costs, self._errors = self._cost(codes)[coded], codes.squared_errors[coded]
+        self._signals = signals[coded]
+        self._supports = _supports(codes)[coded]
+        self._costs = self._cost(codes)[coded]
+        self._errors = codes.squared_errors[coded]
 
-    def without(self, atom: int, enough: float) -> _Change:
-        """The change is complete only if its saving is below `enough`."""
-        users = np.flatnonzero(self._supports == int(atom)) // self.sparsity
-        codes, saving = Codes.zeros(len(users), self.sparsity), 0.0
+    def try_without(self, atom: int, enough: float) -> _Removal:
+        """What removing `atom` would do. It stops at a saving of `enough`, and is then incomplete."""
+        rows = np.flatnonzero(self._supports == int(atom)) // self.sparsity
+        codes = Codes.zeros(len(rows), self.sparsity)
+        saving = 0.0
         self._penalties[:, atom] = np.inf
-        for run in spans(len(users), _RUN):
-            self.fill(codes[run], self._signals[users[run]])
-            saving += float((self._cost(codes[run]) - self._costs[users[run]]).sum())
+        for batch in spans(len(rows), _BATCH):
+            self.fill(codes[batch], self._signals[rows[batch]])
+            added_costs = self._cost(codes[batch]) - self._costs[rows[batch]]
+            saving += float(added_costs.sum())
             if saving >= enough:
                 break
         self._penalties[:, atom] = 0
-        return _Change(users, codes, saving, (codes.squared_errors - self._errors[users]).sum(dtype=np.float64))
+        added_error = (codes.squared_errors - self._errors[rows]).sum(dtype=np.float64)
+        return _Removal(rows, codes, saving, added_error)
 
-    def withdraw(self, atom: int, change: _Change) -> None:
+    def remove(self, atom: int, removal: _Removal) -> None:
         self._penalties[:, atom] = np.inf
-        self._costs[change.users] = self._cost(change.codes)
-        self._errors[change.users] = change.codes.squared_errors
-        self._supports[change.users] = _supports(change.codes)
+        self._costs[removal.rows] = self._cost(removal.codes)
+        self._errors[removal.rows] = removal.codes.squared_errors
+        self._supports[removal.rows] = _supports(removal.codes)
 
     def _cost(self, codes: Codes) -> np.ndarray:
-        """The coefficients that each signal needs to get within the bound.
-
-        Past T₀ this is an estimate: the best of dozens of atoms takes about 8 / n of a shapeless residual.
-        """
+        """The coefficients that each signal needs to get within the bound. Past T₀ this is an estimate."""
         excess = np.maximum(codes.squared_errors / np.float64(self._bound), 1)
-        return codes.counts + self.length / 8 * np.log(excess)
+        return codes.counts + self.length / _GAIN_ON_NOISE * np.log(excess)
 
 
 def _supports(codes: Codes) -> np.ndarray:
-    """The atoms of each signal, then −1. Two bytes each, as they are searched once for every atom."""
+    """(N, T): the atoms of each signal, then −1. Two bytes each, as they are searched once for every atom."""
     return np.where(codes.values != 0, codes.indices, -1).astype(np.int16)

@@ -1,13 +1,16 @@
-"""K-SVD on signals with missing entries."""
+"""K-SVD on signals with missing entries: the weighted K-SVD of Mairal, Elad and Sapiro (2008)."""
 
 import numpy as np
 
-from pksvd_cli.learning.trainer import Trainer, users_by_atom
+from pksvd_cli.learning.trainer import Trainer, slots_by_atom
 from pksvd_cli.sparse.pursuit import Codes, Pursuit
 from pksvd_cli.threads import Workers
 
-# An entry that few users know stays near its old value.
-_INERTIA = 1e-3
+# A proximal term of this relative weight keeps an atom's entry near its old value where few signals know it.
+_DAMPING = 1e-3
+# These keep an atom with no coefficients, and a signal that knows none of an atom, from dividing by zero.
+_MIN_DAMPING = 1e-30
+_MIN_KNOWN_ENERGY = 1e-6
 
 
 class MaskedTrainer(Trainer):
@@ -15,7 +18,9 @@ class MaskedTrainer(Trainer):
 
     def __init__(self, signals: np.ndarray, known: np.ndarray, centred: bool, workers: Workers) -> None:
         super().__init__(signals, workers)
-        self.known, self._centred, self.entries = known, centred, int(np.count_nonzero(known))
+        self.known = known
+        self.entries = int(np.count_nonzero(known))
+        self._centred = centred
 
     def batch(self, rows: np.ndarray) -> "MaskedTrainer":
         return MaskedTrainer(self.signals[rows], self.known[rows], self._centred, self.workers)
@@ -24,28 +29,34 @@ class MaskedTrainer(Trainer):
         codes = Codes.zeros(len(self.signals), pursuit.sparsity)
 
         def code_rows(rows: slice) -> None:
-            own = codes[rows]
-            self.residuals[rows] = pursuit.fill_known(own, self.signals[rows], self.known[rows], centre=self._centred)
+            residuals = pursuit.fill_known(codes[rows], self.signals[rows], self.known[rows], centre=self._centred)
+            self.residuals[rows] = residuals
 
         self.workers.run(code_rows, pursuit.jobs(len(self.signals)))
         return codes
 
     def update(self, atoms: np.ndarray, codes: Codes, power_steps: int) -> np.ndarray:
-        """Each atom and its coefficients become the rank-one fit of the known errors, by alternating least squares."""
-        atoms, values, (ends, slots) = atoms.copy(), codes.values.reshape(-1), users_by_atom(codes, len(atoms))
-        for atom, own in zip(atoms, np.split(slots, ends[:-2]), strict=True):
-            if not len(own):
-                continue
-            rows, amounts = own // codes.values.shape[1], values[own]
-            known = self.known[rows].astype(np.float32)
-            errors = self.residuals[rows] + known * np.outer(amounts, atom)
-            for _ in range(max(power_steps, 1)):
-                inertia = _INERTIA * (amounts @ amounts) + 1e-30
-                atom[:] = (amounts @ errors + inertia * atom) / (np.square(amounts) @ known + inertia)
-                amounts = errors @ atom / (known @ np.square(atom) + 1e-6)
-            self.residuals[rows] = errors - known * np.outer(amounts, atom)
-            atom -= self._centred * atom.mean()
-            length = np.linalg.norm(atom) or 1
-            atom /= length
-            values[own] = amounts * length
+        """Each atom and its coefficients become the rank-one fit of the known errors of the signals that use it."""
+        atoms = atoms.copy()
+        sparsity = codes.values.shape[1]
+        values = codes.values.reshape(-1)
+        ends, all_slots = slots_by_atom(codes, len(atoms))
+        for atom, slots in zip(atoms, np.split(all_slots, ends[: len(atoms) - 1]), strict=True):
+            if len(slots):
+                values[slots] = self._update_atom(atom, slots // sparsity, values[slots], max(power_steps, 1))
         return atoms
+
+    def _update_atom(self, atom: np.ndarray, rows: np.ndarray, coefficients: np.ndarray, iterations: int) -> np.ndarray:
+        """Alternating least squares. Updates `atom` and the residuals of `rows`, and returns the new coefficients."""
+        known = self.known[rows].astype(np.float32)
+        errors = self.residuals[rows] + known * np.outer(coefficients, atom)
+        for _ in range(iterations):
+            damping = _DAMPING * (coefficients @ coefficients) + _MIN_DAMPING
+            atom[:] = (coefficients @ errors + damping * atom) / (np.square(coefficients) @ known + damping)
+            coefficients = errors @ atom / (known @ np.square(atom) + _MIN_KNOWN_ENERGY)
+        self.residuals[rows] = errors - known * np.outer(coefficients, atom)
+        if self._centred:
+            atom -= atom.mean()
+        norm = np.linalg.norm(atom) or 1
+        atom /= norm
+        return coefficients * norm

@@ -1,118 +1,161 @@
-"""The two steps that every learner alternates: code the signals, then update the atoms."""
+"""The two steps that every learner alternates: sparse coding, and the dictionary update."""
 
 from dataclasses import dataclass
 from functools import reduce
+from math import ceil
 
 import numpy as np
 
-from pksvd_cli.kernels.atom_update import add_moments, follow_pulls, list_users, update_atoms
-from pksvd_cli.kernels.buffers import aligned_zeros, padded, round_up
+from pksvd_cli.kernels.atom_update import (
+    accumulate_statistics,
+    block_coordinate_descent,
+    sort_slots_by_atom,
+    update_atoms,
+)
+from pksvd_cli.kernels.buffers import LANES, aligned_zeros, padded, round_up
 from pksvd_cli.kernels.pursuit import add_codes
 from pksvd_cli.sparse.dictionary import Iteration
 from pksvd_cli.sparse.norms import row_norms
 from pksvd_cli.sparse.pursuit import Codes, Pursuit
 from pksvd_cli.threads import Workers, spans
 
-_LEAST_SHARE, _MOST_SHARES = 2048, 64
+# Each job of the parallel update fills a Gram matrix of its own, so it needs enough signals to be worth that.
+_MIN_JOB_SIGNALS = 2048
+_GRAM_ENTRIES_PER_SIGNAL = 32
+_MAX_JOBS = 64
+# A floor for what is divided by.
+_TINY = 1e-30
 
 
 @dataclass(frozen=True)
 class Learned:
-    """A learner's result, without the DC atom. `counts` (T, K) is N_ij of eq. 9."""
+    """A learner's result, without the DC atom."""
 
-    atoms: np.ndarray
-    counts: np.ndarray
+    atoms: np.ndarray  # (K, n)
+    counts: np.ndarray  # (T, K), as `selection_counts` gives them.
     history: list[Iteration]
-    groups: np.ndarray | None = None
+    groups: np.ndarray | None = None  # (K,)
 
 
 class Trainer:
-    """Training signals (N, n), and their residuals under the latest codes."""
+    """float32 training `signals` (N, n), and their `residuals` (N, n) under the latest codes.
+
+    `entries` is the number of values that the error is averaged over.
+    """
 
     def __init__(self, signals: np.ndarray, workers: Workers) -> None:
-        self.signals, self.workers, self.entries = signals, workers, signals.size
-        self._residuals = aligned_zeros(len(signals), round_up(signals.shape[1], 16))
-        self.residuals = self._residuals[:, : signals.shape[1]]
+        count, length = signals.shape
+        self.signals = signals
+        self.workers = workers
+        self.entries = signals.size
+        self._padded_residuals = aligned_zeros(count, round_up(length, LANES))
+        self.residuals = self._padded_residuals[:, :length]
 
     def batch(self, rows: np.ndarray) -> "Trainer":
+        """A trainer for some of the signals."""
         return Trainer(self.signals[rows], self.workers)
 
     def code(self, pursuit: Pursuit) -> Codes:
+        """The sparse coding step. Returns the codes, and keeps their residuals."""
         codes = Codes.zeros(len(self.signals), pursuit.sparsity)
 
         def code_rows(rows: slice) -> None:
             pursuit.fill(codes[rows], self.signals[rows])
             self.residuals[rows] = self.signals[rows]
-            pursuit.add(self._residuals[rows], codes[rows], -1.0)
+            pursuit.add(self._padded_residuals[rows], codes[rows], -1.0)
 
         self.workers.run(code_rows, pursuit.jobs(len(self.signals)))
         return codes
 
     def update(self, atoms: np.ndarray, codes: Codes, power_steps: int) -> np.ndarray:
-        """The K-SVD update. Returns new atoms, and brings `codes.values` and the residuals in step.
+        """The dictionary update. Returns new atoms (K, n), and brings `codes.values` and the residuals in step.
 
-        With no `power_steps` the coefficients only follow their atoms' lengths, and all cores take part.
+        With `power_steps` it is K-SVD's. With none, the coefficients only follow their atoms' lengths, and all cores
+        take part.
         """
         if power_steps == 0:
-            return self._update_together(atoms, codes)
-        (ends, users), length = users_by_atom(codes, len(atoms)), self._residuals.shape[1]
-        updated = padded(atoms, len(atoms), length)
-        update_atoms(updated, self._residuals, codes.values, ends, users, power_steps, aligned_zeros(2, length))
-        return updated[:, : atoms.shape[1]]
+            return self._update_for_fixed_codes(atoms, codes)
+        size, length = atoms.shape
+        padded_length = self._padded_residuals.shape[1]
+        ends, slots = slots_by_atom(codes, size)
+        updated = padded(atoms, size, padded_length)
+        scratch = aligned_zeros(2, padded_length)
+        update_atoms(updated, self._padded_residuals, codes.values, ends, slots, power_steps, scratch)
+        return updated[:, :length]
 
-    def _update_together(self, atoms: np.ndarray, codes: Codes) -> np.ndarray:
-        (size, wanted), length = atoms.shape, self._residuals.shape[1]
-        # Each share has a Gram matrix of its own to fill.
-        shares = spans(len(self.signals), max(_LEAST_SHARE, size * size // 32, -(-len(self.signals) // _MOST_SHARES)))
+    def _update_for_fixed_codes(self, atoms: np.ndarray, codes: Codes) -> np.ndarray:
+        """One sweep of block coordinate descent (Mairal, Bach, Ponce and Sapiro, 2010), and then normalisation."""
+        size, length = atoms.shape
+        count, padded_length = self._padded_residuals.shape
+        job_signals = max(_MIN_JOB_SIGNALS, size * size // _GRAM_ENTRIES_PER_SIGNAL, ceil(count / _MAX_JOBS))
+        jobs = spans(count, job_signals)
 
-        def moments(rows: slice) -> np.ndarray:
-            own, sums = codes[rows], aligned_zeros(size * (size + length))
-            gram, pulls = sums[size * length :].reshape(size, size), sums[: size * length].reshape(size, length)
-            add_moments(own.indices, own.values, own.counts, self._residuals[rows], gram, pulls)
-            return sums
+        gram, correlations = self._statistics(codes, size, jobs)
+        updated = padded(atoms, size, padded_length)
+        block_coordinate_descent(updated, gram, correlations, aligned_zeros(padded_length))
+        changes = updated - padded(atoms, size, padded_length)
+        norms = np.maximum(row_norms(updated), _TINY)
 
-        sums, moved = reduce(np.add, self.workers.map(moments, shares)), padded(atoms, size, length)
-        follow_pulls(
-            moved,
-            sums[size * length :].reshape(size, size),
-            sums[: size * length].reshape(size, length),
-            aligned_zeros(length),
-        )
-        steps, lengths = moved - padded(atoms, size, length), np.maximum(row_norms(moved), 1e-30)
+        def follow_atoms(rows: slice) -> None:
+            part = codes[rows]
+            add_codes(self._padded_residuals[rows], changes, part.indices, part.values, part.counts, -1.0)
+            part.values[...] *= norms[part.indices]
 
-        def keep_in_step(rows: slice) -> None:
-            own = codes[rows]
-            add_codes(self._residuals[rows], steps, own.indices, own.values, own.counts, -1.0)
-            own.values[...] *= lengths[own.indices]
+        self.workers.run(follow_atoms, jobs)
+        return updated[:, :length] / norms[:, None]
 
-        self.workers.run(keep_in_step, shares)
-        return moved[:, :wanted] / lengths[:, None]
+    def _statistics(self, codes: Codes, size: int, jobs: list[slice]) -> tuple[np.ndarray, np.ndarray]:
+        """XᵀX (K, K) and XᵀR (K, padded n), for codes X and residuals R. They share a buffer, for one sum."""
+        padded_length = self._padded_residuals.shape[1]
+
+        def split(buffer: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            correlations = buffer[: size * padded_length].reshape(size, padded_length)
+            gram = buffer[size * padded_length :].reshape(size, size)
+            return gram, correlations
+
+        def accumulate(rows: slice) -> np.ndarray:
+            part = codes[rows]
+            buffer = aligned_zeros(size * (size + padded_length))
+            gram, correlations = split(buffer)
+            residuals = self._padded_residuals[rows]
+            accumulate_statistics(part.indices, part.values, part.counts, residuals, gram, correlations)
+            return buffer
+
+        return split(reduce(np.add, self.workers.map(accumulate, jobs)))
 
     def residual_norms(self) -> np.ndarray:
-        return row_norms(self._residuals)
+        return row_norms(self._padded_residuals)
 
     def rmse(self, residual_norms: np.ndarray) -> float:
-        return float(np.sqrt(np.square(residual_norms).sum(dtype=np.float64) / self.entries))
+        """The root mean square of the entries of residuals that have these norms (N,)."""
+        squared_error = np.square(residual_norms).sum(dtype=np.float64)
+        return float(np.sqrt(squared_error / self.entries))
 
 
-def users_by_atom(codes: Codes, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The flat indices of the filled slots, atom by atom, and before them where each atom's end."""
-    ends, users = np.zeros(size + 1, np.int32), np.empty(codes.counts.sum(), np.int32)
-    list_users(codes.indices, codes.counts, ends, users)
-    return ends, users
+def slots_by_atom(codes: Codes, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """`ends` and `slots`, where slots[ends[k - 1]:ends[k]] are the flat indices of atom k's coefficients."""
+    ends = np.zeros(size + 1, np.int32)
+    slots = np.empty(codes.counts.sum(), np.int32)
+    sort_slots_by_atom(codes.indices, codes.counts, ends, slots)
+    return ends, slots
 
 
 def selection_counts(codes: Codes, size: int) -> np.ndarray:
-    """N_ij of eq. 9: how often atom j was the i-th one chosen."""
+    """N_ij of the PK-SVD paper's eq. 9, as (T, K): how often atom j was chosen at pursuit step i."""
     counts = np.zeros((codes.indices.shape[1], size), np.int64)
-    signals = np.arange(len(codes.counts))
-    for turn in range(codes.counts.max()):
-        signals = signals[codes.counts[signals] > turn]
-        counts[turn] = np.bincount(codes.indices[signals, turn], minlength=size)
+    active = np.arange(len(codes.counts))
+    for step in range(codes.counts.max()):
+        active = active[codes.counts[active] > step]
+        counts[step] = np.bincount(codes.indices[active, step], minlength=size)
     return counts
 
 
 def popularity_of(counts: np.ndarray, pseudo_count: float) -> np.ndarray:
-    """Eq. 9. A turn that no signal reached gives every atom the same chance."""
-    smoothed = counts + max(pseudo_count, 1e-30)
+    """Eq. 9 with additive smoothing. A pursuit step that no signal reached gives every atom the same probability."""
+    smoothed = counts + max(pseudo_count, _TINY)
     return smoothed / smoothed.sum(axis=1, keepdims=True)
+
+
+def uniform_popularity(size: int) -> np.ndarray:
+    """The same probability for each of `size` atoms, as one row that serves every pursuit step."""
+    return np.full((1, size), 1 / size)

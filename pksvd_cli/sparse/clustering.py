@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pksvd_cli.kernels.buffers import aligned_zeros, padded, round_up, row_pitch
+from pksvd_cli.kernels.buffers import PANEL_ROWS, aligned_zeros, padded, round_up, row_pitch
 from pksvd_cli.kernels.matrices import multiply
 from pksvd_cli.kernels.potentials import BLOCK, PANEL, sum_potentials
 from pksvd_cli.threads import Workers, spans
@@ -17,7 +17,7 @@ _JOB_WORK = 2**26
 
 
 def potentials(points: np.ndarray, weights: np.ndarray, radius: float, workers: Workers) -> np.ndarray:
-    """Eq. 5 at each of the unit `points` (N, n), in memory linear in N."""
+    """Eq. 5, Σⱼ weightⱼ exp(−4 distanceⱼ² / radius²), at each of the unit `points` (N, n), in memory linear in N."""
     count, length = points.shape
     rows = padded(points, round_up(count, PANEL), length)
     row_weights = padded(weights, len(rows))
@@ -25,10 +25,12 @@ def potentials(points: np.ndarray, weights: np.ndarray, radius: float, workers: 
 
     def sum_panels(span: slice) -> None:
         columns = rows.reshape(-1, PANEL, length)[span].transpose(0, 2, 1)
-        panels, scratch = padded(columns, *columns.shape), aligned_zeros(BLOCK, PANEL)
+        panels = padded(columns, *columns.shape)
+        scratch = aligned_zeros(BLOCK, PANEL)
         sum_potentials(panels, rows, row_weights, _sharpness(radius), scratch, sums[span])
 
-    workers.run(sum_panels, spans(len(sums), max(1, _JOB_WORK // (PANEL * rows.size))))
+    panels_per_job = max(1, _JOB_WORK // (PANEL * rows.size))
+    workers.run(sum_panels, spans(len(sums), panels_per_job))
     return sums.ravel()[:count]
 
 
@@ -39,6 +41,8 @@ def _sharpness(radius: float) -> float:
 
 @dataclass(frozen=True)
 class Clustering:
+    """The parameters of subtractive clustering. The ratios are shares of the highest potential."""
+
     radius: float  # r_a
     suppression_radius: float  # r_b
     accept_ratio: float  # α
@@ -51,24 +55,26 @@ class Clustering:
         count, length = points.shape
         if not weights.any():
             return np.empty(0, np.intp)
-        shares = potentials(points, weights, self.radius, workers)
-        shares /= shares.max()
+        potential = potentials(points, weights, self.radius, workers)
+        potential /= potential.max()
+        # The kernel multiplies several rows at once, of which only the first is used.
         columns = padded(points.T, length, row_pitch(count))
-        centre, products = aligned_zeros(4, length), aligned_zeros(4, columns.shape[1])
-        nearest = np.zeros(count, np.float32)
+        centre = aligned_zeros(PANEL_ROWS, length)
+        products = aligned_zeros(PANEL_ROWS, columns.shape[1])
+        nearest_cosines = np.zeros(count, np.float32)
         chosen: list[int] = []
-        best = int(shares.argmax())
-        while len(chosen) != limit and shares[best] > self.reject_ratio:
+        best = int(potential.argmax())
+        while len(chosen) != limit and potential[best] > self.reject_ratio:
             chosen.append(best)
             centre[0] = points[best]
             multiply(products, centre, columns)
             cosines = np.minimum(np.abs(products[0, :count]), 1)
-            # Eq. 4.
-            shares -= shares[best] * np.exp(_sharpness(self.suppression_radius) * (cosines - 1))
+            # Eq. 4: a centre suppresses the potentials around it.
+            potential -= potential[best] * np.exp(_sharpness(self.suppression_radius) * (cosines - 1))
             # The γ rule. Potentials and distances only fall, so a point that fails it now is out for good.
-            np.maximum(nearest, cosines, out=nearest)
-            gamma = shares + np.sqrt(2 - 2 * nearest) / self.radius
-            shares[(shares <= self.accept_ratio) & (gamma <= 1)] = 0
-            shares[best] = 0
-            best = int(shares.argmax())
+            np.maximum(nearest_cosines, cosines, out=nearest_cosines)
+            gamma = potential + np.sqrt(2 - 2 * nearest_cosines) / self.radius
+            potential[(potential <= self.accept_ratio) & (gamma <= 1)] = 0
+            potential[best] = 0
+            best = int(potential.argmax())
         return np.array(chosen, np.intp)

@@ -13,6 +13,11 @@ from pksvd_cli.volume.arrays import as_array
 # The pursuit holds a K×K Gram matrix: 1 GiB at this size.
 MAX_ATOMS = 16_384
 MAX_SIGNAL_LENGTH = 4_096
+# How far a unit atom's length may be from 1, and its component along the DC atom from 0 or 1.
+_LENGTH_TOLERANCE = 1e-5
+_DC_TOLERANCE = 1e-3
+# An atom whose values differ by less than this is constant.
+_MIN_RANGE = 1e-4
 
 
 class Iteration(NamedTuple):
@@ -26,14 +31,38 @@ class Iteration(NamedTuple):
 class Dictionary:
     """K atoms of length n, checked on construction and read-only afterwards.
 
-    atoms: (K, n). Rows are scaled to unit length.
-    popularity: (T₀, K). Row t holds each atom's chance of being the t-th one chosen.
-    fixed_dc: row 0 is the constant atom, always chosen first, free of penalty and never updated.
-    patch_depth: the planes of a stack that an atom spans. Its values run through one plane after another.
-    groups: (K,) the sub-clustering group of each atom.
-    usage: (K,) how many training signals used each atom.
-    The other fields record how it was learned. `sigma`, `target_rmse` and the history's RMSE are in the
-    training signals' units.
+    Parameters
+    ----------
+    atoms : array_like, shape (K, n)
+        The atoms as rows, which are scaled to unit length. There may be 16,384 of them, of up to 4,096 values.
+    popularity : array_like, shape (T₀, K), optional
+        Row t holds each atom's probability of being chosen at pursuit step t. POMP needs it.
+    fixed_dc : bool, default False
+        Row 0 is the constant atom, always chosen first, free of penalty and never updated. The other atoms must
+        have zero mean.
+    patch_depth : int, default 1
+        The planes of a stack that an atom spans. Its values run through one plane after another.
+    method : str, optional
+        The method that learned it.
+    sigma, target_rmse : float, optional
+        The noise and the target error that it was learned with, in the training signals' units.
+    seed : int, optional
+        The seed that it was learned with.
+    groups : array_like of int, shape (K,), optional
+        The group in which sub-clustering K-SVD added each atom.
+    usage : array_like of int, shape (K,), optional
+        How many training signals used each atom.
+    history : tuple of Iteration, optional
+        The `size` and the training `rmse` after each iteration of learning.
+
+    Raises
+    ------
+    PksvdError
+        If an atom is all zeros or not finite, or the arrays do not fit each other.
+
+    See Also
+    --------
+    learn_dictionary, sparse_code, load_dictionary, save_dictionary
     """
 
     atoms: np.ndarray
@@ -55,14 +84,13 @@ class Dictionary:
         if self.patch_depth > 1 and self.patch_size is None:
             raise InputError(f"atoms of {self.atoms.shape[1]} values are not {self.patch_depth} square patches")
         if self.fixed_dc:
-            along_dc = self.atoms.sum(axis=1) * self.atoms.shape[1] ** -0.5
-            if not np.allclose(along_dc, np.arange(self.size) == 0, atol=1e-3):
-                raise InputError("with a fixed DC atom, row 0 must be constant and the others have zero mean")
+            _check_dc_atom(self.atoms)
         if self.popularity is not None:
             self._store("popularity", _checked_popularity(self.popularity, self.size))
         for name in ("groups", "usage"):
-            if getattr(self, name) is not None:
-                self._store(name, _counts_per_atom(getattr(self, name), name, self.size))
+            values = getattr(self, name)
+            if values is not None:
+                self._store(name, _counts_per_atom(values, name, self.size))
 
     def _store(self, name: str, array: np.ndarray) -> None:
         array.flags.writeable = False
@@ -70,6 +98,7 @@ class Dictionary:
 
     @property
     def size(self) -> int:
+        """K, the number of atoms, with the DC atom if there is one."""
         return len(self.atoms)
 
     @property
@@ -93,9 +122,11 @@ def real_matrix(values: Any, name: str) -> np.ndarray:
 
 
 def known_signals(values: Any) -> tuple[np.ndarray, np.ndarray | None]:
-    """Signals with 0 for each NaN or masked entry, and which entries are known, if any is not."""
+    """Signals (N, n) with 0 for each NaN or masked entry, and the mask of the known entries, or None if all are."""
     signals = real_matrix(values, "signals")
-    missing = np.ma.getmask(values) | (signals.dtype.kind == "f" and np.isnan(signals))
+    missing = np.ma.getmask(values)
+    if signals.dtype.kind == "f":
+        missing = missing | np.isnan(signals)
     if not missing.any():
         return signals, None
     if missing.all():
@@ -109,7 +140,8 @@ def as_dictionary(atoms: Any, *, fixed_dc: bool = False) -> Dictionary:
         return atoms
     if isinstance(atoms, str | os.PathLike):
         raise UsageError(f"a dictionary must be a Dictionary or an array: load_dictionary reads {atoms}")
-    return with_dc(Dictionary(atoms)) if fixed_dc else Dictionary(atoms)
+    dictionary = Dictionary(atoms)
+    return with_dc(dictionary) if fixed_dc else dictionary
 
 
 def with_dc(dictionary: Dictionary) -> Dictionary:
@@ -117,21 +149,22 @@ def with_dc(dictionary: Dictionary) -> Dictionary:
     if dictionary.fixed_dc:
         return dictionary
     centred = dictionary.atoms - dictionary.atoms.mean(axis=1, keepdims=True)
-    varied = np.flatnonzero(np.ptp(centred, axis=1) > 1e-4)
-    popularity = None if dictionary.popularity is None else np.pad(dictionary.popularity[:, varied], (1, 0))
-    return Dictionary(
-        np.vstack([np.ones_like(centred[0]), centred[varied]]),
-        popularity,
-        fixed_dc=True,
-        patch_depth=dictionary.patch_depth,
-    )
+    varied = np.flatnonzero(np.ptp(centred, axis=1) > _MIN_RANGE)
+    atoms = np.vstack([np.ones_like(centred[0]), centred[varied]])
+    popularity = None
+    if dictionary.popularity is not None:
+        # The DC atom takes the first column, and the first pursuit step.
+        popularity = np.pad(dictionary.popularity[:, varied], (1, 0))
+    return Dictionary(atoms, popularity, fixed_dc=True, patch_depth=dictionary.patch_depth)
 
 
 def middle_planes(dictionary: Dictionary) -> Dictionary:
-    """Atoms that span planes, made fit for a plane that stands alone."""
-    planes = dictionary.atoms.reshape(dictionary.size, dictionary.patch_depth, -1)[:, dictionary.patch_depth // 2]
-    kept = np.flatnonzero(planes.any(axis=1))
-    return with_dc(Dictionary(planes[kept], None if dictionary.popularity is None else dictionary.popularity[:, kept]))
+    """A dictionary of 2-D patches, from the middle plane of each of these 3-D atoms."""
+    depth = dictionary.patch_depth
+    planes = dictionary.atoms.reshape(dictionary.size, depth, -1)[:, depth // 2]
+    nonzero = np.flatnonzero(planes.any(axis=1))
+    popularity = None if dictionary.popularity is None else dictionary.popularity[:, nonzero]
+    return with_dc(Dictionary(planes[nonzero], popularity))
 
 
 def _unit_atoms(values: Any) -> np.ndarray:
@@ -142,8 +175,17 @@ def _unit_atoms(values: Any) -> np.ndarray:
     if not (np.isfinite(lengths) & (lengths > 0)).all():
         raise InputError("atoms must be finite, and none may be all zeros")
     # Rows that are already unit keep their bits, so that saving and loading changes nothing.
-    lengths[np.abs(lengths - 1) < 1e-5] = 1
+    lengths[np.abs(lengths - 1) < _LENGTH_TOLERANCE] = 1
     return np.ascontiguousarray(atoms / lengths, np.float32)
+
+
+def _check_dc_atom(atoms: np.ndarray) -> None:
+    size, length = atoms.shape
+    along_dc = atoms.sum(axis=1) * length**-0.5
+    expected = np.zeros(size)
+    expected[0] = 1
+    if not np.allclose(along_dc, expected, atol=_DC_TOLERANCE):
+        raise InputError("with a fixed DC atom, row 0 must be constant and the others have zero mean")
 
 
 def _checked_popularity(values: Any, size: int) -> np.ndarray:

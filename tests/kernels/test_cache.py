@@ -1,3 +1,5 @@
+"""The cache of compiled kernels: it is never stale, and no trouble with it is fatal."""
+
 import os
 import resource
 import shutil
@@ -9,9 +11,12 @@ import pytest
 
 import pksvd_cli
 
-PRODUCT = (
-    "from pksvd_cli.kernels.products import *; print(inner_products(np.full((4, 1), 2), np.full((1, 1), 3))[0, 0])"
-)
+# A program that multiplies 2 by 3 on a kernel.
+PRODUCT = """
+import numpy as np
+from pksvd_cli.kernels.products import inner_products
+print(inner_products(np.full((4, 1), 2), np.full((1, 1), 3))[0, 0])
+"""
 
 
 def test_a_change_in_an_imported_file_renews_the_cache(tmp_path):
@@ -22,7 +27,9 @@ def test_a_change_in_an_imported_file_renews_the_cache(tmp_path):
     def product():
         return float(subprocess.check_output([sys.executable, "-c", PRODUCT], cwd=tmp_path, env=environment))
 
-    assert product() == 6 and any((tmp_path / "cache").rglob("*.nbc"))
+    assert product() == 6
+    assert any((tmp_path / "cache").rglob("*.nbc"))
+    # Make the vectors' multiplication an addition.
     vectors = package / "kernels/simd.py"
     vectors.write_text(vectors.read_text().replace('"fmul", "mul"', '"fadd", "add"'))
     assert product() == 5
@@ -30,12 +37,13 @@ def test_a_change_in_an_imported_file_renews_the_cache(tmp_path):
 
 def run_with_cache(folder, prepare=None, **variables):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(folder)} | variables
-    assert float(subprocess.check_output([sys.executable, "-c", PRODUCT], env=environment, preexec_fn=prepare)) == 6
+    output = subprocess.check_output([sys.executable, "-c", PRODUCT], env=environment, preexec_fn=prepare)
+    assert float(output) == 6
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["nbi", "nbc"])
-def test_a_damaged_cache_mends_itself(tmp_path, suffix):
+def test_a_damaged_cache_is_rebuilt(tmp_path, suffix):
     run_with_cache(tmp_path)
     (path,) = tmp_path.rglob(f"*.{suffix}")
     path.write_bytes(b"")

@@ -1,5 +1,7 @@
 """Each kernel against its slow, obvious version."""
 
+from itertools import product
+
 import naive
 import numpy as np
 import pytest
@@ -13,8 +15,8 @@ from pksvd_cli.kernels.products import inner_products
 from pksvd_cli.learning.trainer import Trainer
 from pksvd_cli.sparse.patches import grid, take_patches
 from pksvd_cli.sparse.pursuit import Pursuit, popularity_penalties
-from pksvd_cli.stages import group_filter as refinement
-from pksvd_cli.stages.passes import PassTable
+from pksvd_cli.stages import group_filter
+from pksvd_cli.stages.passes import shipped_passes
 from pksvd_cli.stages.reconstruct import reconstruct
 from pksvd_cli.stages.stage import Plane
 from pksvd_cli.threads import Workers
@@ -27,7 +29,8 @@ seeds = st.integers(0, 2**32)
 @given(seeds, st.integers(1, 150), st.integers(1, 70), st.integers(1, 90))
 def test_inner_products(seed, rows, depth, columns):
     rng = np.random.default_rng(seed)
-    left, right = rng.standard_normal((rows, depth)), rng.standard_normal((columns, depth))
+    left = rng.standard_normal((rows, depth))
+    right = rng.standard_normal((columns, depth))
     np.testing.assert_allclose(inner_products(left, right), left @ right.T, atol=1e-4)
 
 
@@ -43,12 +46,15 @@ def test_pursuit(seed, length, size, sparsity, kind):
     rng = np.random.default_rng(seed)
     popularity = rng.dirichlet(np.ones(size), sparsity) if kind == "pomp" else None
     dictionary = Dictionary(rng.standard_normal((size, length)), popularity)
-    signals, sigma = rng.standard_normal((53, length)), {"omp": None, "bound": 0.7, "pomp": 0.5}[kind]
+    signals = rng.standard_normal((53, length))
+    sigma = {"omp": None, "bound": 0.7, "pomp": 0.5}[kind]
     codes = sparse_code(signals, dictionary, sparsity=sparsity, sigma=sigma).toarray()
     penalties = None if popularity is None else -2 * sigma**2 * np.log(popularity)
     bound = length * (1.15 * sigma) ** 2 if kind == "bound" else 0
     slow = [naive.pomp(signal, dictionary.atoms.astype(float), sparsity, penalties, bound) for signal in signals]
-    expected, margins = map(np.array, zip(*slow, strict=True))
+    expected = np.array([code for code, _ in slow])
+    margins = np.array([margin for _, margin in slow])
+    # Near a tie, float32 may rightly choose another atom.
     clear = margins > 1e-3
     assert clear.mean() > 0.7
     np.testing.assert_allclose(codes[clear], expected[clear], atol=2e-3)
@@ -75,9 +81,23 @@ def test_atom_update(seed, length, size):
 def test_patches(seed, side):
     rng = np.random.default_rng(seed)
     image = Canvas.of(rng.standard_normal((23, 30))).buffer
-    rows, columns = rng.integers(24 - side, size=9), rng.integers(31 - side, size=9)
+    rows = rng.integers(24 - side, size=9)
+    columns = rng.integers(31 - side, size=9)
     patches = take_patches(image, (rows * image.shape[1] + columns).astype(np.int32), side)
-    assert (patches == [image[y : y + side, x : x + side].ravel() for y, x in zip(rows, columns, strict=True)]).all()
+    expected = [image[y : y + side, x : x + side].ravel() for y, x in zip(rows, columns, strict=True)]
+    assert (patches == expected).all()
+
+
+def penalty_paid(signal, atoms, penalties):
+    """The sum of the penalties of the atoms that POMP chooses, each at its own pursuit step."""
+    paid = 0
+    support = []
+    for step, step_penalties in enumerate(penalties):
+        code, _ = naive.pomp(signal, atoms, step + 1, penalties)
+        chosen = np.setdiff1d(np.flatnonzero(code), support)
+        paid += step_penalties[chosen].sum()
+        support = np.flatnonzero(code)
+    return paid
 
 
 @settings(quick, max_examples=8)
@@ -89,54 +109,63 @@ def test_the_weighted_average_solves_eq_10(seed, side, height, width):
     atoms = Dictionary(atoms - atoms.mean(axis=1, keepdims=True)).atoms
     penalties = popularity_penalties(rng.dirichlet(np.ones(20), 3), 1.0)
     pursuit = Pursuit(atoms, 3, penalties=penalties, centre=True)
-    estimates, weights = {}, {}
+    estimates = {}
+    weights = {}
     for y, x in np.ndindex(height - side + 1, width - side + 1):
         patch = noisy[y : y + side, x : x + side].ravel()
         centred = patch - patch.mean()
-        supports = [np.flatnonzero(naive.pomp(centred, atoms, turns, penalties)[0]) for turns in range(4)]
-        chosen = [np.setdiff1d(supports[turn + 1], supports[turn]) for turn in range(3)]
-        estimates[y, x] = patch.mean() + naive.pomp(centred, atoms, 3, penalties)[0] @ atoms
-        paid = sum(penalties[turn, atom].sum() for turn, atom in enumerate(chosen))
-        weights[y, x] = 1 / (np.sum((patch - estimates[y, x]) ** 2) + paid)
-    (result,) = reconstruct([Plane(*[Canvas.of(noisy[None])] * 3)], pursuit, Workers(2), noisy_weight=0.02)
+        code, _ = naive.pomp(centred, atoms, 3, penalties)
+        estimates[y, x] = patch.mean() + code @ atoms
+        squared_error = np.sum((patch - estimates[y, x]) ** 2)
+        weights[y, x] = 1 / (squared_error + penalty_paid(centred, atoms, penalties))
+    canvas = Canvas.of(noisy[None])
+    (result,) = reconstruct([Plane(canvas, canvas, canvas)], pursuit, Workers(2), noisy_weight=0.02)
     expected = naive.solve_eq_10(noisy, side, estimates, weights, 0.02)
     np.testing.assert_allclose(result.pixels[0], expected, atol=1e-3)
 
 
+def filtered_with_groups(noisy, estimate, one_pass, guide_weights):
+    """The result of one pass of non-local filtering, and the corners [y, x] of each group that it matched."""
+    result = Canvas.of(estimate)
+    groups = []
+    filter_groups = group_filter.groups.filter_groups
+
+    def spy(pilot, data, variances, matches, *rest):
+        rows, columns = np.divmod(matches, pilot.shape[3])
+        groups.extend(np.stack([rows, columns], axis=-1).tolist())
+        filter_groups(pilot, data, variances, matches, *rest)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(group_filter.groups, "filter_groups", spy)
+        group_filter.refine([Plane(Canvas.of(noisy), result, result)], one_pass, guide_weights, Workers(1))
+    return result.pixels, groups
+
+
 @settings(quick, max_examples=10)
 @given(seeds, st.integers(4, 10), st.sampled_from([16, 32, 48, 64]), st.sampled_from([16, 32]), st.integers(1, 3))
-def test_matching_and_filtering(seed, side, group, window, channels):
+def test_block_matching_and_non_local_filtering(seed, side, group, window, channels):
     rng = np.random.default_rng(seed)
     height, width = rng.integers(20, 34, 2).tolist()
     estimate = np.cumsum(rng.normal(0, 0.4, (channels, height, width)), axis=2)
     noisy = estimate + rng.standard_normal(estimate.shape)
-    one = (
-        PassTable.named("passes_balanced")
-        .light[0]
-        ._replace(side=side, group=group, window=window, step=side, log_chroma=0.3)
-    )
+    shipped = shipped_passes("passes_balanced").light[0]
+    one_pass = shipped._replace(side=side, group=group, window=window, step=side, log_chroma=0.3)
     guide_weights = rng.random(channels)
-    result, found = Canvas.of(estimate), []
-    filter_groups = refinement.groups.filter_groups
+    result, groups = filtered_with_groups(noisy, estimate, one_pass, guide_weights)
 
-    def spy(pilot, data, variances, matches, *rest):
-        found.extend(np.stack(np.divmod(matches, pilot.shape[3]), axis=-1).tolist())
-        filter_groups(pilot, data, variances, matches, *rest)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(refinement.groups, "filter_groups", spy)
-        refinement.refine([Plane(Canvas.of(noisy), result, result)], one, guide_weights, Workers(1))
-
-    rows, columns = grid(height, side, side), grid(width, side, side)
-    groups = dict(zip([(y, x) for y in rows for x in columns], found, strict=True))
-    guide = np.tensordot(guide_weights, estimate + one.guide_share * (noisy - estimate), 1)
-    for (y, x), corners in groups.items():
-        ranked, distances = naive.nearest_patches(guide, y, x, one)
-        assert [y, x] in corners and len(set(map(tuple, corners))) == group
+    rows = grid(height, side, side)
+    columns = grid(width, side, side)
+    group_of = dict(zip(product(rows, columns), groups, strict=True))
+    guide = np.tensordot(guide_weights, estimate + one_pass.guide_share * (noisy - estimate), 1)
+    for (y, x), corners in group_of.items():
+        ranked, distances = naive.nearest_patches(guide, y, x, one_pass)
+        assert [y, x] in corners
+        assert len({tuple(corner) for corner in corners}) == group
+        farthest = max(distances[ranked.index(tuple(corner))] for corner in corners)
         # Distances are compared to 11 bits.
-        assert max(distances[ranked.index(tuple(corner))] for corner in corners) <= distances[group - 1] * 1.001
-    expected = naive.refine(noisy, estimate, one, rows, columns, groups)
-    np.testing.assert_allclose(result.pixels, expected, atol=2e-3)
+        assert farthest <= distances[group - 1] * 1.001
+    expected = naive.refine(noisy, estimate, one_pass, rows, columns, group_of)
+    np.testing.assert_allclose(result, expected, atol=2e-3)
 
 
 @quick
@@ -144,13 +173,22 @@ def test_matching_and_filtering(seed, side, group, window, channels):
 def test_a_search_goes_from_plane_to_plane(seed, side, depth, down, across):
     rng = np.random.default_rng(seed)
     guide = Canvas.of(rng.standard_normal((depth + 2, 43, 40))).buffer
-    reference, last = (1, *rng.integers(41 - side, size=2).tolist()), 40 - side
-    route = np.array([(1, 0, 0, 0), (2, 0, down, across), (0, 1, -across, down)], np.int32)
-    factors, matches = np.array([1, 1.05, 0.95], np.float32), np.empty((1, 16), np.int32)
-    corner, scratch = np.array([reference[1:]], np.int32).T, aligned_zeros(SCRATCH_SIZE).view(np.int32)
-    bias = np.ones((2 * MAX_WINDOW,) * 2, np.float32)
-    match_patches(guide, *corner, last, last, side, depth, 16, 8, route, factors, bias, scratch, matches)
-    distances, margin = naive.along_a_route(guide, reference, (depth, side, side), last, route, factors, [16, 8, 8])
+    last = 40 - side
+    row, column = rng.integers(last + 1, size=2).tolist()
+    search_path = np.array([(1, 0, 0, 0), (2, 0, down, across), (0, 1, -across, down)], np.int32)
+    factors = np.array([1, 1.05, 0.95], np.float32)
+    rows = np.array([row], np.int32)
+    columns = np.array([column], np.int32)
+    bias = np.ones((2 * MAX_WINDOW, 2 * MAX_WINDOW), np.float32)
+    scratch = aligned_zeros(SCRATCH_SIZE).view(np.int32)
+    matches = np.empty((1, 16), np.int32)
+    match_patches(guide, rows, columns, last, last, side, depth, 16, 8, search_path, factors, bias, scratch, matches)
+
+    distances, margin = naive.along_a_route(
+        guide, (1, row, column), (depth, side, side), last, search_path, factors, heights=[16, 8, 8]
+    )
     assume(margin > 1.002)
-    found = [distances[tuple(each)] for each in np.transpose(np.unravel_index(matches[0], guide.shape)).tolist()]
-    assert len(set(matches[0])) == 16 and max(found) <= sorted(distances.values())[15] * 1.001
+    corners = np.transpose(np.unravel_index(matches[0], guide.shape)).tolist()
+    farthest = max(distances[tuple(corner)] for corner in corners)
+    assert len(set(matches[0])) == 16
+    assert farthest <= sorted(distances.values())[15] * 1.001

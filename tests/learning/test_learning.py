@@ -1,3 +1,5 @@
+"""K-SVD and PK-SVD, and sparse coding with what they learn."""
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
@@ -6,7 +8,7 @@ from pictures import sample
 from pksvd_cli import Dictionary, PksvdError, learn_dictionary, sparse_code
 from pksvd_cli.denoising.patch_dictionaries import TrainingImage, learn_from_images
 from pksvd_cli.learning.ksvd import annealed_sigmas
-from pksvd_cli.learning.replacement import crowded_directions, spent_atoms
+from pksvd_cli.learning.replacement import atoms_to_replace, densest_directions
 from pksvd_cli.sparse.norms import row_norms
 from pksvd_cli.volume.volume import Volume
 
@@ -25,7 +27,8 @@ def patches_of(name, step=3):
 
 
 def rmse(signals, dictionary, **options):
-    return np.sqrt(np.mean((signals - sparse_code(signals, dictionary, **options) @ dictionary.atoms) ** 2))
+    approximation = sparse_code(signals, dictionary, **options) @ dictionary.atoms
+    return np.sqrt(np.mean((signals - approximation) ** 2))
 
 
 @pytest.mark.parametrize("sigma", [0, 0.1])
@@ -34,8 +37,8 @@ def test_pksvd_recovers_the_atoms_and_their_popularity(sigma):
     learned = learn_dictionary(signals, atoms=50, sparsity=3, iterations=80, sigma=sigma)
     cosines = np.abs(atoms @ learned.atoms.T)
     assert np.mean(cosines.max(axis=1) > 0.99) >= 0.92
-    first_turn = learned.popularity[0, cosines.argmax(axis=1)]
-    assert first_turn[:10].mean() > 1.5 * first_turn[10:].mean()
+    first_step = learned.popularity[0, cosines.argmax(axis=1)]
+    assert first_step[:10].mean() > 1.5 * first_step[10:].mean()
     np.testing.assert_allclose(learned.popularity.sum(axis=1), 1, rtol=1e-5)
     assert learned.popularity.min() > 0
 
@@ -53,24 +56,29 @@ def test_the_noise_level_is_annealed_as_in_fig_2():
     np.testing.assert_allclose(annealed_sigmas(signals, 1, 1), [1])
 
 
-def test_replacements_are_the_crowded_directions_not_the_largest():
+def test_replacements_are_the_densest_directions_not_the_largest():
     rng = np.random.default_rng(0)
     axes = np.eye(20, dtype=np.float32)
-    residuals = np.vstack([50 * axes[:1], np.outer(rng.choice([-1, 1], 30), axes[1]), np.tile(axes[2], (9, 1))])
+    one_large = 50 * axes[:1]
+    thirty_of_either_sign = np.outer(rng.choice([-1, 1], 30), axes[1])
+    nine_alike = np.tile(axes[2], (9, 1))
+    residuals = np.vstack([one_large, thirty_of_either_sign, nine_alike])
     residuals = (residuals + rng.normal(0, 0.02, residuals.shape)).astype(np.float32)
-    fresh = crowded_directions(residuals, row_norms(residuals), 3, 37)
-    assert np.abs(fresh).argmax(axis=1).tolist() == [1, 2, 0]
+    new_atoms = densest_directions(residuals, row_norms(residuals), 3, 37)
+    assert np.abs(new_atoms).argmax(axis=1).tolist() == [1, 2, 0]
 
 
-def test_seldom_used_and_duplicate_atoms_are_spent():
+def test_seldom_used_and_duplicate_atoms_are_replaced():
     atoms = np.eye(4, dtype=np.float32)[[0, 1, 2, 0]] * [[1], [1], [1], [-1]]
-    assert spent_atoms(atoms, np.array([10, 3, 4, 20]), 4, 0.9).tolist() == [0, 1]
+    uses = np.array([10, 3, 4, 20])
+    assert atoms_to_replace(atoms, uses, min_uses=4, duplicate_cosine=0.9).tolist() == [0, 1]
 
 
 def test_a_patch_dictionary_keeps_its_dc_atom_first():
     patches = patches_of("camera_clean")
     learned = learn_dictionary(patches, atoms=64, sparsity=5, fixed_dc=True)
-    assert learned.atoms.shape == (64, 64) and learned.popularity.shape == (5, 64)
+    assert learned.atoms.shape == (64, 64)
+    assert learned.popularity.shape == (5, 64)
     np.testing.assert_allclose(learned.atoms[0], 1 / 8)
     codes = sparse_code(patches, learned, sparsity=5)
     assert np.diff(codes.indptr).max() == 5
@@ -80,8 +88,11 @@ def test_a_patch_dictionary_keeps_its_dc_atom_first():
 
 
 def test_a_warm_up_lowers_the_error():
-    patches, options = patches_of("camera_clean"), {"method": "ksvd", "atoms": 64, "sparsity": 4, "iterations": 2}
-    assert learn_dictionary(patches, **options).rmse < 0.97 * learn_dictionary(patches, warm_up=0, **options).rmse
+    patches = patches_of("camera_clean")
+    options = {"method": "ksvd", "atoms": 64, "sparsity": 4, "iterations": 2}
+    with_warm_up = learn_dictionary(patches, **options)
+    without = learn_dictionary(patches, warm_up=0, **options)
+    assert with_warm_up.rmse < 0.97 * without.rmse
 
 
 def test_learning_continues_from_a_dictionary_and_can_grow_it():
@@ -89,7 +100,8 @@ def test_learning_continues_from_a_dictionary_and_can_grow_it():
     first = learn_dictionary(patches, atoms=40, sparsity=4, iterations=3, fixed_dc=True)
     again = learn_dictionary(patches, sparsity=4, iterations=2, init=first)
     grown = learn_dictionary(patches, atoms=90, sparsity=4, iterations=4, init=first)
-    assert (again.size, grown.size) == (40, 90)
+    assert again.size == 40
+    assert grown.size == 90
     assert grown.rmse < again.rmse < first.rmse
 
 
@@ -114,7 +126,8 @@ def test_few_or_flat_signals_and_a_huge_sparsity_give_a_usable_dictionary(signal
 def test_duplicate_atoms_end_the_pursuit():
     dictionary = Dictionary([[1, 0, 0], [1, 0, 0], [1, 1e-4, 0]])
     codes = sparse_code([[2.0, 5, 1]], dictionary, sparsity=3)
-    assert codes.nnz == 1 and codes.sum() == pytest.approx(2, abs=0.01)
+    assert codes.nnz == 1
+    assert codes.sum() == pytest.approx(2, abs=0.01)
 
 
 def test_an_atom_with_no_popularity_is_never_chosen():
@@ -156,5 +169,6 @@ def test_patches_are_drawn_from_all_images_whatever_their_order_and_depth():
     images += [TrainingImage(Volume.from_array(stripes.T * 65535), sigma=0, full_range=65535) for _ in range(5)]
     learned = learn_from_images(iter(images), atoms=33, sparsity=2, patches=600)
     assert learned.usage[0] == 600
-    across = np.ptp(learned.atoms[1:].reshape(-1, 8, 8), axis=1).max(axis=1) < 0.01
-    assert 0.4 < learned.usage[1:][across].sum() / learned.usage[1:].sum() < 0.6
+    vertical_stripes = np.ptp(learned.atoms[1:].reshape(-1, 8, 8), axis=1).max(axis=1) < 0.01
+    usage = learned.usage[1:]
+    assert 0.4 < usage[vertical_stripes].sum() / usage.sum() < 0.6

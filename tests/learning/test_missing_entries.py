@@ -21,22 +21,26 @@ HIDDEN = RNG.random(SIGNALS.shape) < 0.3
 def test_pomp_on_the_known_entries_is_pomp_with_those_of_the_atoms():
     popularity = RNG.dirichlet(np.ones(40), 5)
     codes = sparse_code(np.ma.array(SIGNALS, mask=HIDDEN)[:40], Dictionary(ATOMS, popularity), sigma=0.05).toarray()
+    penalties = popularity_penalties(popularity, 0.05)
     for signal, hidden, code in zip(SIGNALS, HIDDEN, codes, strict=False):
-        lengths = np.linalg.norm(ATOMS[:, ~hidden], axis=1)
-        expected = naive.pomp(
-            signal[~hidden], ATOMS[:, ~hidden] / lengths[:, None], 5, popularity_penalties(popularity, 0.05)
-        )
-        np.testing.assert_allclose(code, expected[0] / lengths, atol=1e-3)
+        known_atoms = ATOMS[:, ~hidden]
+        lengths = np.linalg.norm(known_atoms, axis=1)
+        expected, _ = naive.pomp(signal[~hidden], known_atoms / lengths[:, None], 5, penalties)
+        np.testing.assert_allclose(code, expected / lengths, atol=1e-3)
 
 
 @pytest.mark.parametrize("fixed_dc", [False, True])
 @pytest.mark.parametrize("method", ["pksvd", "ksvd"])
 def test_atoms_are_recovered_and_fill_the_gaps(method, fixed_dc):
-    signals = SIGNALS + fixed_dc * np.linspace(3, 9, len(SIGNALS))[:, None]
-    gappy, sparsity = np.where(HIDDEN, np.nan, signals), 3 + fixed_dc
-    learned = learn_dictionary(
-        gappy, method=method, atoms=40 + fixed_dc, sparsity=sparsity, iterations=25, fixed_dc=fixed_dc
-    )
+    signals = SIGNALS
+    size = 40
+    sparsity = 3
+    if fixed_dc:
+        signals = SIGNALS + np.linspace(3, 9, len(SIGNALS))[:, None]
+        size += 1
+        sparsity += 1
+    gappy = np.where(HIDDEN, np.nan, signals)
+    learned = learn_dictionary(gappy, method=method, atoms=size, sparsity=sparsity, iterations=25, fixed_dc=fixed_dc)
     assert np.mean(np.abs(ATOMS @ learned.atoms.T).max(axis=1) > 0.9) > 0.85
     errors = np.abs(sparse_code(gappy, learned, sparsity=sparsity) @ learned.atoms - signals)[HIDDEN]
     assert np.median(errors) < 0.1 * SIGNALS.std()
@@ -57,7 +61,8 @@ def test_codes_follow_the_scale_of_the_signals(scale):
 
 def test_plain_arrays_and_numpy_numbers_are_accepted():
     assert learn_dictionary(SIGNALS, init=ATOMS, sparsity=np.uint8(3), iterations=np.int8(2)).rmse < 0.1 * SIGNALS.std()
-    patches, image = RNG.standard_normal((300, 64)), RNG.standard_normal((20, 20))
+    patches = RNG.standard_normal((300, 64))
+    image = RNG.standard_normal((20, 20))
     assert learn_dictionary(patches, init=patches[:20], fixed_dc=True, sparsity=np.uint8(16)).size == 21
     assert sparse_code(patches, patches[:100].tolist(), sparsity=np.uint8(16)).nnz == 300 * 16 - 100 * 15
     assert denoise(image, np.float16(1), dictionary=patches, threads=np.uint8(200)).std() < 0.5

@@ -24,18 +24,21 @@ def learn(signals, **settings):
 def mixtures(size, seed=0):
     """Random atoms, and noisy signals of three of them."""
     rng = np.random.default_rng(seed)
-    atoms, count = unit_rows(rng.standard_normal((size, 20))), 30 * size
+    atoms = unit_rows(rng.standard_normal((size, 20)))
+    count = 30 * size
     chosen = rng.random((count, size)).argsort(axis=1)[:, :3]
     signals = np.einsum("it,itn->in", rng.standard_normal(chosen.shape), atoms[chosen])
     return atoms, signals + rng.normal(0, SIGMA, signals.shape)
 
 
 def recovered(atoms, dictionary):
+    """The share of the true `atoms` that the dictionary has."""
     return np.mean(np.abs(atoms @ dictionary.atoms.T).max(axis=1) > 0.99)
 
 
 def coding_rmse(signals, dictionary):
-    return np.sqrt(np.mean((sparse_code(signals, dictionary) @ dictionary.atoms - signals) ** 2))
+    approximation = sparse_code(signals, dictionary) @ dictionary.atoms
+    return np.sqrt(np.mean((approximation - signals) ** 2))
 
 
 @pytest.fixture(scope="module")
@@ -115,9 +118,14 @@ def test_the_result_has_the_same_bytes_on_any_number_of_threads(learned):
 
 
 def test_the_seed_draws_the_sample_to_cluster():
-    signals = mixtures(25)[1]
-    first, again, other = (learn(signals, sigma=SIGMA, cluster_sample=200, seed=seed) for seed in (0, 0, 1))
-    assert first.history == again.history != other.history
+    _, signals = mixtures(25)
+
+    def history(seed):
+        return learn(signals, sigma=SIGMA, cluster_sample=200, seed=seed).history
+
+    first = history(0)
+    assert history(0) == first
+    assert history(1) != first
 
 
 def test_continuing_adds_groups_after_the_given_ones(learned):
@@ -138,7 +146,8 @@ def test_continuing_adds_missing_atoms_and_drops_duplicates():
 
 def test_progress_is_told_every_iteration_and_never_goes_back():
     shares = []
-    dictionary = learn(mixtures(25)[1], sigma=SIGMA, progress=lambda stage, done: shares.append(done))
+    _, signals = mixtures(25)
+    dictionary = learn(signals, sigma=SIGMA, progress=lambda stage, done: shares.append(done))
     assert len(shares) >= len(dictionary.history)
     assert shares == sorted(shares)
     assert 0 < shares[0] < shares[-1] == 1

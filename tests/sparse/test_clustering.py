@@ -27,12 +27,16 @@ def cloud(seed, count, length, clusters=5, spread=0.3):
     directions = unit_rows(rng.standard_normal((clusters, length)))
     points = directions[np.arange(count) % clusters] + rng.normal(0, spread / length**0.5, (count, length))
     points *= rng.choice([-1, 1], (count, 1))
-    return unit_rows(points).astype(np.float32), rng.uniform(0.5, 2, count), directions
+    weights = rng.uniform(0.5, 2, count)
+    return unit_rows(points).astype(np.float32), weights, directions
 
 
 def squared_distances(points):
+    """Between each pair of points, to the nearer of the second and its negative."""
     points = points.astype(np.float64)
-    return np.minimum(*(((points[:, None] + sign * points) ** 2).sum(axis=2) for sign in (-1, 1)))
+    to_point = ((points[:, None] - points) ** 2).sum(axis=2)
+    to_negative = ((points[:, None] + points) ** 2).sum(axis=2)
+    return np.minimum(to_point, to_negative)
 
 
 def slow_potentials(points, weights, radius):
@@ -40,15 +44,17 @@ def slow_potentials(points, weights, radius):
 
 
 def slow_centres(points, weights, rule):
-    distances, left = squared_distances(points), slow_potentials(points, weights, rule.radius)
-    top, centres = left.max(), []
-    while left.max() > rule.reject_ratio * top:
-        best = left.argmax()
-        share = left[best] / top
+    distances = squared_distances(points)
+    potential = slow_potentials(points, weights, rule.radius)
+    highest = potential.max()
+    centres = []
+    while potential.max() > rule.reject_ratio * highest:
+        best = potential.argmax()
+        share = potential[best] / highest
         if share > rule.accept_ratio or share + distances[best, centres].min() ** 0.5 / rule.radius > 1:
             centres.append(best)
-            left -= left[best] * np.exp(-distances[best] / (rule.suppression_radius**2 / 4))
-        left[best] = 0
+            potential -= potential[best] * np.exp(-distances[best] / (rule.suppression_radius**2 / 4))
+        potential[best] = 0
     return centres
 
 
@@ -76,7 +82,8 @@ def test_each_direction_gets_one_centre_whatever_its_signs(workers):
 
 
 def test_weights_order_the_centres_and_reject_the_light_ones(workers):
-    points, weights = np.eye(4, dtype=np.float32), np.array([0.3, 1, 0.1, 0.7])
+    points = np.eye(4, dtype=np.float32)
+    weights = np.array([0.3, 1, 0.1, 0.7])
     assert PAPER.centres(points, weights, workers).tolist() == [1, 3, 0]
     assert PAPER.centres(points, weights, workers, limit=2).tolist() == [1, 3]
 
@@ -98,6 +105,6 @@ def test_memory_is_linear_in_the_number_of_points(workers):
     PAPER.centres(points[:10], weights[:10], workers)  # Compiling allocates too.
     tracemalloc.start()
     PAPER.centres(points, weights, workers)
-    peak = tracemalloc.get_traced_memory()[1]
+    _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 6 * points.nbytes
