@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pksvd_cli.files.formats import EXTENSIONS, image_suffix, is_zarr, looks_like_image
+from pksvd_cli.files.formats import EXTENSIONS, folder_format, image_suffix, looks_like_image
 
 STREAM = "-"
 DENOISED_SUFFIX = "_denoised"
@@ -92,8 +92,13 @@ def named_source(argument: str) -> Source:
 
 
 def is_folder(argument: str | Path) -> bool:
-    """A folder of images, which a Zarr is not. Unlike `Path.is_dir`, this never raises."""
-    return argument != STREAM and os.path.isdir(argument) and not is_zarr(argument)  # noqa: PTH112
+    """A folder of images, and not one that is a single image. Unlike `Path.is_dir`, this never raises."""
+    return argument != STREAM and os.path.isdir(argument) and not is_folder_image(argument)  # noqa: PTH112
+
+
+def is_folder_image(path: str | Path) -> bool:
+    """Whether a folder exists there that is one image, as a Zarr is."""
+    return folder_format(path) is not None
 
 
 def has_folder_extension(path: Path) -> bool:
@@ -178,7 +183,7 @@ def _walk(folder: Path, root: Path, recursive: bool, excluded: set[str]) -> Iter
         if path not in subfolders:
             if _is_image_file(path):
                 yield Source(path, root)
-        elif is_zarr(path):
+        elif is_folder_image(path):
             yield Source(path, root)
         elif recursive and os.path.realpath(path) not in excluded:
             yield from _walk(path, root, recursive, excluded)

@@ -7,11 +7,10 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from pksvd_cli.batch.inputs.sources import has_folder_extension
+from pksvd_cli.batch.inputs.sources import has_folder_extension, is_folder_image
 from pksvd_cli.batch.outputs.probing import file_identity, nearest_folder, probe_folder, resolved
 from pksvd_cli.errors import UsageError
 from pksvd_cli.files.atomic import remove_leftovers
-from pksvd_cli.files.formats import is_zarr
 
 
 class Existing(Enum):
@@ -102,13 +101,13 @@ class _ProtectedInputs:
         self._identities = {file_identity(path) for path in real_paths} - {None}
         # Some images are folders: replacing one would take all that is in it, and writing into one would change it.
         self._folders_above = {parent for path in real_paths for parent in path.parents}
-        self._folder_images = {path for path in real_paths if is_zarr(path)}
+        self._folder_images = {path for path in real_paths if is_folder_image(path)}
 
     def harm_of_writing(self, path: Path, real_path: Path) -> str | None:
         """What writing `path` would do to an input, as the rest of a sentence that starts with the path."""
         if file_identity(real_path) in self._identities:
             return "is an input, and inputs are never replaced"
-        if is_zarr(path) and real_path in self._folders_above:
+        if is_folder_image(path) and real_path in self._folders_above:
             return "holds an input, and inputs are never replaced"
         if self._folder_images and self._folder_images.intersection(real_path.parents):
             return "lies inside an input, and inputs are never changed"
@@ -119,7 +118,7 @@ def _is_finished(path: Path, real_path: Path) -> bool:
     """Whether an earlier run's result is there. Writes are atomic, so any that exists is whole."""
     if file_identity(real_path) is None:
         return False
-    return path.is_file() or is_zarr(path)
+    return path.is_file() or is_folder_image(path)
 
 
 def _obstacle(path: Path, existing: Existing, advice: str) -> str | None:
@@ -131,8 +130,8 @@ def _obstacle(path: Path, existing: Existing, advice: str) -> str | None:
     except OSError as error:
         return f"cannot write {path}: {error.strerror}"
     is_plain_file = (stat.S_ISREG(mode) or stat.S_ISLNK(mode)) and not path.is_dir()
-    is_folder_image = has_folder_extension(path) and is_zarr(path)
-    if not (is_plain_file or is_folder_image):
+    is_named_folder_image = has_folder_extension(path) and is_folder_image(path)
+    if not (is_plain_file or is_named_folder_image):
         return f"cannot write {path}: it exists and is not a plain file"
     if existing is not Existing.OVERWRITE:
         return f"{path} exists: pass --overwrite to replace it{advice}"
