@@ -12,10 +12,12 @@ SAMPLES = Path(__file__).parent.parent / "sample_images"
 
 
 def sample(name):
+    """One of the project's sample images, such as "camera_clean"."""
     return iio.imread(SAMPLES / f"{name}.png")
 
 
 def with_noise(clean, sigma, seed=0):
+    """`clean` plus white Gaussian noise, as floats that are not clipped."""
     return clean + sigma * np.random.default_rng(seed).standard_normal(clean.shape)
 
 
@@ -30,12 +32,14 @@ def grain(shape, sigma, blur, seed=0):
 
 
 def through_jpeg(image, quality):
+    """The 8-bit pixels that come back from a JPEG file."""
     saved = io.BytesIO()
     Image.fromarray(as_uint8(image)).save(saved, "JPEG", quality=quality)
     return np.asarray(Image.open(saved))
 
 
 def line_art(size=192, paper=255):
+    """Text, circles and lines with no noise, in 8-bit grey."""
     page = Image.new("L", (size, size), paper)
     draw = ImageDraw.Draw(page)
     for row in range(0, size // 2, 12):
@@ -53,7 +57,8 @@ def terraces(levels, side=128):
 
 def beads(side=224, seed=0):
     """Soft beads and fibres on black, from 0 to 1."""
-    rng, picture = np.random.default_rng(seed), Image.new("F", (side, side))
+    rng = np.random.default_rng(seed)
+    picture = Image.new("F", (side, side))
     draw = ImageDraw.Draw(picture)
     for _ in range(side**2 // 2500):
         draw.circle(rng.uniform(0, side, 2).tolist(), rng.uniform(5, 14), fill=rng.uniform(0.4, 1))
@@ -63,15 +68,25 @@ def beads(side=224, seed=0):
 
 
 def gain_in_db(clean, noisy, result, where=np.s_[:]):
-    errors = [np.mean(np.square(np.subtract(each, clean, dtype=float)[where])) for each in (noisy, result)]
-    return 10 * np.log10(errors[0] / errors[1])
+    """How much higher the PSNR of `result` is than that of `noisy`, over the pixels `where`."""
+
+    def mse(image):
+        errors = np.subtract(image, clean, dtype=float)
+        return np.mean(np.square(errors[where]))
+
+    return 10 * np.log10(mse(noisy) / mse(result))
 
 
 def star_field(ratios, width, seed=0):
     """A row of 12 stars for each signal-to-noise ratio, against σ = 1. Returns the sky, and each one's aperture."""
-    rng, (rows, columns) = np.random.default_rng(seed), np.indices((32, 32))
+    rng = np.random.default_rng(seed)
+    rows, columns = np.indices((32, 32))
     centres = rng.uniform(12, 20, (2, len(ratios), 12, 1, 1))
     distances = np.hypot(rows - centres[0], columns - centres[1]) / width
     stars = np.exp(-(distances**2) / 2)
-    stars *= np.reshape(ratios, (-1, 1, 1, 1)) / np.sqrt(np.sum(stars**2, axis=(2, 3), keepdims=True))
-    return np.block([list(row) for row in stars]), distances < 2.5
+    # A matched filter's signal-to-noise ratio is the star's norm.
+    norms = np.sqrt(np.sum(stars**2, axis=(2, 3), keepdims=True))
+    stars *= np.reshape(ratios, (-1, 1, 1, 1)) / norms
+    sky = np.block([list(row) for row in stars])
+    apertures = distances < 2.5
+    return sky, apertures

@@ -11,12 +11,12 @@ from pictures import SAMPLES, sample
 
 import pksvd_cli
 from pksvd_cli.cli.app import pksvd
-from pksvd_cli.denoising.presets import FILLING, PRESETS
+from pksvd_cli.denoising.preset_names import PRESET_NAMES
+from pksvd_cli.denoising.presets import INPAINTING_ITERATIONS, Kind, build_inpainting_preset, build_preset
 from pksvd_cli.files.formats import FORMATS
 from pksvd_cli.fitted.tables import FOLDER
 from pksvd_cli.learning.settings import LearningSettings
 from pksvd_cli.metrics import psnr
-from pksvd_cli.stages.passes import PassTable
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -28,50 +28,72 @@ def page(name):
 
 def table(name, first_headers):
     """The rows by their first cell."""
-    lines = page(name).partition(f"| {first_headers} |")[2].partition("\n\n")[0].splitlines()[2:]
-    rows = ([cell.strip(" `") for cell in line.strip("|").split("|")] for line in lines)
-    return {first: rest for first, *rest in rows}
+    _, _, after_headers = page(name).partition(f"| {first_headers} |")
+    text, _, _ = after_headers.partition("\n\n")
+    rows = {}
+    for line in text.splitlines()[2:]:
+        first, *rest = (cell.strip(" `") for cell in line.strip("|").split("|"))
+        rows[first] = rest
+    return rows
 
 
 def numbers(text):
-    return [float(each.replace(",", "")) for each in re.findall(r"\d[\d,]*(?:\.\d+)?", text)]
+    return [float(number.replace(",", "")) for number in re.findall(r"\d[\d,]*(?:\.\d+)?", text)]
+
+
+def parameters(function):
+    signature = inspect.signature(function)
+    return [(parameter.name, parameter.kind, parameter.default) for parameter in signature.parameters.values()]
+
+
+def anchors(path):
+    """What a link may name after `#`, for each heading of a page."""
+    titles = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
 
 
 def test_the_examples_run(tmp_path, monkeypatch):
     (tmp_path / "sample_images").symlink_to(SAMPLES)
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec("".join(re.findall(r"```python\n(.*?)```", page("python"), re.DOTALL)), names)
-    assert min(psnr(sample("astronaut_clean"), names[name]) for name in ("result", "again")) > 32
+    examples = re.findall(r"```python\n(.*?)```", page("python"), re.DOTALL)
+    exec("".join(examples), names)
+    for name in ("result", "again"):
+        assert psnr(sample("astronaut_clean"), names[name]) > 32
     assert names["model"].score(names["patches"][:, :56], names["patches"][:, 56:]) > 0.7
 
 
-@pytest.mark.parametrize("name", PRESETS)
-def test_the_tables_of_presets(name):
-    preset, (atoms, patches, iterations, coded, groups, network) = (
-        PRESETS[name],
-        table("algorithms", "Preset | Atoms")[name],
-    )
-    coding, *later = preset.stages
+@pytest.mark.parametrize("name", PRESET_NAMES)
+def test_the_table_of_presets(name):
+    atoms, patches, iterations, coded, filtering, network = table("algorithms", "Preset | Atoms")[name]
+    preset = build_preset(name)
+    coding, *later_stages = preset.stages[Kind.PICTURE]
     assert numbers(f"{atoms} {patches} {iterations}") == [coding.atoms, preset.patches, coding.iterations]
     assert coded == {1: "all", 2: "a quarter"}[coding.step]
-    passes = PassTable.named(later[0].table).light if later else ()
-    assert numbers(groups) == [len(passes), *{each.group for each in passes}][: 2 * len(passes)]
-    assert (numbers(network) or [1]) == [later[1].turns if later else 1]
-    turns, stages = table("algorithms", "Preset | Most turns")[name]
-    assert (int(turns), PRESETS[stages].stages[0]) == (FILLING[name].turns, FILLING[name].preset.stages[0])
+    if not later_stages:
+        assert filtering == network == "none"
+        return
+
+    non_local, cnn, *_ = later_stages
+    passes = non_local.table.light
+    group_sizes = {each.group for each in passes}
+    assert numbers(filtering) == [len(passes), *group_sizes]
+    ensemble_size = numbers(network) or [1]
+    assert ensemble_size == [cnn.ensemble_size]
+
+
+@pytest.mark.parametrize("name", PRESET_NAMES)
+def test_the_table_of_inpainting(name):
+    iterations, stages_of = table("algorithms", "Preset | Most iterations")[name]
+    assert int(iterations) == INPAINTING_ITERATIONS[name]
+    assert build_preset(stages_of).stages[Kind.PICTURE][0] == build_inpainting_preset(name).stages[Kind.PICTURE][0]
 
 
 @pytest.mark.parametrize("name", ["denoise", "inpaint", "estimate_noise", "sparse_code"])
 def test_the_signatures(name):
     stated = re.search(rf"`{name}\((.*?)\)`", page("python"), re.DOTALL)[1]
-    own, told = (
-        inspect.signature(each).parameters.values()
-        for each in (getattr(pksvd_cli, name), eval(f"(lambda {stated}: 0)"))
-    )
-    assert [(each.name, each.kind, each.default) for each in own] == [
-        (each.name, each.kind, each.default) for each in told
-    ]
+    documented = eval(f"(lambda {stated}: 0)")
+    assert parameters(getattr(pksvd_cli, name)) == parameters(documented)
 
 
 def test_the_defaults_of_learning():
@@ -81,7 +103,8 @@ def test_the_defaults_of_learning():
         if field.name in stated and field.default is not None:
             assert eval(stated[field.name]) == field.default
     learned = pksvd_cli.learn_dictionary(np.random.default_rng(0).standard_normal((600, 64)))
-    assert [learned.size, len(learned.history)] == [numbers(stated[name])[0] for name in ("atoms", "iterations")]
+    assert learned.size == numbers(stated["atoms"])[0]
+    assert len(learned.history) == numbers(stated["iterations"])[0]
     assert len(learned.popularity) == 64 / numbers(stated["sparsity"])[0]
 
 
@@ -90,7 +113,8 @@ def test_the_defaults_of_options(name):
     defaults = {each.opts[-1]: each.default for each in pksvd.commands[name].params}
     section = page("commands").partition(f"\n## {name}\n")[2].partition("\n## ")[0]
     stated = dict(re.findall(r"\| `(--[\w-]+) .*?`(\w+)` \(the default\)", section))
-    assert stated and stated == {option: defaults[option] for option in stated}
+    assert stated
+    assert stated == {option: defaults[option] for option in stated}
 
 
 def test_every_extra_and_fitted_file_is_named():
@@ -104,5 +128,4 @@ def test_links_lead_somewhere(path):
         linked = path.parent / target if target else path
         assert linked.exists(), target
         if anchor:
-            titles = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], anchor
+            assert anchor in anchors(linked), anchor

@@ -16,6 +16,8 @@ from pksvd_cli.cli.app import run
 
 @dataclass
 class Ran:
+    """A command's exit code, stdout and stderr."""
+
     code: int
     out: str
     err: str
@@ -42,7 +44,9 @@ def pksvd(capsys):
     """Run a command line in this process and check its exit code. Extra words are passed unsplit."""
 
     def call(line, *words, code=0):
-        ran = Ran(run([*line.split(), *map(str, words)]), *capsys.readouterr())
+        exit_code = run([*line.split(), *map(str, words)])
+        out, err = capsys.readouterr()
+        ran = Ran(exit_code, out, err)
         assert ran.code == code, ran.err
         assert "unexpected" not in ran.err
         return ran
@@ -82,8 +86,11 @@ def image():
 
     def write(name, sigma=20, shape=(48, 56), seed=0):
         rows, columns = np.indices(shape[:2])
-        clean = 70 + 50 * columns / shape[1] + 60 * (np.hypot(rows - 22, columns - 26) < 14)
-        clean = clean[..., None] + 10 * np.arange(shape[2]) if len(shape) == 3 else clean
+        ramp = 70 + 50 * columns / shape[1]
+        in_disc = np.hypot(rows - 22, columns - 26) < 14
+        clean = np.where(in_disc, ramp + 60, ramp)
+        if len(shape) == 3:
+            clean = clean[..., None] + 10 * np.arange(shape[2])
         noisy = clean + sigma * np.random.default_rng(seed).standard_normal(shape)
         pixels = noisy.round().clip(0, 255).astype(np.uint8)
         Path(name).parent.mkdir(parents=True, exist_ok=True)
@@ -106,8 +113,9 @@ def start():
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         command = [sys.executable, "-m", module, *line.split()]
         environment = os.environ | (env or {})
-        started.append(subprocess.Popen(command, env=environment, preexec_fn=before_exec, **pipes | options))
-        return started[-1]
+        process = subprocess.Popen(command, env=environment, preexec_fn=before_exec, **pipes | options)
+        started.append(process)
+        return process
 
     yield popen
     for process in started:
@@ -117,6 +125,8 @@ def start():
 
 @pytest.fixture
 def wait_until():
+    """Poll a condition, and fail if it does not come true in three minutes."""
+
     def wait(condition):
         deadline = time.monotonic() + 180
         while not condition():

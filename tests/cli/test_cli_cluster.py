@@ -17,8 +17,9 @@ from zarr_samples import write_ome_zarr
 from pksvd_cli.batch.execution import cluster as cluster_module
 from pksvd_cli.batch.execution.cluster import run_on_cluster
 from pksvd_cli.batch.inputs.sources import Source
-from pksvd_cli.batch.jobs import stream as stream_job
 from pksvd_cli.batch.jobs.job import Outcome
+from pksvd_cli.denoising import applying
+from pksvd_cli.files import images
 from pksvd_cli.reports.records import Record
 
 FAST = "--sigma 20 --preset fast"
@@ -51,7 +52,8 @@ def test_a_cluster_gives_the_same_bytes_though_a_worker_is_killed(pksvd, start, 
     workers[0].kill()
     errors = process.communicate()[1].decode().splitlines()
     assert process.returncode == 1
-    assert len(errors) == 1 and "in/zz.png" in errors[0]
+    assert len(errors) == 1
+    assert "in/zz.png" in errors[0]
     assert files("there") == files("here")
     assert address not in Path("r.html").read_text(encoding="utf-8")
 
@@ -59,7 +61,9 @@ def test_a_cluster_gives_the_same_bytes_though_a_worker_is_killed(pksvd, start, 
 class Fatal:
     """A job that ends the worker that runs it."""
 
-    source, targets = Source(Path("fatal")), ()
+    source = Source(Path("fatal"))
+    shareable = False
+    targets = ()
 
     def run(self, threads, progress):
         time.sleep(0.5)
@@ -67,6 +71,8 @@ class Fatal:
 
 
 class Harmless(Fatal):
+    """A job whose record tells how many threads it was given."""
+
     def run(self, threads, progress):
         return Outcome(Record(f"{threads} thread(s)"))
 
@@ -79,17 +85,15 @@ def test_only_the_job_that_kills_workers_is_blamed_and_workers_share_the_cores()
         distributed.LocalCluster(n_workers=2, **local) as own,
     ):
         try:
-            outcomes = dict(
-                run_on_cluster(
-                    dict(enumerate([Fatal(), Fatal(), *[Harmless()] * 4])), own.scheduler_address, None, print
-                )
-            )
+            jobs = dict(enumerate([Fatal(), Fatal(), Harmless(), Harmless(), Harmless(), Harmless()]))
+            outcomes = dict(run_on_cluster(jobs, own.scheduler_address, None, print))
             assert [outcomes[number].exit_code for number in range(6)] == [1, 1, 0, 0, 0, 0]
             own.wait_for_workers(2)
-            (shared,) = dict(run_on_cluster({0: Harmless()}, own.scheduler_address, None, print)).values()
+            ((_, lone_outcome),) = run_on_cluster({0: Harmless()}, own.scheduler_address, None, print)
         finally:
             logging.disable(logging.NOTSET)
-    assert int(shared.record.input.split()[0]) <= max(1, os.cpu_count() // 2)
+    threads = int(lone_outcome.record.input.split()[0])
+    assert threads <= max(1, os.cpu_count() // 2)
 
 
 def test_a_scheduler_that_does_not_answer(start, image, files):
@@ -100,13 +104,14 @@ def test_a_scheduler_that_does_not_answer(start, image, files):
         process = start(line, env={"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "0.2s"})
         errors = process.communicate()[1].decode().splitlines()
     assert process.returncode == 1
-    assert len(errors) == 1 and "cannot reach" in errors[0]
+    assert len(errors) == 1
+    assert "cannot reach" in errors[0]
     assert set(files()) == {"a.png"}
 
 
-def test_one_array_is_shared_by_chunks_though_a_worker_is_killed(pksvd, cluster, files, monkeypatch):
+def test_one_array_is_shared_by_chunks_though_a_worker_is_killed(pksvd, cluster, files, monkeypatch, small_blocks):
     address, _, workers = cluster
-    monkeypatch.setattr(stream_job, "BLOCK_PIXELS", 50_000)
+    monkeypatch.setattr(images, "LARGEST_LOADED_BYTES", 0)
     write_ome_zarr("a.zarr", np.random.default_rng(0).integers(100, 170, (1, 2, 36, 80, 96), np.uint16), "0.5")
     pksvd(f"denoise a.zarr {FAST} -o here.zarr")
     results = cluster_module._result
@@ -116,9 +121,10 @@ def test_one_array_is_shared_by_chunks_though_a_worker_is_killed(pksvd, cluster,
         return results(future)
 
     monkeypatch.setattr(cluster_module, "_result", killing)
-    monkeypatch.setattr(stream_job, "denoise_volume", None)
+    monkeypatch.setattr(applying, "_denoise_region", None)
     try:
         pksvd(f"denoise a.zarr {FAST} -o there.zarr --scheduler {address}")
     finally:
         logging.disable(logging.NOTSET)
-    assert workers[0].poll() and files("there.zarr") == files("here.zarr")
+    assert workers[0].poll()
+    assert files("there.zarr") == files("here.zarr")

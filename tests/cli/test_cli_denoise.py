@@ -7,7 +7,7 @@ import imageio.v3 as iio
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image
+from PIL import ExifTags, Image
 from skimage.metrics import peak_signal_noise_ratio
 
 import pksvd_cli
@@ -16,7 +16,8 @@ FAST = "--sigma 20 --preset fast"
 
 
 def test_the_result_is_that_of_the_python_call_and_is_scored(pksvd, image):
-    noisy, clean = image("noisy.png"), image("clean.png", sigma=0)
+    noisy = image("noisy.png")
+    clean = image("clean.png", sigma=0)
     (record,) = pksvd("denoise noisy.png --sigma 20 --reference clean.png --json").records
     result = iio.imread("noisy_denoised.png")
     np.testing.assert_array_equal(result, pksvd_cli.denoise(noisy, 20))
@@ -75,7 +76,8 @@ def test_an_8_bit_sigma_on_unit_floats_is_refused(refused, pksvd, image):
     ],
 )
 def test_output_names(pksvd, image, files, name, options, expected):
-    made = "made" + {".happy": ".gif"}.get(Path(name).suffix, Path(name).suffix.lower())
+    extension = Path(name).suffix.lower()
+    made = "made.gif" if extension == ".happy" else f"made{extension}"
     image(made, shape=(48, 56, 3))
     Path(made).rename(name)
     pksvd(f"denoise {name} --sigma 0 {options}")
@@ -84,7 +86,7 @@ def test_output_names(pksvd, image, files, name, options, expected):
 
 def test_a_crop_is_that_part_of_the_result_as_displayed(pksvd, image):
     exif = Image.Exif()
-    exif[0x0112] = 6
+    exif[ExifTags.Base.Orientation] = 6  # A quarter turn.
     Image.fromarray(image("a.png")).save("turned.png", exif=exif)
     pksvd(f"denoise turned.png {FAST} -o whole.png")
     pksvd(f"denoise turned.png {FAST} -o part.png --crop 4,10,30,20")
@@ -125,11 +127,12 @@ def test_a_saved_dictionary_can_be_used_again(pksvd, image):
 
 def test_metadata_is_kept_unless_stripped(pksvd, image):
     exif = Image.Exif()
-    exif[0x010F] = "SecretCam"
+    exif[ExifTags.Base.Make] = "SecretCam"
     Image.fromarray(image("a.png")).save("a.jpg", exif=exif)
     pksvd("denoise a.jpg --sigma 0 -o kept.jpg")
     pksvd("denoise a.jpg --sigma 0 -o bare.jpg --strip-metadata")
-    assert [b"SecretCam" in Path(name).read_bytes() for name in ("kept.jpg", "bare.jpg")] == [True, False]
+    assert b"SecretCam" in Path("kept.jpg").read_bytes()
+    assert b"SecretCam" not in Path("bare.jpg").read_bytes()
 
 
 def test_max_pixels(refused, image):

@@ -43,12 +43,14 @@ def reader_files(image):
     fits.writeto("sky.fits", stack[0])
     Path("shot.dng").write_bytes(dng_bytes(exposed(filtered(light(96), BAYER), 500)))
     pillow_heif.from_pillow(Image.open("photo.jpg")).save("phone.heic")
-    iio.imwrite("scratches.png", 255 * np.eye(*image("scan.png").shape, dtype=np.uint8))
+    scan = image("scan.png")
+    iio.imwrite("scratches.png", 255 * np.eye(*scan.shape, dtype=np.uint8))
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/recipes.md"])
 def test_the_commands_of_a_page_succeed(reader_files, page, tmp_path_factory):
-    blocks = [NOT_RUN.sub("", block) for block in BLOCK.findall((ROOT / page).read_text(encoding="utf-8"))]
+    text = (ROOT / page).read_text(encoding="utf-8")
+    blocks = [NOT_RUN.sub("", block) for block in BLOCK.findall(text)]
     script = "".join(CALL.sub("pksvd ", block) for block in blocks if CALL.search(block))
     assert script, f"{page} shows no pksvd command"
 
@@ -57,4 +59,5 @@ def test_the_commands_of_a_page_succeed(reader_files, page, tmp_path_factory):
     program.chmod(0o755)
     environment = os.environ | {"PATH": f"{program.parent}{os.pathsep}{os.environ['PATH']}"}
     ran = subprocess.run(["bash", "-exo", "pipefail", "-c", script], env=environment, capture_output=True, text=True)
-    assert ran.returncode == 0 and "pksvd: error" not in ran.stderr, ran.stderr
+    assert ran.returncode == 0, ran.stderr
+    assert "pksvd: error" not in ran.stderr, ran.stderr

@@ -59,7 +59,8 @@ def test_clashes_are_named_before_any_work(refused, photos, image):
         assert "photos/a.png is an input" in refused("denoise photos -o photos", flag)
     image("photos/a.jpg")
     message = refused("denoise photos --format png")
-    assert "photos/a.jpg" in message and "photos/a.png" in message
+    assert "photos/a.jpg" in message
+    assert "photos/a.png" in message
     assert "one image" in refused("denoise photos --save-dictionary d.npz")
 
 
@@ -74,13 +75,14 @@ def test_one_corrupt_file_among_a_hundred(pksvd, image, files):
     Path("in/042.png").write_bytes(Path("in/042.png").read_bytes()[:100])
     ran = pksvd("denoise in --sigma 0 --json --report r.json", code=1)
     assert len(files("in_denoised")) == 99
-    assert len(ran.errors) == 1 and "in/042.png" in ran.errors[0]
+    assert len(ran.errors) == 1
+    assert "in/042.png" in ran.errors[0]
     assert [record["input"] for record in ran.records] == [f"in/{number:03}.png" for number in range(100)]
     report = json.loads(Path("r.json").read_text())
     assert (report["summary"]["done"], report["results"][42]["status"]) == (99, "failed")
 
 
-def test_the_bytes_do_not_depend_on_threads_or_company(pksvd, photos, files):
+def test_the_bytes_do_not_depend_on_threads_or_other_inputs(pksvd, photos, files):
     pksvd(f"denoise photos -r {FAST} -o one --threads 1")
     pksvd(f"denoise photos -r {FAST} -o four --threads 4")
     pksvd(f"denoise photos/b.jpg {FAST} -o alone")
@@ -123,15 +125,19 @@ def test_names_cannot_command_the_terminal(pksvd, image):
     image("in/a\x1b[2J\n.png")
     Path("in/b\x1b]0;title\a.png").write_text("broken")
     ran = pksvd("denoise in --sigma 0", code=1)
-    assert r"a\x1b[2J\n.png" in ran.out and r"b\x1b]0;title\x07.png" in ran.err
+    assert r"a\x1b[2J\n.png" in ran.out
+    assert r"b\x1b]0;title\x07.png" in ran.err
     assert "\x1b" not in ran.out + ran.err
 
 
 def test_nothing_is_scored_against_a_copy_of_itself(pksvd, image):
-    for folder in ("in", "copies"):
-        image(f"{folder}/a.png")
-        image(f"{folder}/b.png", seed=1, sigma=20 * (folder == "in"))
+    image("in/a.png")
+    image("copies/a.png")
+    image("in/b.png", seed=1)
+    image("copies/b.png", sigma=0)
     copy, other = pksvd("denoise in --reference copies --preset fast --json").records
-    assert copy["psnr_after"] is None and copy["notes"] and other["psnr_after"] > 30
+    assert copy["psnr_after"] is None
+    assert copy["notes"]
+    assert other["psnr_after"] > 30
     (named,) = pksvd("denoise in/a.png --reference copies/a.png --preset fast --json").records
     assert any("input's own pixels" in note for note in named["notes"])

@@ -23,7 +23,8 @@ def scratched(image):
 def test_it_fills_under_the_mask_and_nothing_else(pksvd, scratched):
     ran = pksvd("inpaint a.png --mask mask.png --preset fast --report r.html")
     result = iio.imread("a_inpainted.png")
-    assert np.array_equal(result[~MASK], scratched[~MASK]) and np.abs(result - scratched.astype(int)).mean() < 2
+    assert np.array_equal(result[~MASK], scratched[~MASK])
+    assert np.abs(result - scratched.astype(int)).mean() < 2
     assert "320 pixels filled" in ran.err
 
 
@@ -52,7 +53,8 @@ def test_a_folder_leaves_out_its_mask_and_its_earlier_results(pksvd, scratched):
 
 def test_nan_and_no_data_need_no_mask_and_one_mask_serves_a_stack(pksvd, scratched):
     stack = np.stack([scratched] * 3).astype(np.float32)
-    stack[0, 30, 30], stack[2, 40, 5] = np.nan, -9999
+    stack[0, 30, 30] = np.nan
+    stack[2, 40, 5] = -9999
     tifffile.imwrite("stack.tif", stack, imagej=True, metadata={"axes": "ZYX"})
     assert "2 pixels filled" in pksvd("inpaint stack.tif --no-data -9999 --preset fast").err
     assert np.abs(tifffile.imread("stack_inpainted.tif") - scratched).max() < 3

@@ -16,7 +16,8 @@ def test_learn_passes_over_a_bad_file_and_honours_its_options(pksvd, image):
     image("in/b.png", shape=(40, 40, 3))
     Path("in/c.png").write_text("broken")
     ran = pksvd("learn in -o d.npz --atoms 12 --patch-size 6 --iterations 3 --method ksvd --json", code=1)
-    assert len(ran.errors) == 1 and "in/c.png" in ran.errors[0]
+    assert len(ran.errors) == 1
+    assert "in/c.png" in ran.errors[0]
     assert ran.records[0]["images"] == 2
     dictionary = pksvd_cli.load_dictionary("d.npz")
     assert (dictionary.atoms.shape, dictionary.method) == ((12, 36), "ksvd")
@@ -54,7 +55,8 @@ def test_estimate(pksvd, image, files):
     image("in/a.png", sigma=5, shape=(96, 96))
     image("in/b.png", sigma=15, shape=(96, 96))
     before = files()
-    assert [r["sigma"] for r in pksvd("estimate in --json").records] == pytest.approx([5, 15], rel=0.15)
+    records = pksvd("estimate in --json").records
+    assert [record["sigma"] for record in records] == pytest.approx([5, 15], rel=0.15)
     assert "of the full range of 255" in pksvd("estimate in/a.png").out
     assert files() == before
 
@@ -86,7 +88,8 @@ def test_compare_identical_images(pksvd, image):
 
 @pytest.mark.parametrize(("dtype", "scale"), [("u1", 1), ("u2", 257), ("u2", 1), ("f4", 1), ("f4", 1 / 255)])
 def test_compare_across_depths(pksvd, image, dtype, scale):
-    clean, noisy = image("clean.png", sigma=0), image("noisy.png")
+    clean = image("clean.png", sigma=0)
+    noisy = image("noisy.png")
     np.save("noisy.npy", noisy.astype(dtype) * scale)
     assert pksvd("compare clean.png noisy.npy --json").records[0]["psnr"] == pytest.approx(psnr(clean, noisy))
 
@@ -101,11 +104,8 @@ def test_bench_follows_the_protocol_of_the_literature(pksvd, image):
     result = pksvd_cli.denoise(noisy, 50, preset="paper").clip(0, 255)
     assert records[-1]["psnr_before"] == pytest.approx(psnr(clean, noisy), abs=1e-3)
     assert records[-1]["psnr_after"] == pytest.approx(psnr(clean, result), abs=0.05)
-    row = [
-        "50",
-        "set/b.png",
-        *(f"{x:.2f}" for x in (psnr(clean, noisy), *(r["psnr_after"] for r in records[-2:]))),
-    ]
+    ksvd, popular = records[-2:]
+    row = ["50", "set/b.png", f"{psnr(clean, noisy):.2f}", f"{ksvd['psnr_after']:.2f}", f"{popular['psnr_after']:.2f}"]
     assert row in [line.split() for line in pksvd(line).out.splitlines()]
 
 
@@ -126,4 +126,5 @@ def test_a_reference_on_another_scale_is_matched_on_request(pksvd, image):
     (matched,) = pksvd("compare bright.npy noisy.png --match-intensity --json").records
     assert matched["psnr"] == pytest.approx(plain["psnr"], abs=0.02)
     (record,) = pksvd("denoise noisy.png --reference bright.npy --match-intensity --preset fast --json").records
-    assert record["psnr_after"] > record["psnr_before"] + 8 and record["psnr_before"] == matched["psnr"]
+    assert record["psnr_after"] > record["psnr_before"] + 8
+    assert record["psnr_before"] == matched["psnr"]

@@ -50,7 +50,8 @@ def test_skip_existing_finishes_a_stopped_run(pksvd, start, image, files, stop, 
     # The worker process shares stderr, so this also waits for that to end.
     assert b"error" not in process.communicate()[1].lower()
     assert process.returncode == code
-    assert stop == signal.SIGKILL or files("out").items() <= files("whole").items()
+    if stop != signal.SIGKILL:  # That one may leave a partial file.
+        assert files("out").items() <= files("whole").items()
     pksvd(f"denoise in {FAST} -o out --skip-existing")
     assert files("out") == files("whole")
 
@@ -62,7 +63,8 @@ def test_skip_existing_finishes_a_run_that_ran_out_of_space(pksvd, start, image,
     process = start("denoise in --sigma 0", prepare=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)))
     errors = process.communicate()[1].decode().splitlines()
     assert process.returncode == 1
-    assert len(errors) == 1 and "cannot write in_denoised/large.png" in errors[0]
+    assert len(errors) == 1
+    assert "cannot write in_denoised/large.png" in errors[0]
     assert set(files("in_denoised")) == {"small.png"}
     pksvd("denoise in --sigma 0 --skip-existing")
     assert set(files("in_denoised")) == {"small.png", "large.png"}
@@ -77,6 +79,7 @@ def test_a_closed_stdout_ends_the_run_quietly(start, image):
 
 
 def on_a_terminal(start, line):
+    """Run a command on a pseudo-terminal. Returns its exit code, and all that it showed."""
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 100))
     process = start(line, stdout=theirs, stderr=theirs)
@@ -92,9 +95,11 @@ def on_a_terminal(start, line):
 def test_a_terminal_gets_a_bar_and_no_image(start, image):
     image("a.png")
     code, shown = on_a_terminal(start, f"denoise a.png {FAST}")
-    assert code == 0 and "100%|" in shown
+    assert code == 0
+    assert "100%|" in shown
     code, shown = on_a_terminal(start, "denoise a.png -o -")
-    assert code == 2 and "terminal" in shown
+    assert code == 2
+    assert "terminal" in shown
 
 
 @pytest.mark.slow
@@ -104,7 +109,8 @@ def test_eight_first_runs_at_once(start, image, files, tmp_path_factory):
     racing = [start(f"denoise a.png {FAST} -o out/{number}.png", env=cache) for number in range(8)]
     assert [process.wait() for process in racing] == [0] * 8
     assert start(f"denoise a.png {FAST} -o out/next.png", env=cache).communicate()[1] == b""
-    assert len(files("out")) == 9 and len(set(files("out").values())) == 1
+    assert len(files("out")) == 9
+    assert len(set(files("out").values())) == 1
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import imageio.v3 as iio
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 from pksvd_cli.metrics import psnr
 from pksvd_cli.reports.records import RECORD_FIELDS
@@ -18,9 +18,10 @@ from pksvd_cli.reports.records import RECORD_FIELDS
 def test_the_command_in_a_report_repeats_the_run(pksvd, image, files):
     image("-it's $(here).png")
     pksvd("denoise --sigma 8% --preset fast --seed 3 --strength 0.8 --report r.json --", "-it's $(here).png")
-    first, output = files(), Path("-it's $(here)_denoised.png")
-    output.unlink()
-    pksvd("", *shlex.split(json.loads(first["r.json"])["command"])[1:])
+    first = files()
+    Path("-it's $(here)_denoised.png").unlink()
+    _, *words = shlex.split(json.loads(first["r.json"])["command"])
+    pksvd("", *words)
     assert files() == first
 
 
@@ -46,7 +47,7 @@ def test_where_no_estimate_holds_there_is_a_reason(pksvd, image, options):
 def test_a_report_holds_no_absolute_path_and_no_metadata(pksvd, image, tmp_path, monkeypatch, extension):
     private = tmp_path / "alice"
     exif = Image.Exif()
-    exif[0x010F] = "SecretCam"
+    exif[ExifTags.Base.Make] = "SecretCam"
     Image.fromarray(image(private / "in/a.jpg")).save(private / "in/a.jpg", exif=exif)
     image(private / "clean/a.png")
     image(private / "in/b.png")
@@ -64,8 +65,11 @@ def test_a_report_holds_no_absolute_path_and_no_metadata(pksvd, image, tmp_path,
     pictures = [b64decode(found) for found in re.findall(r'base64,([^"]+)', text)]
     assert bool(pictures) == (extension == "html")
     assert not any(b"SecretCam" in picture for picture in pictures)
-    assert "in_denoised/a.jpg" in text and "reference clean/b.png" in text
-    assert "alice" not in text and tmp_path.name not in text and "SecretCam" not in text
+    assert "in_denoised/a.jpg" in text
+    assert "reference clean/b.png" in text
+    assert "alice" not in text
+    assert tmp_path.name not in text
+    assert "SecretCam" not in text
 
 
 def test_the_reference_explains_every_field():

@@ -9,7 +9,7 @@ import click
 import numpy as np
 import psutil
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 from pksvd_cli import machine
 from pksvd_cli.cli.app import run
@@ -40,7 +40,7 @@ def test_nothing_is_more_readable_than_its_input(pksvd, image, files, before, af
     assert [mode(f"out/{name}") for name in files("out")] == [after] * 7
 
 
-def test_nor_than_the_file_that_it_replaces_or_a_private_folder(pksvd, image):
+def test_nothing_is_more_readable_than_the_file_that_it_replaces_or_a_private_folder(pksvd, image):
     image("a.png")
     image("private/b.png")
     Path("a_denoised.png").touch(0o600)
@@ -62,11 +62,15 @@ def test_another_groups_rights_do_not_pass_to_ours(pksvd, image):
 @pytest.mark.parametrize("strip", ["", "--strip-metadata"])
 def test_a_lossy_file_from_which_nothing_is_removed_is_not_compressed_again(pksvd, image, files, name, strip):
     exif = Image.Exif()
-    exif[271] = "secret"
+    exif[ExifTags.Base.Make] = "secret"
     Image.fromarray(image("in.png", shape=(48, 56, 3))).save(name, quality=70, exif=exif)
     pksvd(f"denoise {name} --sigma 0 -o out/{name} {strip}")
     assert np.array_equal(Image.open(f"out/{name}"), Image.open(name))
-    assert b"secret" not in files("out")[name] if strip else files("out")[name] == files()[name]
+    result = files("out")[name]
+    if strip:
+        assert b"secret" not in result
+    else:
+        assert result == files()[name]
 
 
 def test_only_our_results_for_other_inputs_are_passed_over(pksvd, image, files):
@@ -87,25 +91,33 @@ def test_a_second_run_leaves_the_first_ones_partial_file(start, image, files):
 @pytest.mark.parametrize("closed", [[1], [2], [0, 1, 2]])
 def test_closed_streams_do_not_stop_the_work(start, image, files, closed):
     image("in/a.png")
-    process = start("denoise in --sigma 0 --residual out", prepare=lambda: list(map(os.close, closed)))
-    assert b"Traceback" not in process.communicate()[1] and process.returncode == 0
+
+    def close_streams():
+        for descriptor in closed:
+            os.close(descriptor)
+
+    process = start("denoise in --sigma 0 --residual out", prepare=close_streams)
+    assert b"Traceback" not in process.communicate()[1]
+    assert process.returncode == 0
     assert set(files("in_denoised")) == {"a.png"}
 
 
 @pytest.mark.parametrize(("stream", "code"), [("stdout", 1), ("stderr", 0)])
-def test_nor_does_a_reader_that_leaves(start, image, files, stream, code):
+def test_a_reader_that_leaves_does_not_stop_the_work(start, image, files, stream, code):
     for number in range(4):
         image(f"in/{number}.png")
     process = start("denoise in --sigma 0 --residual out --threads 1")
     getattr(process, stream).close()
-    assert process.wait() == code and len(files("in_denoised")) == 4
+    assert process.wait() == code
+    assert len(files("in_denoised")) == 4
 
 
 def test_wildcards_are_expanded_on_windows(image, files, monkeypatch):
     image("a.png")
     monkeypatch.setattr(click.core, "os", type("Windows", (), {**vars(os), "name": "nt"}))
     monkeypatch.setattr(sys, "argv", ["pksvd", "denoise", "*.png", "--sigma", "0"])
-    assert run() == 0 and "a_denoised.png" in files()
+    assert run() == 0
+    assert "a_denoised.png" in files()
 
 
 def test_a_drive_that_does_not_number_its_files(pksvd, refused, image, monkeypatch):
@@ -126,10 +138,13 @@ def test_names_that_differ_in_case_clash_only_where_case_is_ignored(pksvd, refus
     image("one/a.png")
     image("two/A.png")
     pksvd("denoise one/a.png two/A.png -o apart --sigma 0")
-    real = os.path.lexists
-    monkeypatch.setattr(
-        os.path, "lexists", lambda path: real(path) or real(Path(path).parent / Path(path).name.lower())
-    )
+    lexists = os.path.lexists
+
+    def lexists_ignoring_case(path):
+        in_lower_case = Path(path).parent / Path(path).name.lower()
+        return lexists(path) or lexists(in_lower_case)
+
+    monkeypatch.setattr(os.path, "lexists", lexists_ignoring_case)
     assert "would hold both" in refused("denoise one/a.png two/A.png -o out --sigma 0")
 
 
@@ -164,4 +179,5 @@ def test_the_limits_of_a_control_group_and_of_those_above_it_count(membership, l
         Path(name).write_text(content)
     monkeypatch.setattr(machine, "_CGROUP_MEMBERSHIP", Path("membership"))
     monkeypatch.setattr(machine, "_CGROUP_ROOT", Path())
-    assert (machine.available_cores(), machine.available_memory()) == (1, 0)
+    assert machine.available_cores() == 1
+    assert machine.available_memory() == 0

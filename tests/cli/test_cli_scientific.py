@@ -12,6 +12,7 @@ from pictures import as_uint8, beads, gain_in_db, line_art, with_noise
 SCENE = beads(128)
 COUNTS = np.random.default_rng(0).poisson(SCENE + 0.05).astype(np.uint16)
 QUICK = "--preset fast"
+GDAL_NODATA_TAG = 42113
 
 
 @pytest.mark.parametrize("saving", [{}, {"imagej": True}, {"ome": True}])
@@ -28,11 +29,13 @@ def test_counts_that_stay_whole_keep_their_mean(pksvd, line):
     tifffile.imwrite("a.tif", COUNTS)
     pksvd(f"denoise {line} {QUICK}")
     result = iio.imread(line.split()[-1])
-    assert result.dtype == np.uint16 and result.mean() == pytest.approx(COUNTS.mean(), rel=0.02)
+    assert result.dtype == np.uint16
+    assert result.mean() == pytest.approx(COUNTS.mean(), rel=0.02)
 
 
 def test_labels_stay_whole_numbers(pksvd):
-    tifffile.imwrite("a.tif", labels := (SCENE * 4).astype(np.uint8))
+    labels = (SCENE * 4).astype(np.uint8)
+    tifffile.imwrite("a.tif", labels)
     pksvd(f"denoise a.tif {QUICK}")
     np.testing.assert_array_equal(tifffile.imread("a_denoised.tif"), labels, strict=True)
 
@@ -42,16 +45,13 @@ def test_a_deeper_result_shows_the_same_picture_and_scores_the_same(pksvd, image
     image("a.png", shape=(48, 56, 3))
     image("clean.png", sigma=0, shape=(48, 56, 3))
     line = f"denoise a.png --sigma 20 {QUICK} --reference clean.png --json"
-    (plain,), ran = (
-        pksvd(f"{line} -o plain.png").records,
-        pksvd(f"{line} --dtype {dtype} --residual r.tif --report r.html"),
-    )
-    result = (
-        iio.imread(f"a_denoised.{name}", plugin="tifffile")
-        if scale == 1
-        else png_decode(Path("a_denoised.png").read_bytes())
-    )
-    assert result.dtype == dtype and np.abs(result / scale - iio.imread("plain.png")).max() < 1
+    (plain,) = pksvd(f"{line} -o plain.png").records
+    ran = pksvd(f"{line} --dtype {dtype} --residual r.tif --report r.html")
+    written = Path(f"a_denoised.{name}")
+    # Pillow would cut a 16-bit colour PNG to 8 bits.
+    result = tifffile.imread(written) if name == "tif" else png_decode(written.read_bytes())
+    assert result.dtype == dtype
+    assert np.abs(result / scale - iio.imread("plain.png")).max() < 1
     assert ran.records[0]["psnr_after"] == pytest.approx(plain["psnr_after"], abs=0.2)
     assert tifffile.imread("r.tif").std() == pytest.approx(20 * scale, rel=0.1)
     assert ("257" in ran.err) == (scale == 257)
@@ -67,11 +67,16 @@ def test_a_type_that_would_lose_data_is_refused(refused, image):
 @pytest.mark.parametrize("declared", [True, False])
 @pytest.mark.parametrize(("dtype", "marker"), [(np.float32, -9999), (np.uint8, 60), (np.int16, 0)])
 def test_no_data_comes_back_exactly_and_no_good_pixel_becomes_it(pksvd, dtype, marker, declared):
-    clean = 60 * (dtype == np.uint8) + 100 * SCENE
+    background = 60 if dtype == np.uint8 else 0
+    clean = background + 100 * SCENE
     noisy = with_noise(clean, 10).round().astype(dtype)
     noisy[np.random.default_rng(1).random(noisy.shape) < 0.05] = marker
-    tifffile.imwrite("a.tif", noisy, extratags=[(42113, "s", 0, str(marker), True)] * declared)
-    pksvd(f"denoise a.tif {QUICK}" + f" --no-data {marker}" * (not declared))
+    if declared:
+        tifffile.imwrite("a.tif", noisy, extratags=[(GDAL_NODATA_TAG, "s", 0, str(marker), True)])
+        pksvd(f"denoise a.tif {QUICK}")
+    else:
+        tifffile.imwrite("a.tif", noisy)
+        pksvd(f"denoise a.tif {QUICK} --no-data {marker}")
     result = tifffile.imread("a_denoised.tif")
     assert np.array_equal(result == marker, noisy == marker)
     assert gain_in_db(clean, noisy, result, noisy != marker) > 9
@@ -81,7 +86,9 @@ def test_a_note_counts_the_outliers_and_the_option_removes_them(pksvd):
     noisy = with_noise(500 + 500 * SCENE, 20).astype(np.uint16)
     noisy[10:120:40, 17] = 30_000
     tifffile.imwrite("a.tif", noisy)
-    assert "3 isolated pixels" in (note := pksvd(f"denoise a.tif {QUICK}").err) and "--remove-outliers" in note
+    note = pksvd(f"denoise a.tif {QUICK}").err
+    assert "3 isolated pixels" in note
+    assert "--remove-outliers" in note
     assert tifffile.imread("a_denoised.tif").max() == 30_000
     pksvd(f"denoise a.tif {QUICK} --remove-outliers --overwrite")
     assert tifffile.imread("a_denoised.tif").max() < 1100

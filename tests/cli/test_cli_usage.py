@@ -1,3 +1,5 @@
+"""Help, completion, wrong usage, and what a command imports."""
+
 import shlex
 from importlib.metadata import version
 from pathlib import Path
@@ -23,7 +25,10 @@ def test_every_help_has_examples_that_parse(pksvd, command):
 
 def test_the_reference_names_every_option():
     page = (Path(__file__).parents[2] / "docs/commands.md").read_text(encoding="utf-8")
-    options = {name for c in group.commands.values() for p in c.params for name in p.opts if name[0] == "-"}
+    options = set()
+    for command in group.commands.values():
+        for parameter in command.params:
+            options.update(name for name in parameter.opts if name.startswith("-"))
     assert [name for name in options if f"`{name} " not in page and f"`{name}`" not in page] == []
 
 

@@ -24,13 +24,15 @@ def start_firefox(driver):
     return webdriver.Firefox(options, webdriver.FirefoxService(driver))
 
 
-@pytest.fixture(scope="session", params=["chromium", "firefox"])
+BROWSERS = {"chromium": ("chromedriver", start_chromium), "firefox": ("geckodriver", start_firefox)}
+
+
+@pytest.fixture(scope="session", params=BROWSERS)
 def browser(request):
-    name, start = {"chromium": ("chromedriver", start_chromium), "firefox": ("geckodriver", start_firefox)}[
-        request.param
-    ]
-    # Given no driver, Selenium would download one.
-    driver = shutil.which(name) or pytest.skip(f"{name} is not on PATH")
+    driver_name, start = BROWSERS[request.param]
+    driver = shutil.which(driver_name)
+    if driver is None:  # Selenium would download one.
+        pytest.skip(f"{driver_name} is not on PATH")
     with start(driver) as started:
         yield started
 

@@ -19,6 +19,12 @@ from pksvd_cli.reports.html import html_report
 from pksvd_cli.reports.records import ImageFacts, Pictures, Record, Report, Scores, Status, Treatment
 
 HOSTILE_NAME = "<img src=x onerror=document.title='run'>\"&.png"
+# The point of the picture that is in the middle of the window, as fractions of its width and height.
+CENTRE_OF_PANE = """const pane = arguments[0];
+return [
+    (pane.scrollLeft + pane.clientWidth / 2) / pane.scrollWidth,
+    (pane.scrollTop + pane.clientHeight / 2) / pane.scrollHeight,
+]"""
 
 
 def one(within, selector):
@@ -58,7 +64,9 @@ def noise_on_screen(page):
 
 
 def after_picture(page):
-    return iio.imread(base64.b64decode(shown(page, ".after")[0].get_attribute("src").partition(",")[2]))
+    data_uri = shown(page, ".after")[0].get_attribute("src")
+    _, _, encoded = data_uri.partition(",")
+    return iio.imread(base64.b64decode(encoded))
 
 
 def figures(page):
@@ -96,9 +104,7 @@ def test_dragging_pans_and_zooming_keeps_the_place(visit, pointer):
     pane = one(page, ".window")
 
     def place():
-        share = "(e.scroll{0} + e.client{1} / 2) / e.scroll{1}"
-        both = f"const e = arguments[0]; return [{share.format('Left', 'Width')}, {share.format('Top', 'Height')}]"
-        return np.array(page.execute_script(both, pane))
+        return np.array(page.execute_script(CENTRE_OF_PANE, pane))
 
     click(page, "2:1")
     assert place() == pytest.approx(0.5, abs=0.002)
@@ -149,9 +155,14 @@ def dim_colour_with_a_hot_pixel():
     return pixels
 
 
-@pytest.mark.parametrize("make", [dim_colour_with_a_hot_pixel, lambda: noisy(data.camera()[::4, ::4] / 10 + 4, 1)])
+def dim_grey():
+    return noisy(data.camera()[::4, ::4] / 10 + 4, 1)
+
+
+@pytest.mark.parametrize("make", [dim_colour_with_a_hot_pixel, dim_grey])
 def test_dim_pictures_are_stretched_and_the_range_is_stated(visit, make):
-    tifffile.imwrite("a.tif", pixels := make())
+    pixels = make()
+    tifffile.imwrite("a.tif", pixels)
     denoise("a.tif")
     page = visit()
     assert on_screen(page).std() > 50
@@ -186,14 +197,16 @@ def test_the_after_picture_is_the_jpeg_that_was_written(visit):
 
 
 def test_the_noise_is_drawn_and_a_given_gain_is_not_called_measured(visit):
-    tifffile.imwrite("a.tif", (4 * np.random.default_rng(0).poisson(data.camera()[::4, ::4] + 5.0)).astype(np.uint16))
+    photons = np.random.default_rng(0).poisson(data.camera()[::4, ::4] + 5.0)
+    tifffile.imwrite("a.tif", (4 * photons).astype(np.uint16))
     denoise("a.tif", "--gain", "4")
     page = visit()
     assert "measured" not in figures(page)["Noise"]
     assert [each.text for each in shown(page, ".charts h3")] == ["Variance against brightness", "Map", "Spectrum"]
     assert "the gain: 4 pixel values for a photon" in one(page, ".charts").text
     heights = [float(point.split(",")[1]) for point in one(page, "polyline").get_dom_attribute("points").split()]
-    assert heights == sorted(heights, reverse=True) and heights[0] - heights[-1] > 60
+    assert heights == sorted(heights, reverse=True)
+    assert heights[0] - heights[-1] > 60
 
 
 def test_a_default_run_gives_a_right_estimated_psnr_or_none(visit):
@@ -201,7 +214,8 @@ def test_a_default_run_gives_a_right_estimated_psnr_or_none(visit):
     iio.imwrite("white.png", noisy(clean, 6))
     denoise("white.png", "-o", "out.png")
     estimate = float(re.search(r"([\d.]+) ?dB", figures(visit())["Estimated PSNR"])[1])
-    assert estimate == pytest.approx(10 * np.log10(255**2 / np.mean((iio.imread("out.png") - clean) ** 2)), abs=0.5)
+    mse = np.mean((iio.imread("out.png") - clean) ** 2)
+    assert estimate == pytest.approx(10 * np.log10(255**2 / mse), abs=0.5)
     iio.imwrite("smeared.png", noisy(clean[::2, ::2], 20).repeat(2, 0).repeat(2, 1))
     denoise("smeared.png", "--overwrite")
     assert "estimated psnr" not in one(visit(), "main").text.lower()
@@ -270,23 +284,17 @@ def test_a_thousand_rows_sort_and_filter(visit):
 
 
 def test_the_benchmark_opens_with_the_winner_and_fits_a_phone(visit):
-    records = [
-        Record(
-            image, treatment=Treatment("paper", method, sigma_setting=sigma), scores=Scores(psnr_after=score + shift)
-        )
-        for image, shift in (("lena", 0), ("house", 2))
-        for sigma, method, score in (
-            ("5", "ksvd", 38),
-            ("5", "pksvd", 37),
-            ("25", "ksvd", 30),
-            ("25", "pksvd", 32),
-        )
-    ]
+    psnrs = {("5", "ksvd"): 38, ("5", "pksvd"): 37, ("25", "ksvd"): 30, ("25", "pksvd"): 32}
+    records = []
+    for image, offset in (("lena", 0), ("house", 2)):
+        for (sigma, method), psnr in psnrs.items():
+            treatment = Treatment("paper", method, sigma_setting=sigma)
+            records.append(Record(image, treatment=treatment, scores=Scores(psnr_after=psnr + offset)))
     Path("r.html").write_text(html_report(Report("bench", [], {}, records), "1"), encoding="utf-8")
     page = visit(width=375)
     assert re.match(r"pksvd paper\s+35.50 ?dB\s+the winner", one(page, "main").text)
-    psnr = one(page, "#means tbody td:nth-of-type(2)").rect
-    assert psnr["x"] + psnr["width"] < 375
+    psnr_cell = one(page, "#means tbody td:nth-of-type(2)").rect
+    assert psnr_cell["x"] + psnr_cell["width"] < 375
     rows = shown(visit(), ".paper tbody tr")
     assert rows[1].text.split() == ["25", "30.00", "32.00", "32.00", "34.00", "31.00", "33.00"]
     assert [each.text for each in shown(rows[0], ".best")] == ["38.00", "40.00", "39.00"]

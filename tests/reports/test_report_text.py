@@ -1,3 +1,5 @@
+"""The JSON and CSV reports, escaping, short paths and the picture of the atoms."""
+
 import csv
 import io
 import json
@@ -24,16 +26,16 @@ def report_of(*records):
 
 
 def test_json_is_strict_when_psnr_is_infinite():
-    text = json_report(
-        report_of(Record("a", scores=Scores(psnr_after=math.inf, mse_after=0.0, ssim_after=math.nan))), "1"
-    )
+    scores = Scores(psnr_after=math.inf, mse_after=0.0, ssim_after=math.nan)
+    text = json_report(report_of(Record("a", scores=scores)), "1")
     (result,) = json.loads(text, parse_constant=pytest.fail)["results"]
     assert (result["psnr_after"], result["mse_after"], result["ssim_after"]) == (None, 0, None)
 
 
 def test_a_spreadsheet_takes_names_as_text_and_numbers_as_numbers():
     names = ["=1+1.png", "+a.png", "-a.png", "@a.png", " =a.png", "\t=a.png", 'a;=1,"b".png']
-    text = csv_report(report_of(*(Record(name, scores=Scores(psnr_before=-3.5)) for name in names)))
+    records = [Record(name, scores=Scores(psnr_before=-3.5)) for name in names]
+    text = csv_report(report_of(*records))
     rows = list(csv.DictReader(io.StringIO(text)))
     assert [row["input"] for row in rows] == [*(f"'{name}" for name in names[:5]), r"\t=a.png", names[6]]
     assert rows[0]["psnr_before"] == "-3.5"
