@@ -167,11 +167,6 @@ def folder_format(path: str | Path) -> Format | None:
     return None
 
 
-def is_zarr(path: str | Path) -> bool:
-    """Whether it is a folder that is one image."""
-    return folder_format(path) is not None
-
-
 def looks_like_image(path: Path) -> bool:
     """Whether a file met in a folder is a picture, supported or not, rather than some other document.
 
