@@ -10,7 +10,8 @@ from pksvd_cli.files.exif_conversion import converted_exif, moves_maker_note
 from pksvd_cli.files.formats import Format
 from pksvd_cli.files.layout import Layout
 from pksvd_cli.files.metadata import Metadata
-from pksvd_cli.files.picture import Picture, Series
+from pksvd_cli.files.picture import Picture
+from pksvd_cli.files.series import Series
 
 # What a note calls each field of `Metadata` that a format has no place for.
 _FIELD_NAMES = {

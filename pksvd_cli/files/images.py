@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 from pksvd_cli.errors import InputError, UsageError
+from pksvd_cli.files.arranging import has_large_part
 from pksvd_cli.files.atomic import atomic_folder, atomic_write
 from pksvd_cli.files.conversion import fitted
 from pksvd_cli.files.formats import COMMON_FORMATS, LAST_RESORT, MAX_PIXELS, Format, format_for_extension
 from pksvd_cli.files.layout import Header
 from pksvd_cli.files.opening import Source, open_file
-from pksvd_cli.files.picture import Picture, Series
+from pksvd_cli.files.picture import Picture
+from pksvd_cli.files.series import Series
 
 LARGEST_LOADED_BYTES = 64 << 20
 """`opened` leaves more pixels than this on disk, if their format allows that."""
@@ -50,7 +52,9 @@ def read(source: Source, *, axes: str | None = None, max_pixels: int = MAX_PIXEL
 def opened(source: Source, *, axes: str | None = None, max_pixels: int = MAX_PIXELS) -> Iterator[Picture]:
     """As `read`, but the pixels of a large file whose header `streams` stay on disk, as `Stored` arrays."""
     with open_file(source, axes, max_pixels) as file:
-        if file.header.streams and file.header.nbytes > LARGEST_LOADED_BYTES:
+        # A part that is denoised whole has to be loaded anyway, and leaving it on disk only saves room for the others.
+        limit = LARGEST_LOADED_BYTES if has_large_part(file.header) else 4 * LARGEST_LOADED_BYTES
+        if file.header.streams and file.header.nbytes > limit:
             yield file.on_disk()
         else:
             yield file.loaded()

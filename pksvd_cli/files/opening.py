@@ -16,7 +16,8 @@ from pksvd_cli.files.failures import reading
 from pksvd_cli.files.formats import Format
 from pksvd_cli.files.layout import Header, Layout, checked_axes
 from pksvd_cli.files.limits import check_memory, check_size
-from pksvd_cli.files.picture import Picture, Series
+from pksvd_cli.files.picture import Picture
+from pksvd_cli.files.series import Series
 
 Source = str | os.PathLike[str] | bytes
 

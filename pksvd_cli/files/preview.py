@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageCms
 
 from pksvd_cli.files.layout import Layout
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 
 _STRIP_ROWS = 256
 _MODES = {"rgb": "RGB", "cmyk": "CMYK"}

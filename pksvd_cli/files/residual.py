@@ -7,8 +7,9 @@ import numpy as np
 
 from pksvd_cli.files.formats import Format
 from pksvd_cli.files.layout import Header, Layout
-from pksvd_cli.files.picture import Picture, Series
+from pksvd_cli.files.picture import Picture
 from pksvd_cli.files.residual_metadata import residual_metadata
+from pksvd_cli.files.series import Series
 from pksvd_cli.files.stored import Computed, Region
 
 _MID_GREY = 128

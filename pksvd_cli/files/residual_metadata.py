@@ -2,7 +2,7 @@
 
 from pksvd_cli.files.formats import Format
 from pksvd_cli.files.metadata import Metadata
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 
 
 def residual_metadata(noisy: Series, format: Format) -> Metadata:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pksvd_cli.files.arranging import stored_window, turned
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 from pksvd_cli.files.stored import Computed, Region
 
 

@@ -38,8 +38,8 @@ class Network:
         self._plain_weights = weights
 
     def __reduce__(self) -> tuple[type, tuple[Shape, Mapping[str, np.ndarray]]]:
-        """Pickle the plain weights, which are smaller than the transformed ones."""
-        return Network, (self.shape, self._plain_weights)
+        """Pickle the plain weights, which are smaller than the transformed ones. Another host may lack their file."""
+        return Network, (self.shape, dict(self._plain_weights))
 
     @cached_property
     def weights(self) -> dict[str, np.ndarray]:

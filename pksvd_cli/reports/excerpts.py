@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pksvd_cli.files.layout import Layout
-from pksvd_cli.files.picture import Picture, Series
+from pksvd_cli.files.picture import Picture
+from pksvd_cli.files.series import Series
 
 _MAX_CHANNELS = 8
 # The planes that a page has room for are divided among the channels, but by no more than this.

@@ -7,8 +7,9 @@ import numpy as np
 
 from pksvd_cli.files.conversion import as_shown
 from pksvd_cli.files.layout import Colour
-from pksvd_cli.files.picture import Picture, Series
+from pksvd_cli.files.picture import Picture
 from pksvd_cli.files.preview import Range, display_range, preview, preview_bytes
+from pksvd_cli.files.series import Series
 from pksvd_cli.noise.model import NoiseModel
 from pksvd_cli.reports.charts import noise_chart
 from pksvd_cli.reports.excerpts import Excerpt, Room, choose_excerpts

@@ -46,7 +46,7 @@ def sample_regions(volume: AnyVolume) -> list[Region]:
         return [volume.whole]
     size = _block_size(volume)
     wanted = ceil(SAMPLE_VALUES / (prod(size) * volume.channels))
-    seen = []
+    seen: list[tuple[float, Region]] = []
     total = 0.0
     for region in _spread_regions(volume.shape, size):
         share = _share_with_data(volume.read(region))

@@ -6,8 +6,6 @@ from typing import Self
 
 import numpy as np
 
-from pksvd_cli.volume.smoothing import blurred, gaussian_taps
-
 GREEN = 1
 _BAYER = np.array([[0, 1], [1, 2]])
 _X_TRANS = np.array(
@@ -74,6 +72,9 @@ class CFAPattern:
         Less these offsets, the plane (height, width) looks like a grey picture. It starts at the row and column
         `corner` of the pattern. Each colour's local mean is a normalised convolution over its own sites.
         """
+        # Commands that only read files must not load Numba.
+        from pksvd_cli.volume.smoothing import blurred, gaussian_taps
+
         colours = self.colours(corner, plane.shape)
         taps = gaussian_taps(width)
         # The blur repeats the border, which must then hold every colour.

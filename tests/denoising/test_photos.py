@@ -61,7 +61,8 @@ def test_more_strength_is_smoother():
 
 @pytest.mark.parametrize("photo", [from_camera(), as_uint8(with_noise(CLEAN, 15))], ids=["camera", "white"])
 def test_colour_has_a_strength_of_its_own(photo):
-    photo, usual = photo.astype(np.float32), cleaned(photo.astype(np.float32))
+    photo = photo.astype(np.float32)
+    usual = cleaned(photo)
     removed = brightness_and_colour(photo - usual)
     assert brightness_and_colour(photo - cleaned(photo, colour_strength=0)) == pytest.approx((removed[0], 0), abs=0.01)
     only_colour = cleaned(photo, strength=0, colour_strength=1)

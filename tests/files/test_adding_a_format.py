@@ -18,7 +18,7 @@ import numpy as np
 from pksvd_cli.files.capacity import Capacity
 from pksvd_cli.files.codecs import Codec, Opened
 from pksvd_cli.files.layout import flat_layout
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 
 
 def open_image(source):
@@ -48,7 +48,7 @@ import numpy as np
 from pksvd_cli.files.capacity import Capacity
 from pksvd_cli.files.codecs import Codec, Opened
 from pksvd_cli.files.layout import Layout
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 
 
 def open_image(source):

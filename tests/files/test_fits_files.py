@@ -12,8 +12,8 @@ from fits_samples import SKY, extension, fits_bytes, opened, stored_values, sums
 from pksvd_cli.errors import InputError
 from pksvd_cli.files import images
 from pksvd_cli.files.formats import FITS
-from pksvd_cli.files.picture import Series
 from pksvd_cli.files.residual_metadata import residual_metadata
+from pksvd_cli.files.series import Series
 
 
 def observation():

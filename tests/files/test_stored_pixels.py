@@ -15,7 +15,8 @@ from pksvd_cli.files import images
 from pksvd_cli.files.formats import NPY
 from pksvd_cli.files.layout import Layout, plain_colour
 from pksvd_cli.files.metadata import Metadata
-from pksvd_cli.files.picture import Picture, Series
+from pksvd_cli.files.picture import Picture
+from pksvd_cli.files.series import Series
 from pksvd_cli.files.stored import Computed
 
 STACK = np.random.default_rng(0).integers(0, 4000, (5, 20, 30), np.uint16)

@@ -17,7 +17,8 @@ from pksvd_cli.files.codecs.tiff_writing import _new_storage, _notes_on_spacing
 from pksvd_cli.files.formats import TIFF
 from pksvd_cli.files.layout import Layout, plain_colour
 from pksvd_cli.files.metadata import Metadata
-from pksvd_cli.files.picture import Picture, Series
+from pksvd_cli.files.picture import Picture
+from pksvd_cli.files.series import Series
 
 STACK = noise((2, 3, 6, 7))
 SIZES = {"T": 2, "C": 3, "Z": 4, "Q": 5, "Y": 6, "X": 7, "S": 3}

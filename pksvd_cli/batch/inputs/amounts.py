@@ -44,7 +44,7 @@ class Amount:
             )
         if self.value > full_range:
             # Parsing options must not load NumPy.
-            from pksvd_cli.files.picture import finite_extent
+            from pksvd_cli.files.series import finite_extent
             from pksvd_cli.volume.lazy import in_blocks
 
             low, high = finite_extent(block.values for block in in_blocks(part.volume))

@@ -8,7 +8,8 @@ import numpy as np
 
 from pksvd_cli import metrics
 from pksvd_cli.errors import InputError
-from pksvd_cli.files.picture import Part, Picture, finite_extent
+from pksvd_cli.files.picture import Part, Picture
+from pksvd_cli.files.series import finite_extent
 from pksvd_cli.volume.blocks import is_large
 from pksvd_cli.volume.casting import scale_to
 from pksvd_cli.volume.lazy import AnyVolume, in_blocks, pass_regions, reshaped

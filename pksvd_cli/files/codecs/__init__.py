@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, NamedTuple
 from pksvd_cli.files.capacity import Capacity
 from pksvd_cli.files.formats import Format
 from pksvd_cli.files.layout import Header, Layout
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 
 
 class InputFile(NamedTuple):

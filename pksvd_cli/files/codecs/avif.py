@@ -13,7 +13,7 @@ from PIL.AvifImagePlugin import AvifImageFile
 from pksvd_cli.files.capacity import Capacity
 from pksvd_cli.files.codecs import Codec, InputFile, Opened, heif, heif_items, pillow
 from pksvd_cli.files.layout import Colour, flat_layout
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 
 # At this speed 24 MP take seconds and not minutes, and the file is a little larger.
 _SPEED = 8

@@ -9,7 +9,7 @@ from PIL.BmpImagePlugin import BmpImageFile
 
 from pksvd_cli.files.capacity import Capacity
 from pksvd_cli.files.codecs import Codec, InputFile, Opened, pillow
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 
 _FILE_HEADER_BYTES = 14
 # Of a version 5 header: its length, the colour space, and the place and length of the profile.

@@ -19,7 +19,7 @@ from pksvd_cli.files.codecs.tiff_tags import Directory, Tag
 from pksvd_cli.files.formats import RAW, Format
 from pksvd_cli.files.layout import Layout, flat_layout
 from pksvd_cli.files.metadata import Container, Metadata
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 
 ADVICE = "develop it to a 16-bit TIFF first (darktable, RawTherapee)"
 _COLOUR_SPACE = 40961

@@ -16,7 +16,7 @@ from pksvd_cli.files.codecs.tiff_damage import check_pages
 from pksvd_cli.files.codecs.tiff_series import NOT_COPIED
 from pksvd_cli.files.codecs.tiff_tags import Directory, Tag
 from pksvd_cli.files.formats import RAW
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 
 _LEFT_OUT = {
     51041: "its noise profile is left out, since it describes the noise before denoising",

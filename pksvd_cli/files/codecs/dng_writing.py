@@ -10,7 +10,7 @@ from pksvd_cli.errors import InputError
 from pksvd_cli.files.codecs import colour_check, developing
 from pksvd_cli.files.codecs.dng_encoding import compressed_dng
 from pksvd_cli.files.codecs.sensor import Match, Sensor
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 
 _PREVIEW_SIDE = 1920
 _HALF_FLOAT_MAX = float(np.finfo(np.float16).max)

@@ -17,7 +17,7 @@ from pksvd_cli.files.codecs.fits_values import Scaling, is_integer_of, move_off
 from pksvd_cli.files.formats import FITS, Format
 from pksvd_cli.files.layout import Layout
 from pksvd_cli.files.metadata import Container, Metadata
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 
 # EXIF's orientation for rows that are stored from the bottom up.
 _BOTTOM_UP = 4

@@ -9,7 +9,7 @@ from astropy.io import fits
 from pksvd_cli.files.codecs.fits_extensions import DISTORTION_TABLES
 from pksvd_cli.files.codecs.fits_units import Copy, card_text, card_value, encode_image
 from pksvd_cli.files.codecs.fits_values import Scaling
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 
 # A card of a world coordinate system, with the letter of an alternate one.
 _WCS_CARD = re.compile(r"(?:CTYPE|CRPIX|CRVAL|CDELT|(?:CD|PC)\d_)\d([A-Z]?)")

@@ -7,7 +7,7 @@ from PIL.GifImagePlugin import GifImageFile
 from pksvd_cli.files.capacity import Capacity
 from pksvd_cli.files.codecs import Codec, InputFile, Opened, pillow
 from pksvd_cli.files.metadata import Metadata
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 
 # How the application extensions start that Pillow does not read.
 _EXTENSIONS = {"ICC profile": b"\x21\xff\x0bICCRGBG1", "XMP": b"\x21\xff\x0bXMP Data"}

@@ -9,7 +9,7 @@ from pksvd_cli.errors import InputError
 from pksvd_cli.files.codecs import Codec, InputFile, Opened, heif, heif_items, pillow
 from pksvd_cli.files.formats import JPEG
 from pksvd_cli.files.layout import flat_layout
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 
 
 def open_image(source: InputFile) -> Opened:

@@ -17,7 +17,7 @@ from pksvd_cli.files.codecs.jpeg_segments import ICC_PREFIX, MAX_CONTENT, XMP_PR
 from pksvd_cli.files.codecs.jpeg_stream import check_whole, with_picture_of
 from pksvd_cli.files.failures import reading
 from pksvd_cli.files.metadata import Metadata
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 
 _LEAST_QUALITY = 95
 _RESOLUTIONS = (282, 283)

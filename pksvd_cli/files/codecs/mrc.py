@@ -17,7 +17,7 @@ from pksvd_cli.files.codecs.mrc_spacing import USUAL_AXES, cell_axes, read_spaci
 from pksvd_cli.files.formats import FITS, MRC, Format
 from pksvd_cli.files.layout import Header, Layout, native_dtype
 from pksvd_cli.files.metadata import Container, Metadata
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 
 _COMPLEX_MODES = (3, 4)
 _PACKED_MODE = 101

@@ -12,7 +12,7 @@ from pksvd_cli.files.codecs.flat import FlatArray, slabs
 from pksvd_cli.files.formats import NPY
 from pksvd_cli.files.layout import Layout, native_dtype, plain_colour
 from pksvd_cli.files.metadata import Metadata
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 
 # A last axis up to this length is taken for the samples of a pixel.
 _MOST_SAMPLES = 4

@@ -23,7 +23,7 @@ from pksvd_cli.files.formats import ZARR
 from pksvd_cli.files.layout import Header, Layout, ome_axes
 from pksvd_cli.files.limits import check_chunks
 from pksvd_cli.files.metadata import Metadata
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 
 
 def open_image(source: InputFile) -> Opened:

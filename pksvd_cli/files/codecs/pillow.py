@@ -12,7 +12,7 @@ from pksvd_cli.errors import InputError
 from pksvd_cli.files.codecs import Opened, palette, xmp_attachments
 from pksvd_cli.files.layout import Colour, Layout, flat_layout
 from pksvd_cli.files.metadata import Metadata, needs_profile
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 
 # The limit in `files.limits`, which the user can raise, replaces Pillow's.
 Image.MAX_IMAGE_PIXELS = None

@@ -18,7 +18,7 @@ from pksvd_cli.files.capacity import Capacity
 from pksvd_cli.files.codecs import Codec, InputFile, Opened, palette, pillow
 from pksvd_cli.files.layout import Layout, flat_layout
 from pksvd_cli.files.metadata import PNG_COLOUR_CHUNKS, Metadata
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 
 Chunk = tuple[bytes, bytes]
 

@@ -12,7 +12,7 @@ from pksvd_cli.files.capacity import Capacity
 from pksvd_cli.files.codecs import Codec, InputFile, Opened
 from pksvd_cli.files.layout import Header, flat_layout, native_dtype
 from pksvd_cli.files.metadata import Metadata
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 
 _BINARY_KINDS = ("P5", "P6")
 

@@ -16,7 +16,7 @@ from pksvd_cli.files.codecs.tiff_tags import Directory, Tag
 from pksvd_cli.files.formats import DNG, RAW, TIFF, Format
 from pksvd_cli.files.layout import Header, flat_layout
 from pksvd_cli.files.limits import check_size
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 
 _DEVELOPED = "we cannot make a DNG of this camera's data, so LibRaw developed it to sRGB before it was denoised"
 _UNKNOWN_COLOURS = "LibRaw does not know this camera's colours, so they may be dull or wrong: a newer rawpy may help"

@@ -18,7 +18,7 @@ from pksvd_cli.files.codecs.tiff_series import LAYERS, SeriesReader
 from pksvd_cli.files.codecs.tiff_spacing import ome_spacings
 from pksvd_cli.files.codecs.tiff_writing import write_image
 from pksvd_cli.files.formats import DNG, RAW, SIGNATURE_LENGTH, image_suffix
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 
 _DNG_VERSION = 50706
 # A sensor's colour filter pattern, and Sony's raw file type.

@@ -19,7 +19,7 @@ from pksvd_cli.files.codecs.tiff_storage import TiffStorage, description_kind
 from pksvd_cli.files.failures import reading
 from pksvd_cli.files.layout import Colour, Layout, native_dtype
 from pksvd_cli.files.metadata import Metadata, needs_profile
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 from pksvd_cli.files.stored import Pages
 from pksvd_cli.volume.volume import Spacing
 

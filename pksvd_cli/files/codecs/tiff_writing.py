@@ -19,7 +19,7 @@ from pksvd_cli.files.codecs.tiff_series import toggle_lab_signs
 from pksvd_cli.files.codecs.tiff_spacing import read_spacing, with_spacing
 from pksvd_cli.files.codecs.tiff_storage import TiffStorage, description_kind
 from pksvd_cli.files.codecs.tiff_tags import Directory, Tag
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 from pksvd_cli.volume.volume import Spacing
 
 # Leaves room below 4 GiB for the tags, and for noise that compression makes larger.

@@ -8,7 +8,7 @@ from PIL.WebPImagePlugin import WebPImageFile
 
 from pksvd_cli.files.capacity import Capacity
 from pksvd_cli.files.codecs import Codec, InputFile, Opened, pillow
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 
 _LOSSY_QUALITY = 95
 _EXACT_ALPHA = 100

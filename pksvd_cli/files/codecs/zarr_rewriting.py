@@ -21,7 +21,7 @@ from pksvd_cli.files.codecs.zarr_storage import NewArray, create_like
 from pksvd_cli.files.failures import reading
 from pksvd_cli.files.formats import ZARR
 from pksvd_cli.files.permissions import allowed_mode, folder_mode, made_from
-from pksvd_cli.files.picture import Series
+from pksvd_cli.files.series import Series
 
 _OTHER_PYRAMID = "left out, since only an image's first pyramid is rebuilt"
 _NOT_CROPPED = "left out, since these labels do not span the image, and cannot be cropped with it"
