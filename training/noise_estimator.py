@@ -1,120 +1,153 @@
-"""Train the judge of noise, and write `fitted/judge.npz`."""
+"""Train the noise estimator, and write `fitted/noise_estimator.npz`."""
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
-from exhibits import Exhibits
-from learner import argument_parser, load_shipped, new_layers, origin_of, save, train
+from draws import any_of
+from noise_samples import NoiseSample, NoiseSampler
+from runs import ALL_SETS, Task, argument_parser, new_network, run_script, shipped_weights, train_and_export
+from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
 
 from pksvd_cli.networks.shape import Shape
 from pksvd_cli.noise import outputs as layout
 from pksvd_cli.noise.features import BANDS, COLOURS, FEATURES, LOG_SCALE, RINGS
+from pksvd_cli.training.network import TrainableNetwork
 
 SHAPE = Shape((48, 64, 64), (1, 1, 1), (1, 1, 0), layout.ON_CELLS, layout.IN_SUMMARY)
 BATCH = 16
-# Batches draw on the latest exhibits, and each step brings in a few new ones.
-POOL, NEW_PER_STEP = 12_000, 3
+# Batches draw on the latest samples, and each step brings in a few new ones.
+POOL_SIZE = 12_000
+NEW_PER_STEP = 3
 # Noise this far below a cell's own detail, as a log, is as good as none.
 NEGLIGIBLE = -4.5
+SPECTRUM_LENGTH = 64
 
 
-def mean_of_known(loss, outputs, wanted):
-    known = ~wanted.isnan()
-    return (loss(outputs, wanted.nan_to_num()) * known).sum() / known.sum().clamp(min=1)
+def start_from_observed_spectra(network: TrainableNetwork) -> None:
+    """At first the summary gives the spectra that the features show, so that only their errors are left to learn."""
+    direct = network.weights["direct"].data[0, :, layout.SPECTRA]
 
-
-def start_from_observed_spectra(layers):
-    """At first the summary gives the spectra that the evidence shows, so that only their errors are left to learn."""
-    direct = layers.weights["direct"].data[0, :, layout.SPECTRA]
-    for start, bands, spectrum, share in [(0, BANDS, 0, 1), *((start, RINGS, 64, 0.5) for start in COLOURS)]:
+    def connect(first_feature: int, bands: np.ndarray, first_output: int, share: float) -> None:
         shown = bands.astype(np.float32)
         shown[:, 0] = shown[:, 1]
         shown -= shown[:, layout.MIDDLE_BAND].mean(axis=1, keepdims=True)
-        direct[start : start + len(shown), spectrum : spectrum + 64] += torch.from_numpy(LOG_SCALE * share * shown)
+        features = slice(first_feature, first_feature + len(shown))
+        outputs = slice(first_output, first_output + SPECTRUM_LENGTH)
+        direct[features, outputs] += network.tensor(LOG_SCALE * share * shown)
+
+    connect(0, BANDS, 0, 1)
+    for first_feature in COLOURS:
+        connect(first_feature, RINGS, SPECTRUM_LENGTH, 0.5)
 
 
-def distance(found, wanted):
-    return smooth_l1_loss(found, wanted, beta=0.05, reduction="none")
+def mean_of_known(loss: Callable[[Tensor, Tensor], Tensor], predicted: Tensor, labels: Tensor) -> Tensor:
+    known = ~labels.isnan()
+    return (loss(predicted, labels.nan_to_num()) * known).sum() / known.sum().clamp(min=1)
 
 
-def level_distance(found, wanted):
-    return distance(torch.where(wanted < NEGLIGIBLE, found.clamp(min=NEGLIGIBLE), found), wanted.clamp(min=NEGLIGIBLE))
+def smooth_l1(predicted: Tensor, labels: Tensor) -> Tensor:
+    return smooth_l1_loss(predicted, labels, beta=0.05, reduction="none")
 
 
-def surprise(found, wanted):
-    return binary_cross_entropy_with_logits(found, wanted, reduction="none")
+def level_loss(predicted: Tensor, labels: Tensor) -> Tensor:
+    """Negligible levels are all alike."""
+    predicted = torch.where(labels < NEGLIGIBLE, predicted.clamp(min=NEGLIGIBLE), predicted)
+    return smooth_l1(predicted, labels.clamp(min=NEGLIGIBLE))
 
 
-def losses(layers, exhibits):
-    features, cells, whole = (torch.from_numpy(np.array(each)).float() for each in zip(*exhibits, strict=True))
-    outputs = SHAPE.apply(layers, features)
-    summary, levels = SHAPE.summarise(layers, features, outputs)[:, 0, 0], cells[..., layout.LEVELS]
+def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+    return binary_cross_entropy_with_logits(logits, labels, reduction="none")
+
+
+def losses(network: TrainableNetwork, samples: Sequence[NoiseSample]) -> dict[str, Tensor]:
+    """The terms of the loss, with their weights."""
+    features, cells, whole = (network.tensor(np.array(each)).float() for each in zip(*samples, strict=True))
+    outputs = network.apply(features)
+    summary = network.summarise(features, outputs)
+    levels = cells[..., layout.LEVELS]
     on_cells = outputs[..., : cells.shape[3]].unbind(3)
     log_error = on_cells[layout.LOG_ERROR]
     # Sure cells count for more, but by the root of their error only, so that hard ones are not given up
-    # (Seitzer et al., 2022).
+    # (β-NLL, Seitzer et al., 2022).
     emphasis = (-log_error.detach().clamp(-3, 1) / 2).exp()
 
-    def laplace(found, wanted):
-        return distance(found.detach(), wanted) * (-log_error.clamp(min=-4)).exp() + log_error.clamp(min=-4)
+    def emphasised(predicted: Tensor, labels: Tensor) -> Tensor:
+        return level_loss(predicted, labels) * emphasis
+
+    def laplace_likelihood(predicted: Tensor, labels: Tensor) -> Tensor:
+        """|error| / b + log b, which trains only the scale b."""
+        return smooth_l1(predicted.detach(), labels) * (-log_error.clamp(min=-4)).exp() + log_error.clamp(min=-4)
 
     return {
-        "level": mean_of_known(lambda *pair: level_distance(*pair) * emphasis, on_cells[0], levels[..., 0]),
-        "error": 0.2 * mean_of_known(laplace, on_cells[0], levels[..., 0]),
-        "colour": 0.4 * mean_of_known(level_distance, torch.stack(on_cells[1:3], 3), levels[..., 1:]),
-        "tail": mean_of_known(distance, on_cells[layout.LOG_TAIL], cells[..., layout.LOG_TAIL]),
-        "drawn": 2 * mean_of_known(surprise, on_cells[layout.GRAPHICS], cells[..., layout.GRAPHICS]),
-        "kinds": mean_of_known(surprise, summary[:, layout.KINDS], whole[:, layout.KINDS]),
-        "spectra": 0.7 * mean_of_known(distance, summary[:, layout.SPECTRA], whole[:, layout.SPECTRA]),
+        "level": mean_of_known(emphasised, on_cells[0], levels[..., 0]),
+        "error": 0.2 * mean_of_known(laplace_likelihood, on_cells[0], levels[..., 0]),
+        "colour": 0.4 * mean_of_known(level_loss, torch.stack(on_cells[1:3], 3), levels[..., 1:]),
+        "tail": mean_of_known(smooth_l1, on_cells[layout.LOG_TAIL], cells[..., layout.LOG_TAIL]),
+        "graphics": 2 * mean_of_known(cross_entropy, on_cells[layout.GRAPHICS], cells[..., layout.GRAPHICS]),
+        "kinds": mean_of_known(cross_entropy, summary[:, layout.KINDS], whole[:, layout.KINDS]),
+        "spectra": 0.7 * mean_of_known(smooth_l1, summary[:, layout.SPECTRA], whole[:, layout.SPECTRA]),
     }
 
 
 class Batches:
     """The batch of each step depends on the seed and the step alone, so that a resumed run is the same run."""
 
-    def __init__(self, exhibits, seed, first_pool):
-        self._exhibits, self._seed, self._first_pool, self._made = exhibits, seed, first_pool, {}
+    def __init__(self, sampler: NoiseSampler, seed: int, first_pool_size: int) -> None:
+        self._sampler = sampler
+        self._seed = seed
+        self._first_pool_size = first_pool_size
+        self._samples: dict[int, NoiseSample] = {}
 
-    def at(self, step):
-        rng, count = np.random.default_rng([self._seed, 1, step]), self._first_pool + NEW_PER_STEP * step
-        for index in range(count - POOL - NEW_PER_STEP, count - POOL):
-            self._made.pop(index, None)
-        older = rng.integers(max(0, count - POOL), count, BATCH - NEW_PER_STEP).tolist()
-        for index in [*older, *range(count - NEW_PER_STEP, count)]:
-            if index not in self._made:
-                self._made[index] = self._exhibits.make(np.random.default_rng([self._seed, 0, index]))
-            features, cells, whole = self._made[index]
+    def at(self, step: int) -> list[NoiseSample]:
+        rng = np.random.default_rng([self._seed, 1, step])
+        count = self._first_pool_size + NEW_PER_STEP * step
+        for number in range(count - POOL_SIZE - NEW_PER_STEP, count - POOL_SIZE):
+            self._samples.pop(number, None)
+        older = rng.integers(max(0, count - POOL_SIZE), count, BATCH - NEW_PER_STEP).tolist()
+        batch = []
+        for number in [*older, *range(count - NEW_PER_STEP, count)]:
+            if number not in self._samples:
+                self._samples[number] = self._sampler.make(np.random.default_rng([self._seed, 0, number]))
+            features, cells, summary = self._samples[number]
             # The statistics of a cell are the same in its mirror image.
-            mirror = np.s_[:: rng.choice([1, -1]), :: rng.choice([1, -1])]
-            yield features[mirror], cells[mirror], whole
+            mirror = np.s_[:: any_of(rng, 1, -1), :: any_of(rng, 1, -1)]
+            batch.append(NoiseSample(features[mirror], cells[mirror], summary))
+        return batch
 
 
-def main():
+def main() -> None:
     options = argument_parser(__doc__).parse_args()
-    layers = new_layers(SHAPE, FEATURES, options.seed)
-    # A trained network would be spoilt by learning a few exhibits by heart.
-    batches = Batches(Exhibits(options.data), options.seed, 2000 if options.warm_start else BATCH)
-    start_from_observed_spectra(layers)
-    exhibits = Exhibits(options.data, validation=True)
-    held_back = [exhibits.make(np.random.default_rng([1, 2, index])) for index in range(27 * options.validation)]
-
+    network = new_network(SHAPE, FEATURES, options)
+    start_from_observed_spectra(network)
     if options.warm_start:
-        load_shipped(options.warm_start, layers)
+        network.load(shipped_weights(options.warm_start))
+    sampler = NoiseSampler(options.data)
+    # A trained network would be spoilt by overfitting to a few samples.
+    batches = Batches(sampler, options.seed, 2000 if options.warm_start else BATCH)
+    validation = NoiseSampler(options.data, validation=True)
+    held_out = [validation.make(np.random.default_rng([1, 2, number])) for number in range(27 * options.validation)]
 
-    def validate():
-        return ", ".join(f"{name} {loss:.3f}" for name, loss in losses(layers, held_back).items())
+    def loss_at(step: int) -> Tensor:
+        first, *others = losses(network, batches.at(step)).values()
+        return sum(others, first)
 
-    train(
-        layers,
-        lambda step: sum(losses(layers, list(batches.at(step))).values()),
-        validate,
-        steps=options.steps,
+    def validate() -> str:
+        return ", ".join(f"{name} {loss:.3f}" for name, loss in losses(network, held_out).items())
+
+    task = Task(
+        name="noise_estimator",
+        command="noise_estimator.py DATA",
+        sets=ALL_SETS,
         rate=0.0025 if options.warm_start else 0.004,
-        checkpoint=options.checkpoints / "judge.pt",
+        files=sampler.paths,
+        held_out=[array for sample in held_out for array in sample],
+        loss_at=loss_at,
+        validate=validate,
     )
-    data = "train400, train_photos, train_colour, cameras/fit, cameras/whole_fit and simulations"
-    save("judge", SHAPE, layers.weights, options.output, origin_of("judge.py DATA", data, options))
+    train_and_export(network, task, options)
 
 
 if __name__ == "__main__":
-    main()
+    run_script(main)

@@ -1,120 +1,146 @@
-"""Train the last stage for developed photos, and write `fitted/cnn_photo.npz`.
+"""Train the refinement network for developed photos, and write `fitted/cnn_photo.npz`.
 
-Examples go through the judge and the earlier stages as a user's photo does, so the network learns their errors too.
+Examples go through the noise estimator and the earlier stages as a user's photo does, so it learns their errors too.
 """
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
-import scenes
-import torch
 from cameras import RealPairs, camera_pair
-from crops import Pool, squared_errors
-from learner import argument_parser, new_layers, origin_of, save, train
-from polish import LARGE, colour_photo
-from scenes import log_uniform, one_of
+from cnn import LARGE
+from cnn_samples import colour_photo
+from draws import log_uniform, one_of
+from numpy.random import Generator
+from runs import ALL_SETS, Task, argument_parser, new_network, run_script, shipped_weights, train_and_export
+from scenes import Photos
+from torch import Tensor
 
-from pksvd_cli.denoising.denoiser import Denoiser
-from pksvd_cli.denoising.options import DenoiseOptions
-from pksvd_cli.denoising.presets import PRESETS
-from pksvd_cli.fitted.tables import FOLDER
-from pksvd_cli.networks.weights import read_weights
-from pksvd_cli.noise.estimate import measure_noise
+from pksvd_cli.denoising.presets import Kind, build_preset
+from pksvd_cli.noise.estimate import Measurement, measure_noise
 from pksvd_cli.space.brightness import conserved_in_photo, free_of_clipping
-from pksvd_cli.stages.photo_cnn import FEATURES, View
-from pksvd_cli.stages.stage import Tile
+from pksvd_cli.stages.photo_cnn import FEATURES, PhotoFeatures
 from pksvd_cli.threads import Workers
+from pksvd_cli.training.batches import ExamplePool, mean_gain, squared_errors
+from pksvd_cli.training.examples import EarlierStages, Example, first_stages
+from pksvd_cli.training.network import TrainableNetwork
 from pksvd_cli.volume.volume import Volume
 
 SIDE = 256
-POOL, BATCHES_PER_EXAMPLE = 400, 2
+POOL_SIZE = 400
+BATCHES_PER_EXAMPLE = 2
 # Errors below this variance, on the scale 0–255, cannot be seen.
-UNSEEN = 0.7
+INVISIBLE_VARIANCE = 0.7
+# The features that a network for white noise has too.
+COMMON_FEATURES = [0, 2, 3]
 
 
-def example(noisy, clean, noise, preset):
-    """The network's inputs and what it should add, and the least squared error that counts."""
-    volume, here, chosen = Volume(noisy.astype(np.uint8)), Workers(1), PRESETS[preset]
-    denoiser = Denoiser.fit(volume, noise, replace(chosen, for_photos=chosen.for_photos[:2]), DenoiseOptions(), here)
-    passage, space = denoiser.enter(volume, (), volume.whole, here), denoiser.space
-    tile = Tile((passage.plane,))
-    for step in denoiser.steps:
-        tile = step.apply(tile, here)
-    view, free = View(space, tile.planes[0], here), free_of_clipping(passage.stable)
+def example(noisy: np.ndarray, clean: np.ndarray, noise: Measurement, preset: str) -> Example:
+    """Its loss constant is the least squared error that counts."""
+    workers = Workers(1)
+    volume = Volume(noisy.astype(np.uint8))
+    earlier = EarlierStages.fit(volume, noise, first_stages(build_preset(preset), Kind.PHOTO, 2))
+    space = earlier.space
+    (plane,) = earlier.estimate().planes
+    view = PhotoFeatures(space, plane, workers)
+
     # The product keeps the photo's brightness, so a reference that was exposed a little differently must not count.
-    planes = zip(np.moveaxis(clean, 2, 0), passage.pixels, passage.counted, strict=True)
-    truth = np.array([conserved_in_photo(*each, free, (0, 0)) for each in planes])
-    wanted = (view.opponent(space.stabilising.forward(truth, here)) - view.estimate) / view.unit
-    wanted *= passage.counted.all(axis=0)
-    values = np.concatenate([view.features(slice(None)), wanted[:, None].clip(-30, 30)], axis=1)
-    unit = space.margin * noise.sigma * view.unit.mean()
-    floor = UNSEEN / unit**2 + 0.15 * np.mean(wanted**2)
-    return np.ascontiguousarray(values.transpose(2, 3, 0, 1), np.float16), float(floor)
+    (source,) = earlier.preprocess(volume).values()
+    free = free_of_clipping(source.stable)
+    channels = zip(np.moveaxis(clean, 2, 0), source.pixels, source.valid, strict=True)
+    truth = np.array([conserved_in_photo(own, pixels, valid, free, (0, 0)) for own, pixels, valid in channels])
+    targets = (view.opponent(space.stabilising.forward(truth, workers)) - view.estimate) / view.unit
+    targets *= source.valid.all(axis=0)
+
+    unit = space.margin * noise.model.sigma * view.unit.mean()
+    floor = INVISIBLE_VARIANCE / unit**2 + 0.15 * np.mean(targets**2)
+    return Example.of(view.features(slice(None)), targets.clip(-30, 30), float(floor))
 
 
-def judged(noisy):
-    """The noise, if the judge takes the picture for a developed photo."""
+def photo_noise(noisy: np.ndarray) -> Measurement | None:
+    """The noise, if the estimator takes the picture for a developed photo without graphics."""
     noise = measure_noise(Volume(noisy.astype(np.uint8)))
-    return noise if noise.correlated_channels and noise.places.drawn is None else None
+    return noise if noise.model.correlated_channels and noise.maps.graphics is None else None
 
 
-def random_example(rng, photos, real):
+def scaled(noise: Measurement, factor: float) -> Measurement:
+    channels = tuple(replace(each, sigma=each.sigma * factor, variance=()) for each in noise.model.channels)
+    return noise._replace(model=replace(noise.model, channels=channels))
+
+
+def random_example(rng: Generator, photos: Photos, real: RealPairs) -> Example:
     noise = None
     while noise is None:
         noisy, clean = camera_pair(rng, photos, real, SIDE)
-        noise = judged(noisy)
-    if rng.random() < 0.06 and noise.sigma < 10:
+        noise = photo_noise(noisy)
+    if rng.random() < 0.06 and noise.model.sigma < 10:
         # Texture is sometimes taken for noise, and must then be given back.
-        noisy = clean = (255 * colour_photo(rng, photos, SIDE)).round().clip(0, 255)
-    # The judge errs more on cameras that it has not seen.
+        clean = (255 * colour_photo(rng, photos, SIDE)).round().clip(0, 255)
+        noisy = clean
+    # The estimator errs more on cameras that it has not seen.
     error = rng.lognormal(0, 0.15) if rng.random() < 0.85 else log_uniform(rng, 0.3, 1)
-    channels = tuple(replace(each, sigma=each.sigma * error, variance=()) for each in noise.channels)
-    return example(noisy, clean, replace(noise, channels=channels), one_of(rng, {"fast": 3, "balanced": 1}))
+    return example(noisy, clean, scaled(noise, error), one_of(rng, {"fast": 3, "balanced": 1}))
 
 
-def validation_sets(data, count):
-    photos, real, rng = scenes.Photos(data, True), RealPairs(data, True), np.random.default_rng(0)
-    sets = {"mixed": [random_example(rng, photos, real)[0] for _ in range(2 * count)]}
-    for kind, paths in real.kinds.items():
-        pairs = [[np.asarray(each, np.float32)[:SIDE, :SIDE] for each in real.read(path)] for path in paths[::-1]]
-        judgements = [(*pair, judged(pair[0])) for pair in pairs[:: max(1, len(pairs) // count)]]
-        sets[kind] = [example(*each, "fast")[0] for each in judgements if each[2]]
+def validation_sets(data: Path, count: int) -> dict[str, np.ndarray]:
+    """A batch of mixed examples, and one for each set of real pairs."""
+    photos = Photos(data, validation=True)
+    real = RealPairs(data, validation=True)
+    rng = np.random.default_rng(0)
+    sets = {"mixed": [random_example(rng, photos, real).values for _ in range(2 * count)]}
+    for name, paths in real.sets.items():
+        sets[name] = []
+        stride = max(1, len(paths) // count)
+        for path in paths[::-stride]:
+            noisy, clean = (np.asarray(each, np.float32)[:SIDE, :SIDE] for each in real.read(path))
+            noise = photo_noise(noisy)
+            if noise:
+                sets[name].append(example(noisy, clean, noise, "fast").values)
     return {name: np.stack(examples) for name, examples in sets.items() if examples}
 
 
-def start_from(name, layers):
-    """Any network of this shape will do. One for white noise knows the first, third and fourth feature."""
-    for key, values in read_weights(FOLDER / f"{name}.npz").items():
-        own, values = layers.weights[key].data, torch.from_numpy(values)
-        if own.shape == values.shape:
-            own.copy_(values)
-        else:
-            own.view(9, 3, FEATURES, 4, -1)[:, :, [0, 2, 3]] = values.view(9, 3, 4, 4, -1)[:, :, [0, 2, 3]]
+def warm_start(network: TrainableNetwork, name: str) -> None:
+    """Any network of this shape will do. From one for white noise, the first layer takes the features that it can."""
+    weights = shipped_weights(name)
+    first = network.arrays()["first"]
+    if weights["first"].shape != first.shape:
+        theirs = weights["first"].reshape(9, 3, 4, 4, -1)
+        first.reshape(9, 3, FEATURES, 4, -1)[:, :, COMMON_FEATURES] = theirs[:, :, COMMON_FEATURES]
+        weights["first"] = first
+    network.load(weights)
 
 
-def main():
+def main() -> None:
     options = argument_parser(__doc__).parse_args()
-    layers = new_layers(LARGE, 3 * 4 * FEATURES, options.seed)
-    photos, real = scenes.Photos(options.data), RealPairs(options.data)
-    pool = Pool(lambda rng: random_example(rng, photos, real), [options.seed], POOL)
-    held_back = validation_sets(options.data, options.validation)
+    network = new_network(LARGE, 3 * 4 * FEATURES, options)
     if options.warm_start:
-        start_from(options.warm_start, layers)
+        warm_start(network, options.warm_start)
+    photos = Photos(options.data)
+    real = RealPairs(options.data)
+    pool = ExamplePool(lambda rng: random_example(rng, photos, real), [options.seed], POOL_SIZE)
+    held_out = validation_sets(options.data, options.validation)
 
-    def loss_at(step):
-        batch, floors = pool.batch(np.random.default_rng([options.seed, 2, step]), step // BATCHES_PER_EXAMPLE)
-        before, after = squared_errors(LARGE, layers, batch)
+    def loss_at(step: int) -> Tensor:
+        batch = pool.batch(np.random.default_rng([options.seed, 2, step]), step // BATCHES_PER_EXAMPLE)
+        floors = network.tensor(batch.loss_constants)
+        before, after = squared_errors(network, batch.values)
         return ((after + floors) / (before + floors)).log().mean()
 
-    def validate():
-        ratios = {name: torch.div(*squared_errors(LARGE, layers, batch)) for name, batch in held_back.items()}
-        return ", ".join(f"{name} {10 * each.log10().mean():+.3f} dB" for name, each in ratios.items())
+    def validate() -> str:
+        return ", ".join(f"{name} {mean_gain(network, values):+.3f} dB" for name, values in held_out.items())
 
-    checkpoint = options.checkpoints / "cnn_photo.pt"
-    train(layers, loss_at, validate, steps=options.steps, rate=0.004, checkpoint=checkpoint)
-    data = "train400, train_photos, train_colour, cameras/fit, cameras/whole_fit and simulations"
-    save("cnn_photo", LARGE, layers.weights, options.output, origin_of("photo.py DATA", data, options))
+    task = Task(
+        name="cnn_photo",
+        command="photo_cnn.py DATA",
+        sets=ALL_SETS,
+        rate=0.004,
+        files=[*photos.paths, *real.paths],
+        held_out=held_out.values(),
+        loss_at=loss_at,
+        validate=validate,
+    )
+    train_and_export(network, task, options)
 
 
 if __name__ == "__main__":
-    main()
+    run_script(main)
