@@ -30,7 +30,7 @@ test-lowest: .venv-lowest/.ready
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy pksvd_cli
+	$(BIN)/mypy pksvd_cli training benchmarks
 	$(BIN)/lint-imports
 
 # DATA is the folder of test sets (docs/figures.md). The AVX2 peer needs Python 3.12 or later.

@@ -11,8 +11,10 @@ import numpy as np
 import vapoursynth as vs
 
 
-def clip_of(image):
-    def fill(n, f):
+def clip_of(image: np.ndarray) -> vs.VideoNode:
+    """A clip of one frame, from the scale 0–255."""
+
+    def fill(n: int, f: vs.VideoFrame) -> vs.VideoFrame:  # VapourSynth passes both by name.
         frame = f.copy()
         np.asarray(frame[0])[...] = image / 255
         return frame
@@ -21,13 +23,20 @@ def clip_of(image):
     return vs.core.std.ModifyFrame(blank, blank, fill)
 
 
-vs.core.num_threads = 1
-for line in sys.stdin:
-    source, target, sigma, step, reach = json.loads(line)
-    clip, settings = clip_of(np.load(source)), {"sigma": sigma, "block_step": step, "bm_range": reach}
-    both_stages = vs.core.bm3dcpu.BM3D(clip, ref=vs.core.bm3dcpu.BM3D(clip, **settings), **settings)
-    start = perf_counter()
-    result = both_stages.get_frame(0)
-    seconds = perf_counter() - start
-    np.save(target, np.asarray(result[0]) * 255)
-    print(seconds, flush=True)
+def main() -> None:
+    vs.core.num_threads = 1
+    for line in sys.stdin:
+        source, target, sigma, step, search_range = json.loads(line)
+        clip = clip_of(np.load(source))
+        settings = {"sigma": sigma, "block_step": step, "bm_range": search_range}
+        basic = vs.core.bm3dcpu.BM3D(clip, **settings)
+        final = vs.core.bm3dcpu.BM3D(clip, ref=basic, **settings)
+        start = perf_counter()
+        result = final.get_frame(0)
+        seconds = perf_counter() - start
+        np.save(target, np.asarray(result[0]) * 255)
+        print(seconds, flush=True)
+
+
+if __name__ == "__main__":
+    main()

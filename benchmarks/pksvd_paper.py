@@ -1,7 +1,23 @@
 """Tables 1 and 2 of the PK-SVD paper, beside the printed figures."""
 
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
 import numpy as np
-from common import noisy_set, parser, print_header, print_row, psnr, read_set, run
+from common import (
+    BARBARA,
+    BOATS,
+    HOUSE,
+    LENA,
+    argument_parser,
+    denoised,
+    noisy_pairs,
+    print_header,
+    print_row,
+    psnr,
+    read_set,
+)
 from synthetic import make_problem, recovered_share
 
 from pksvd_cli import learn_dictionary
@@ -9,7 +25,7 @@ from pksvd_cli.learning.settings import AS_PUBLISHED
 
 SNRS = (10, 20, 30, None)
 TABLE_1 = {"ksvd": (50.8, 77.6, 78.4, 76.4), "pksvd": (89.2, 89.2, 89.2, 95.2)}
-IMAGES = {"Lena": 7, "Barbara": 8, "Boats": 9, "House": 1}
+IMAGES = {"Lena": LENA, "Barbara": BARBARA, "Boats": BOATS, "House": HOUSE}
 TABLE_2 = {
     "ksvd": {
         5: (38.61, 38.08, 37.24, 39.39),
@@ -28,51 +44,56 @@ TABLE_2 = {
 }
 
 
-def recovery(method, snr, seed, **settings):
-    """The paper's hidden popularity: the first atom is one of 10, the second and third each one of 20 others."""
+def recovery(method: str, snr: float | None, seed: int, **settings: Any) -> float:
+    """The percentage of the atoms that are recovered.
+
+    With the paper's hidden popularity: the first atom is one of 10, the second and third each one of 20 others.
+    """
     popularity = np.repeat(np.eye(3), (10, 20, 20), axis=1)
     problem = make_problem(seed, snr, count=4000, popularity=popularity)
     # K-SVD takes exactly three atoms, as in its authors' test. PK-SVD is also told the noise.
     sigma = problem.sigma if method == "pksvd" else 0
+    settings = AS_PUBLISHED | settings
     learned = learn_dictionary(
-        problem.signals,
-        method=method,
-        atoms=50,
-        sparsity=3,
-        iterations=80,
-        sigma=sigma,
-        seed=seed,
-        **AS_PUBLISHED | settings,
+        problem.signals, method=method, atoms=50, sparsity=3, iterations=80, sigma=sigma, seed=seed, **settings
     )
     return 100 * recovered_share(problem.atoms, learned.atoms)
 
 
-def table_1(trials):
+def table_1(trials: int) -> None:
+    def mean_recovery(method: str, snr: float | None, **settings: Any) -> float:
+        return fmean(recovery(method, snr, seed, **settings) for seed in range(trials))
+
     print_header("Atoms recovered, % (paper)", "10 dB", "20 dB", "30 dB", "No noise")
     for method, printed in TABLE_1.items():
-        means = [np.mean([recovery(method, snr, seed) for seed in range(trials)]) for snr in SNRS]
-        print_row(method, *(f"{ours:.1f} ({theirs})" for ours, theirs in zip(means, printed, strict=True)))
-    means = [np.mean([recovery("ksvd", snr, seed, duplicate_cosine=0.85) for seed in range(trials)]) for snr in SNRS]
-    print_row("ksvd, with pksvd's limit on duplicates", *(f"{ours:.1f}" for ours in means))
+        cells = [f"{mean_recovery(method, snr):.1f} ({theirs})" for snr, theirs in zip(SNRS, printed, strict=True)]
+        print_row(method, *cells)
+    cells = [f"{mean_recovery('ksvd', snr, duplicate_cosine=0.85):.1f}" for snr in SNRS]
+    print_row("ksvd, with pksvd's limit on duplicates", *cells)
 
 
-def table_2(data):
-    clean = read_set(data / "set12")
+def table_2(data: Path) -> None:
+    images = read_set(data / "set12")
     for method, table in TABLE_2.items():
         print_header(f"{method}, dB (paper)", *IMAGES, "Mean against the paper")
         gaps = []
         for sigma, printed in table.items():
-            noisy = noisy_set(clean, sigma)
-            ours = [psnr(clean[i], run(noisy[i], sigma, preset="paper", method=method)) for i in IMAGES.values()]
-            gaps.append(np.mean(ours) - np.mean(printed))
-            cells = (f"{value:.2f} ({theirs:.2f})" for value, theirs in zip(ours, printed, strict=True))
+            pairs = noisy_pairs(images, sigma)
+            chosen = [pairs[index] for index in IMAGES.values()]
+            ours = [psnr(clean, denoised(noisy, sigma, preset="paper", method=method)) for clean, noisy in chosen]
+            gaps.append(fmean(ours) - fmean(printed))
+            cells = [f"{value:.2f} ({theirs:.2f})" for value, theirs in zip(ours, printed, strict=True)]
             print_row(f"σ = {sigma}", *cells, f"{gaps[-1]:+.2f}")
-        print_row("all", *[""] * len(IMAGES), f"{np.mean(gaps):+.2f}")
+        print_row("all", *[""] * len(IMAGES), f"{fmean(gaps):+.2f}")
+
+
+def main() -> None:
+    parser = argument_parser(__doc__)
+    parser.add_argument("--trials", type=int, default=20)
+    options = parser.parse_args()
+    table_1(options.trials)
+    table_2(options.data)
 
 
 if __name__ == "__main__":
-    arguments = parser(__doc__)
-    arguments.add_argument("--trials", type=int, default=20)
-    options = arguments.parse_args()
-    table_1(options.trials)
-    table_2(options.data)
+    main()

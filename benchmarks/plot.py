@@ -1,36 +1,55 @@
 """The plot of PSNR against time for docs/figures.md."""
 
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
+from statistics import fmean, median
+from typing import NamedTuple
 
-import bm3d
-import cv2
 import numpy as np
 from common import psnr, side_by_side
-from matplotlib.figure import Figure
-from peers import DENOISERS
+from peers import DENOISERS, bm3d_on_one_thread
+
+Pairs = list[tuple[np.ndarray, np.ndarray]]
 
 
-def other_peers(pairs):
-    """Their Set12 mean at σ = 25 and their time for a 512×512 image, on one core."""
+class Point(NamedTuple):
+    """The seconds for a 512×512 image on one core, and the Set12 mean at σ = 25."""
+
+    seconds: float
+    psnr: float
+
+
+def _point_of(denoise: Callable[[np.ndarray, float], np.ndarray], pairs: Pairs) -> Point:
+    calls = {index: partial(denoise, noisy, 25) for index, (_, noisy) in enumerate(pairs)}
+    seconds, results = side_by_side(calls, 1)
+    times = [seconds[index] for index in calls if len(results[index]) == 512]
+    scores = [psnr(clean, results[index]) for index, (clean, _) in enumerate(pairs)]
+    return Point(median(times), fmean(scores))
+
+
+def _other_peers(pairs: Pairs) -> dict[str, Point]:
+    import cv2
+
     cv2.setNumThreads(1)
-    profile = bm3d.BM3DProfile()
-    profile.num_threads = 1
-    calls = {name: call for name, call in DENOISERS.items() if "NL-means" in name}
-    for name, call in (calls | {"bm3d": partial(bm3d.bm3d, profile=profile)}).items():
-        seconds, results = side_by_side({i: partial(call, noisy, 25) for i, (_, noisy) in enumerate(pairs)}, 1)
-        score = np.mean([psnr(clean, results[index]) for index, (clean, _) in enumerate(pairs)])
-        yield name, (np.median([seconds[index] for index in seconds if len(results[index]) == 512]), score)
+    denoisers = {name: denoise for name, denoise in DENOISERS.items() if "NL-means" in name}
+    denoisers["bm3d"] = bm3d_on_one_thread
+    return {name: _point_of(denoise, pairs) for name, denoise in denoisers.items()}
 
 
-def plot_quality_against_time(points, pairs, path):
+def plot_quality_against_time(points: dict[str, Point], pairs: Pairs, path: Path) -> None:
+    """`points` has the presets and the AVX2 peer. The other peers are measured here, on the clean and noisy `pairs`."""
+    from matplotlib.figure import Figure
+
+    presets = [points[name] for name in ("fast", "balanced", "best")]
+    avx2 = [point for name, point in points.items() if "AVX2" in name]
+    others = _other_peers(pairs)
+
     figure = Figure(figsize=(7.5, 4.4), layout="constrained")
     axes = figure.subplots()
-    presets = [points[name] for name in ("fast", "balanced", "best")]
     axes.plot(*zip(*presets, strict=True), "o-", color="C0", label="pksvd")
     axes.plot(*points["paper"], "o", color="C0")
-    avx2 = [point for name, point in points.items() if "AVX2" in name]
     axes.plot(*zip(*avx2, strict=True), "s-", color="C1", label="AVX2 BM3D, five settings")
-    others = dict(other_peers(pairs))
     axes.plot(*zip(*others.values(), strict=True), "^", color="C7", label="other peers")
     for name, point in (points | others).items():
         if "AVX2" not in name:

@@ -4,72 +4,93 @@
 and `--cache` keeps its scores for the next run.
 """
 
+import argparse
 import json
+from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
-import bm3d
 import numpy as np
-from common import noisy_set, parser, print_header, print_row, psnr, read_set, run
+from common import argument_parser, denoised, noisy_pairs, print_header, print_row, psnr, read_set
+from peers import bm3d_on_one_thread
 
 from pksvd_cli.metrics import ssim
 
-RUNS = {
-    "set12": ((5, 15, 25, 50, 75, 100), ("paper", "fast", "balanced", "best")),
-    "bsd68": ((15, 25, 50), ("balanced",)),
-    "cbsd68": ((15, 25, 50), ("balanced",)),
+# PSNR and SSIM.
+Scores = tuple[float, float]
+
+
+class Protocol(NamedTuple):
+    sigmas: tuple[int, ...]
+    presets: tuple[str, ...]
+
+
+SETS = {
+    "set12": Protocol((5, 15, 25, 50, 75, 100), ("paper", "fast", "balanced", "best")),
+    "bsd68": Protocol((15, 25, 50), ("balanced",)),
+    "cbsd68": Protocol((15, 25, 50), ("balanced",)),
 }
 
 
-def scores(clean, result):
+def scores(clean: np.ndarray, result: np.ndarray) -> Scores:
     return psnr(clean, result), ssim(clean, np.clip(result, 0, 255))
 
 
-def peer_scores(clean, noisy, sigma, saved):
+def peer_scores(clean: np.ndarray, noisy: np.ndarray, sigma: float, saved: Path | None) -> Scores:
     if saved and saved.exists():
         return json.loads(saved.read_text())
-    profile = bm3d.BM3DProfile()
-    profile.num_threads = 1  # With more, its result varies from run to run.
-    result = scores(clean, (bm3d.bm3d_rgb if clean.ndim == 3 else bm3d.bm3d)(noisy, sigma, profile))
+    result = scores(clean, bm3d_on_one_thread(noisy, sigma))
     if saved:
         saved.write_text(json.dumps(result))
     return result
 
 
-def cell(rows):
-    return "{:.2f} / {:.4f}".format(*np.mean(rows, axis=0))
+def cell(rows: list[Scores]) -> str:
+    mean_psnr, mean_ssim = np.mean(rows, axis=0)
+    return f"{mean_psnr:.2f} / {mean_ssim:.4f}"
 
 
-def compare(name, options):
-    data, every, cache = options.data, options.every, options.cache
-    (sigmas, presets), clean = RUNS[name], read_set(data / name)
-    compared = range(0, len(clean), every if len(clean) > 12 else 1)
-    table = {}
-    for sigma in (sigmas := [sigma for sigma in sigmas if sigma in (options.sigmas or sigmas)]):
-        noisy = noisy_set(clean, sigma)
+def compare(name: str, options: argparse.Namespace) -> None:
+    images = read_set(options.data / name)
+    sigmas = [sigma for sigma in SETS[name].sigmas if not options.sigmas or sigma in options.sigmas]
+    presets = [preset for preset in SETS[name].presets if not options.presets or preset in options.presets]
+    stride = options.every if len(images) > 12 else 1
+    compared = range(0, len(images), stride)
+
+    table = defaultdict(list)
+    for sigma in sigmas:
+        pairs = noisy_pairs(images, sigma)
         if not options.no_peer:
-            peer = [
-                peer_scores(clean[i], noisy[i], sigma, cache and cache / f"{name}-{sigma}-{i}.json") for i in compared
-            ]
-            table.setdefault(f"`bm3d`, {len(compared)} images", []).append(cell(peer))
-        for preset in (preset for preset in presets if preset in (options.presets or presets)):
-            ours = np.array([scores(x, run(y, sigma, preset=preset)) for x, y in zip(clean, noisy, strict=True)])
-            for images in dict.fromkeys([compared, range(len(clean))]):
-                table.setdefault(f"`{preset}`, {len(images)} images", []).append(cell(ours[list(images)]))
+            theirs = []
+            for index in compared:
+                saved = options.cache / f"{name}-{sigma}-{index}.json" if options.cache else None
+                theirs.append(peer_scores(*pairs[index], sigma, saved))
+            table[f"`bm3d`, {len(compared)} images"].append(cell(theirs))
+        for preset in presets:
+            ours = [scores(clean, denoised(noisy, sigma, preset=preset)) for clean, noisy in pairs]
+            if stride > 1:
+                table[f"`{preset}`, {len(compared)} images"].append(cell(ours[::stride]))
+            table[f"`{preset}`, {len(ours)} images"].append(cell(ours))
+
     print_header(f"{name}, dB / SSIM", *(f"σ = {sigma}" for sigma in sigmas))
     for label, cells in table.items():
         print_row(label, *cells)
 
 
-if __name__ == "__main__":
-    arguments = parser(__doc__)
-    arguments.add_argument("--sets", nargs="+", choices=RUNS, default=list(RUNS))
-    arguments.add_argument("--every", type=int, default=1, help="run bm3d on every n-th image of the large sets")
-    arguments.add_argument("--cache", type=Path, help="a folder for bm3d's scores")
-    arguments.add_argument("--sigmas", nargs="+", type=int, help="only these")
-    arguments.add_argument("--no-peer", action="store_true", help="leave out bm3d")
-    arguments.add_argument("--presets", nargs="+", help="only these")
-    options = arguments.parse_args()
+def main() -> None:
+    parser = argument_parser(__doc__)
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
+    parser.add_argument("--every", type=int, default=1, help="run bm3d on every n-th image of the large sets")
+    parser.add_argument("--cache", type=Path, help="a folder for bm3d's scores")
+    parser.add_argument("--sigmas", nargs="+", type=int, help="only these")
+    parser.add_argument("--no-peer", action="store_true", help="leave out bm3d")
+    parser.add_argument("--presets", nargs="+", help="only these")
+    options = parser.parse_args()
     if options.cache:
         options.cache.mkdir(exist_ok=True)
     for name in options.sets:
         compare(name, options)
+
+
+if __name__ == "__main__":
+    main()

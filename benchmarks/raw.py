@@ -1,93 +1,111 @@
-"""Denoising a sensor's mosaic against denoising the developed picture, and what becomes of cameras' own files."""
+"""Denoising a sensor's CFA data against denoising the developed picture, and what becomes of cameras' own files."""
 
 import io
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from common import parser, print_header, print_row, psnr, read_set, run, run_parts
+from common import denoised, print_header, print_row, psnr, read_set, run_parts
 
 from pksvd_cli.denoising.options import DenoiseOptions
-from pksvd_cli.denoising.pipeline import denoise_volume
+from pksvd_cli.denoising.volumes import denoise_volume
 from pksvd_cli.files import images
+from pksvd_cli.files.picture import Picture
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/files"))
 from raw_samples import BAYER, BLACK, NEUTRAL, WHITE, X_TRANS, developed, dng_bytes, exposed, filtered
 
-# The photons at white in a pixel of an APS-C sensor.
+# The photons at white in a pixel of an APS-C sensor, by ISO.
 PHOTONS = {1600: 2400, 6400: 600, 25600: 150}
 READ_VARIANCE = 4
+# The side of the squares whose colour is compared, in pixels of half size.
+SQUARE = 24
 
 
-def _planes_by_bm3d(mosaic, photons):
+def _planes_by_bm3d(raw: np.ndarray, photons: int) -> np.ndarray:
     """It is told the noise, and gets the unbiased inverse of the generalised Anscombe transform."""
     import bm3d
 
-    gain, result = (WHITE - BLACK) / photons, np.empty(mosaic.shape)
-    stable = 2 * np.sqrt(((mosaic - float(BLACK)) / gain + READ_VARIANCE + 3 / 8).clip(0))
+    gain = (WHITE - BLACK) / photons
+    stable = 2 * np.sqrt(((raw - float(BLACK)) / gain + READ_VARIANCE + 3 / 8).clip(0))
+    result = np.empty(raw.shape)
     for y, x in np.ndindex(2, 2):
         result[y::2, x::2] = np.square(bm3d.bm3d(stable[y::2, x::2], 1) / 2) - 1 / 8 - READ_VARIANCE
     return (BLACK + gain * result).round().clip(0, WHITE).astype(np.uint16)
 
 
-def _scores(scene, pattern, photons, seed):
-    def shown(mosaic):
-        return developed(dng_bytes(mosaic, pattern), adjust_maximum_thr=0)[8:-8, 8:-8]
+def _scores(scene: np.ndarray, pattern: np.ndarray, photons: int, seed: int) -> list[float]:
+    """Noisy, developed first, denoised first, and for a Bayer pattern `bm3d`."""
 
-    clean, noisy = shown(exposed(filtered(scene, pattern))), exposed(filtered(scene, pattern), photons, seed)
-    results = [shown(noisy), run(shown(noisy)), shown(run(noisy))]
-    results += [shown(_planes_by_bm3d(noisy, photons))] if pattern is BAYER else []
+    def shown(raw: np.ndarray) -> np.ndarray:
+        return developed(dng_bytes(raw, pattern), adjust_maximum_thr=0)[8:-8, 8:-8]
+
+    light = filtered(scene, pattern)
+    clean = shown(exposed(light))
+    noisy = exposed(light, photons, seed)
+    results = [shown(noisy), denoised(shown(noisy)), shown(denoised(noisy))]
+    if pattern is BAYER:
+        results.append(shown(_planes_by_bm3d(noisy, photons)))
     return [psnr(clean, result) for result in results]
 
 
-def mosaics(data):
+def mosaics(data: Path) -> None:
     """Every eleventh picture of CBSD68. For X-Trans it is mirrored out to the 512 pixels that LibRaw needs."""
+
+    def mean_scores(scenes: list[np.ndarray], pattern: np.ndarray, iso: int) -> np.ndarray:
+        return np.mean([_scores(scene, pattern, PHOTONS[iso], seed) for seed, scene in enumerate(scenes)], axis=0)
+
     scenes = [(photo[:320, :320] / 255) ** 2.2 * NEUTRAL for photo in read_set(data / "cbsd68")[::11]]
     large = [np.pad(scene, [(0, 196), (0, 196), (0, 0)], "reflect") for scene in scenes[:3]]
     print_header(
         "No options, dB", "Noisy", "Developed, then denoised", "Denoised, then developed", "`bm3d` on four planes"
     )
-    for name, pattern, own, speeds in (("Bayer", BAYER, scenes, PHOTONS), ("X-Trans", X_TRANS, large, [6400])):
-        for iso in speeds:
-            rows = [_scores(scene, pattern, PHOTONS[iso], seed) for seed, scene in enumerate(own)]
-            print_row(f"{name}, ISO {iso}", *np.mean(rows, axis=0), *[""] * (pattern is not BAYER))
+    for iso in PHOTONS:
+        print_row(f"Bayer, ISO {iso}", *mean_scores(scenes, BAYER, iso))
+    print_row("X-Trans, ISO 6400", *mean_scores(large, X_TRANS, 6400), "")
 
 
-def _denoise_in_place(picture):
+def _denoise_in_place(picture: Picture) -> None:
     (part,) = picture.parts()
     denoise_volume(part.volume, DenoiseOptions(), out=part.volume)
 
 
-def colour_chart(data):
-    """Means in squares of 48 pixels, in linear light."""
+def _square_means(pixels: np.ndarray) -> np.ndarray:
+    rows, columns = (size // SQUARE for size in pixels.shape[:2])
+    squares = pixels[: SQUARE * rows, : SQUARE * columns].reshape(rows, SQUARE, columns, SQUARE, -1)
+    return squares.mean(axis=(1, 3))
+
+
+def _colours(content: bytes) -> dict[str, np.ndarray]:
+    """The mean of each square of a Bayer file in linear light, before and after LibRaw develops it."""
     import rawpy
 
+    with rawpy.imread(io.BytesIO(content)) as raw:
+        light = raw.raw_image_visible - np.array(raw.black_level_per_channel, np.float32)[raw.raw_colors_visible]
+        light = light[: len(light) // 2 * 2, : light.shape[1] // 2 * 2]
+        sites = np.dstack([light[y::2, x::2] for y, x in np.ndindex(2, 2)])
+        linear = raw.postprocess(half_size=True, gamma=(1, 1), no_auto_bright=True, output_bps=16, adjust_maximum_thr=0)
+    return {"On the sensor": _square_means(sites), "Developed": _square_means(linear)}
+
+
+def colour_chart(data: Path) -> None:
     original = (data / "formats/raw/colorchart.dng").read_bytes()
     picture = images.read(original)
     _denoise_in_place(picture)
-
-    def means(pixels):
-        rows, columns = (size // 24 for size in pixels.shape[:2])
-        return pixels[: 24 * rows, : 24 * columns].reshape(rows, 24, columns, 24, -1).mean(axis=(1, 3))
-
-    sensed, shown = [], []
-    for content in (original, images.encode(picture, "dng")[0]):
-        with rawpy.imread(io.BytesIO(content)) as raw:
-            light = raw.raw_image_visible - np.float32(raw.black_level_per_channel)[raw.raw_colors_visible]
-            light = light[: len(light) // 2 * 2, : light.shape[1] // 2 * 2]
-            sensed.append(means(np.dstack([light[y::2, x::2] for y, x in np.ndindex(2, 2)])))
-            settings = {"gamma": (1, 1), "no_auto_bright": True, "output_bps": 16, "adjust_maximum_thr": 0}
-            shown.append(means(raw.postprocess(half_size=True, **settings)))
+    result, _ = images.encode(picture, "dng")
+    before = _colours(original)
+    after = _colours(result)
     # LibRaw cuts the original's noise off at black, which lifts its shadows.
-    is_lit = shown[0].max(axis=2) > 0.03 * 65535
+    is_lit = before["Developed"].max(axis=2) > 0.03 * 65535
     print_header("Change of colour", "Squares", "Median", "99th percentile", "Most")
-    for place, (before, after) in {"On the sensor": sensed, "Developed": shown}.items():
-        changes = np.abs(after - before).max(axis=2) / before.max(axis=2)
+    for stage in before:
+        changes = np.abs(after[stage] - before[stage]).max(axis=2) / before[stage].max(axis=2)
         for name, own in (("above 3 % of white", changes[is_lit]), ("darker", changes[~is_lit])):
-            print_row(f"{place}, {name}", len(own), *(f"{each:.2%}" for each in np.quantile(own, [0.5, 0.99, 1])))
+            print_row(f"{stage}, {name}", len(own), *(f"{each:.2%}" for each in np.quantile(own, [0.5, 0.99, 1])))
 
 
-def file_sizes(data):
+def file_sizes(data: Path) -> None:
     """A DNG of the same values is the largest result, since noise is what compresses worst."""
     print_header("File", "Original, MB", "DNG of the same values", "Denoised DNG", "Colour check")
     for name in ("canon_d30.crw", "colorchart.dng", "lossy.dng", "lossy_jpeg_xl.dng"):
@@ -95,10 +113,11 @@ def file_sizes(data):
         picture = images.read(original)
         unchanged, _ = images.encode(picture, "dng")
         _denoise_in_place(picture)
-        denoised, _ = images.encode(picture, "dng")
-        ratios = (f"{len(result) / len(original):.2f}×" for result in (unchanged, denoised))
-        print_row(name, len(original) / 1e6, *ratios, picture.series[0].metadata.container.match.name.lower())
+        changed, _ = images.encode(picture, "dng")
+        ratios = [f"{len(result) / len(original):.2f}×" for result in (unchanged, changed)]
+        sensor: Any = picture.series[0].metadata.container
+        print_row(name, len(original) / 1e6, *ratios, sensor.match.name.lower())
 
 
 if __name__ == "__main__":
-    run_parts(parser(__doc__), mosaics, colour_chart, file_sizes)
+    run_parts(__doc__, mosaics, colour_chart, file_sizes)

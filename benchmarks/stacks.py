@@ -1,56 +1,63 @@
 """Volumes and time series: against BM4D, on real frames, and with events that must survive."""
 
+from collections.abc import Sequence
 from functools import partial
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import tifffile
-from common import parser, print_header, print_row, psnr, read_set, run_parts, side_by_side
+from common import LENA, print_header, print_row, psnr, read_set, run_parts, side_by_side
 from scipy import ndimage, optimize
 
 from pksvd_cli import denoise
 from pksvd_cli.noise.synthetic import add_noise
 
 
-def _white_noise(data, sigmas, with_peer):
-    print_header(
-        "White noise",
-        "σ",
-        "Plane by plane, dB",
-        "`fast`",
-        "`balanced`",
-        "Seconds",
-        *["`bm4d`", "Seconds", "×"] * with_peer,
-    )
+def _read_stack(data: Path, name: str) -> np.ndarray:
+    return tifffile.imread(data / f"stacks/{name}.tif").astype(np.float32)
+
+
+def _white_noise(data: Path, sigmas: Sequence[int], *, with_peer: bool) -> None:
+    titles = ["White noise", "σ", "Plane by plane, dB", "`fast`", "`balanced`", "Seconds"]
+    if with_peer:
+        import bm4d
+
+        titles += ["`bm4d`", "Seconds", "×"]
+    print_header(*titles)
     for name, sigma in product(("brainweb", "city", "walk"), sigmas):
-        clean = tifffile.imread(data / f"stacks/{name}_clean.tif").astype(np.float32)
+        clean = _read_stack(data, f"{name}_clean")
         noisy = add_noise(clean, sigma)
-        others = [
-            psnr(clean, denoise(noisy, sigma, **options)) for options in ({"plane_by_plane": True}, {"preset": "fast"})
-        ]
+        by_plane = psnr(clean, denoise(noisy, sigma, plane_by_plane=True))
+        fast = psnr(clean, denoise(noisy, sigma, preset="fast"))
         calls = {"ours": partial(denoise, noisy, sigma)}
         if with_peer:
-            import bm4d
-
             calls["bm4d"] = partial(bm4d.bm4d, noisy, sigma)
         seconds, results = side_by_side(calls, 1)
-        cells = [cell for each in calls for cell in (psnr(clean, results[each]), seconds[each])]
-        print_row(name, sigma, *others, *cells, *([seconds["bm4d"] / seconds["ours"]] if with_peer else []))
+        cells = [by_plane, fast, psnr(clean, results["ours"]), seconds["ours"]]
+        if with_peer:
+            cells += [psnr(clean, results["bm4d"]), seconds["bm4d"], seconds["bm4d"] / seconds["ours"]]
+        print_row(name, sigma, *cells)
 
 
-def alone(data):
-    _white_noise(data, (25,), False)
+def alone(data: Path) -> None:
+    _white_noise(data, [25], with_peer=False)
 
 
-def against_bm4d(data):
-    _white_noise(data, (25,), True)
+def against_bm4d(data: Path) -> None:
+    _white_noise(data, [25], with_peer=True)
 
 
-def other_levels(data):
-    _white_noise(data, (10, 50), True)
+def other_levels(data: Path) -> None:
+    _white_noise(data, [10, 50], with_peer=True)
 
 
-def real_frames(data):
+def _matched(image: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """With the gain and the offset that bring it nearest to the target."""
+    return np.polyval(np.polyfit(image.ravel(), target.ravel(), 1), image)
+
+
+def real_frames(data: Path) -> None:
     """The ceiling is the frames' mean, denoised.
 
     The frames bleach, and a result keeps each one's brightness. So the ceiling is also scored with that of each frame.
@@ -58,48 +65,68 @@ def real_frames(data):
     print_header("Four real frames, dB", "Plane by plane", "Together", "Their mean", "Ceiling", "As bright as each")
     rows = []
     for path in sorted(data.glob("stacks/fmd_*_real.tif")):
-        frames, clean = (tifffile.imread(str(path).replace("_real", each)) for each in ("_real", "_mean"))
-        together, ceiling = denoise(frames), denoise(frames.mean(axis=0))
-        matched = np.array([np.polyval(np.polyfit(ceiling.ravel(), each.ravel(), 1), ceiling) for each in frames])
-        results = denoise(frames, plane_by_plane=True), together, together.mean(axis=0), ceiling, matched
+        frames = tifffile.imread(path)
+        clean = tifffile.imread(path.with_name(path.name.replace("_real", "_mean")))
+        by_plane = denoise(frames, plane_by_plane=True)
+        together = denoise(frames)
+        ceiling = denoise(frames.mean(axis=0))
+        matched = np.array([_matched(ceiling, frame) for frame in frames])
+        results = by_plane, together, together.mean(axis=0), ceiling, matched
         rows.append([psnr(np.broadcast_to(clean, each.shape), each) for each in results])
-        print_row(path.stem[4:-5], *rows[-1])
+        print_row(path.stem.removeprefix("fmd_").removesuffix("_real"), *rows[-1])
     print_row("Mean", *np.mean(rows, axis=0))
 
 
-def two_photon(data):
+def two_photon(data: Path) -> None:
     """The even frames are denoised, and each is scored against the odd frame after it."""
-    movie = tifffile.imread(data / "stacks/two_photon_real.tif").astype(np.float32)
-    seen, unseen = movie[::2], movie[1::2]
+    movie = _read_stack(data, "two_photon_real")
+    seen = movie[::2]
+    unseen = movie[1::2]
+
+    def rms_error(result: np.ndarray) -> float:
+        return float(np.sqrt(np.mean(np.square(result - unseen))))
+
     widths = product((0.5, 1, 2, 3, 5, 10), (0.5, 0.7, 1, 1.4, 2))
-    blur = min(
-        np.mean(np.square(ndimage.gaussian_filter(seen, (time, space, space)) - unseen)) for time, space in widths
-    )
-    errors = [np.mean(np.square(denoise(seen, plane_by_plane=each) - unseen)) for each in (True, False)]
+    blur = min(rms_error(ndimage.gaussian_filter(seen, (time, space, space))) for time, space in widths)
+    by_plane = rms_error(denoise(seen, plane_by_plane=True))
+    together = rms_error(denoise(seen))
     print_header("Two-photon movie", "Best Gaussian blur", "Plane by plane", "Together")
-    print_row("RMS against unseen frames", *(f"{error**0.5:.1f}" for error in (blur, *errors)))
+    print_row("RMS against unseen frames", *(f"{error:.1f}" for error in (blur, by_plane, together)))
 
 
-def events(data):
-    """Sixteen blobs of 5σ on a still picture. Heights are fitted, and averaged over the blobs."""
-    scene, rng, times = read_set(data / "set12")[7][128:384, 128:384] / 20, np.random.default_rng(0), np.arange(20)
+def _kept_course(rng: np.random.Generator, scene: np.ndarray, blobs: np.ndarray, course: np.ndarray) -> np.ndarray:
+    """The blobs' height in each denoised frame by least squares, when it truly follows `course`."""
+    noisy = scene + rng.standard_normal((len(course), *scene.shape))
+    change = denoise(noisy + course[:, None, None] * blobs, 1) - denoise(noisy, 1)
+    return np.sum(change * blobs, axis=(1, 2)) / np.sum(blobs**2)
+
+
+def _exponential(times: np.ndarray, height: float, time_constant: float) -> np.ndarray:
+    return height * np.exp(-times / time_constant)
+
+
+def events(data: Path) -> None:
+    """Sixteen blobs of 5σ on a still picture. They flash in one frame, or light up and decay."""
+    scene = read_set(data / "set12")[LENA][128:384, 128:384] / 20
+    rng = np.random.default_rng(0)
+    times = np.arange(20)
+    flash_time = 9
+    onset = 6
     distances = np.hypot(*(np.indices(scene.shape) % 64 - 32))
     print_header("Blobs of 5σ", "Height kept in one frame", "Most in another", "Time constant of 3 frames")
     for width in (1.5, 3):
-        blobs, courses = 5 * np.exp(-(distances**2) / (2 * width**2)), []
-        for course in (times == 9, (times >= 6) * np.exp(-(times - 6) / 3)):
-            noisy = scene + rng.standard_normal((len(times), *scene.shape))
-            change = denoise(noisy + course[:, None, None] * blobs, 1) - denoise(noisy, 1)
-            courses.append(np.sum(change * blobs, axis=(1, 2)) / np.sum(blobs**2))
-        (_, constant), _ = optimize.curve_fit(lambda t, a, c: a * np.exp(-t / c), times[:-6], courses[1][6:], (1, 3))
-        print_row(f"σ = {width} pixels", f"{courses[0][9]:.0%}", f"{np.delete(courses[0], 9).max():.0%}", constant)
+        blobs = 5 * np.exp(-(distances**2) / (2 * width**2))
+        flash = _kept_course(rng, scene, blobs, times == flash_time)
+        decay = _kept_course(rng, scene, blobs, (times >= onset) * _exponential(times - onset, 1, 3))
+        (_, time_constant), _ = optimize.curve_fit(_exponential, times[:-onset], decay[onset:], (1, 3))
+        leak = np.delete(flash, flash_time).max()
+        print_row(f"σ = {width} pixels", f"{flash[flash_time]:.0%}", f"{leak:.0%}", time_constant)
 
 
-def unlike_planes(data):
+def unlike_planes(data: Path) -> None:
     pictures = np.array([image[:256, :256] for image in read_set(data / "set12")])
-    brain, walk = (
-        tifffile.imread(data / f"stacks/{name}_clean.tif").astype(np.float32) for name in ("brainweb", "walk")
-    )
+    brain = _read_stack(data, "brainweb_clean")
+    walk = _read_stack(data, "walk_clean")
     stacks = {
         "Unrelated pictures": pictures,
         "Every fourth plane of the brain": brain[::4],
@@ -110,8 +137,8 @@ def unlike_planes(data):
     print_header("σ = 25, dB", "Plane by plane", "By default")
     for name, clean in stacks.items():
         noisy = add_noise(clean, 25)
-        print_row(name, *(psnr(clean, denoise(noisy, 25, plane_by_plane=each)) for each in (True, False)))
+        print_row(name, psnr(clean, denoise(noisy, 25, plane_by_plane=True)), psnr(clean, denoise(noisy, 25)))
 
 
 if __name__ == "__main__":
-    run_parts(parser(__doc__), alone, against_bm4d, other_levels, real_frames, two_photon, events, unlike_planes)
+    run_parts(__doc__, alone, against_bm4d, other_levels, real_frames, two_photon, events, unlike_planes)

@@ -1,45 +1,55 @@
 """What each stage adds on Set12, and whether the network ever does worse than `--untrained`."""
 
+from argparse import Namespace
 from dataclasses import replace
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
-from common import noisy_set, parser, print_header, print_row, psnr, read_set, run
+from common import argument_parser, denoised, noisy_pairs, parse_with_parts, print_header, print_row, psnr, read_set
 
 from pksvd_cli import Dictionary
-from pksvd_cli.denoising.presets import PRESETS
+from pksvd_cli.denoising.options import DenoiseOptions
+from pksvd_cli.denoising.presets import Kind, build_preset
 from pksvd_cli.learning.starts import overcomplete_dct
+from pksvd_cli.stages.dictionary import SparseCoding
 
 
-def scores(clean, sigma, **options):
-    return np.array([psnr(x, run(y, sigma, **options)) for x, y in zip(clean, noisy_set(clean, sigma), strict=True)])
+def scores(images: list[np.ndarray], sigma: float, **options: Any) -> np.ndarray:
+    return np.array([psnr(clean, denoised(noisy, sigma, **options)) for clean, noisy in noisy_pairs(images, sigma)])
 
 
-def stages(options):
-    clean, preset = read_set(options.data / "set12"), PRESETS["balanced"]
-    dct = Dictionary(np.vstack([np.ones(64), overcomplete_dct(64, preset.stages[0].atoms - 1)]), fixed_dc=True)
+def stages(options: Namespace) -> None:
+    images = read_set(options.data / "set12")
+    preset = build_preset("balanced")
+    every_stage = preset.stages[Kind.PICTURE]
+    coding = every_stage[0]
+    assert isinstance(coding, SparseCoding)
+    dct = Dictionary(np.vstack([np.ones(64), overcomplete_dct(64, coding.atoms - 1)]), fixed_dc=True)
     print_header("`balanced` at σ = 25, after", "Learned dictionary", "Fixed DCT")
-    for count, stage in enumerate(preset.stages, 1):
-        PRESETS["partial"] = replace(preset, stages=preset.stages[:count])
-        print_row(
-            type(stage).__name__, *(scores(clean, 25, preset="partial", dictionary=each).mean() for each in (None, dct))
-        )
+    for count, stage in enumerate(every_stage, 1):
+        shortened = replace(preset, stages={Kind.PICTURE: every_stage[:count]})
+        with patch.object(DenoiseOptions, "built_preset", shortened):
+            print_row(type(stage).__name__, scores(images, 25).mean(), scores(images, 25, dictionary=dct).mean())
 
 
-def against_untrained(options):
+def against_untrained(options: Namespace) -> None:
     print_header("Gain over `--untrained`, dB", "σ", "Mean", "Least")
-    for name, every in (("set12", 1), ("bsd68", options.every), ("cbsd68", options.every)):
-        clean = read_set(options.data / name)[::every]
+    for name, stride in (("set12", 1), ("bsd68", options.every), ("cbsd68", options.every)):
+        images = read_set(options.data / name)[::stride]
         for sigma in options.sigmas:
-            gains = scores(clean, sigma) - scores(clean, sigma, trained=False)
-            print_row(f"{name}, {len(clean)} images", f"{sigma:g}", gains.mean(), gains.min())
+            gains = scores(images, sigma) - scores(images, sigma, trained=False)
+            print_row(f"{name}, {len(images)} images", f"{sigma:g}", gains.mean(), gains.min())
+
+
+def main() -> None:
+    parser = argument_parser(__doc__)
+    parser.add_argument("--every", type=int, default=1, help="take every n-th image of the large sets")
+    parser.add_argument("--sigmas", nargs="+", type=float, default=[1, 5, 25, 100])
+    options = parse_with_parts(parser, stages, against_untrained)
+    for part in options.parts:
+        part(options)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (stages, against_untrained)}
-    arguments = parser(__doc__)
-    arguments.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    arguments.add_argument("--every", type=int, default=1, help="take every n-th image of the large sets")
-    arguments.add_argument("--sigmas", nargs="+", type=float, default=[1, 5, 25, 100])
-    chosen = arguments.parse_args()
-    for part in chosen.only:
-        parts[part](chosen)
+    main()
