@@ -22,7 +22,7 @@ from pksvd_cli.stages.stage import Stage
 class Kind(Enum):
     """The kinds of data that can have stages of their own."""
 
-    PICTURE = "any image, and any stack whose planes are unrelated"
+    GENERAL = "any other image, and any stack whose planes are unrelated"
     PHOTO = "a developed photo, whose colours share their noise"
     CFA = "a sensor's values under a colour filter array"
     STACK = "a stack whose planes resemble each other"
@@ -33,7 +33,7 @@ class Preset:
     """What is done to each kind of data.
 
     patches: the size of the sample that the stages are fitted to.
-    stages: they run in order. Data of a kind that is left out get those of a picture.
+    stages: they run in order. Data of a kind that is left out get the general ones.
     robust: padding and outliers are set aside, and the mean brightness is conserved. Without it, the noise is taken as
         white and even, as the papers take it.
     """
@@ -56,7 +56,7 @@ class _Effort(NamedTuple):
 
 
 _PUBLISHED_CODING = SparseCoding(atoms=256, iterations=10, step=1)
-_PAPER = Preset(40_000, {Kind.PICTURE: (_PUBLISHED_CODING,)}, robust=False)
+_PAPER = Preset(40_000, {Kind.GENERAL: (_PUBLISHED_CODING,)}, robust=False)
 _EFFORTS = {
     "fast": _Effort(
         patches=4_000,
@@ -94,7 +94,7 @@ def build_preset(name: str, *, trained: bool = True) -> Preset:
         return _PAPER
     effort = _EFFORTS[name]
     stages = _estimating_stages(effort, trained)
-    stages[Kind.PICTURE] += (ResidualCorrection(),)
+    stages[Kind.GENERAL] += (ResidualCorrection(),)
     stages[Kind.STACK] += (ResidualCorrection(),)
     stages[Kind.CFA] += (AsGrey(ResidualCorrection()),)
     return Preset(effort.patches, stages)
@@ -114,7 +114,7 @@ def _estimating_stages(effort: _Effort, trained: bool) -> dict[Kind, tuple[Stage
     non_local = NonLocalFilter(shipped_passes(effort.passes))
     non_local_3d = NonLocalFilter3D(shipped_passes(effort.stack_passes))
     stages: dict[Kind, tuple[Stage, ...]] = {
-        Kind.PICTURE: (coding, non_local),
+        Kind.GENERAL: (coding, non_local),
         Kind.CFA: (coding, non_local),
         Kind.STACK: (Link(), ByRuns(coding, SparseCoding3D(coding)), ByRuns(non_local, non_local_3d)),
     }
@@ -124,7 +124,7 @@ def _estimating_stages(effort: _Effort, trained: bool) -> dict[Kind, tuple[Stage
     size = effort.ensemble_size
     cnn = CNNRefinement(shipped_network(effort.grey_network), shipped_network(effort.colour_network), size)
     photo_cnn = PhotoRefinement(shipped_network("cnn_photo"), size)
-    stages[Kind.PICTURE] += (cnn,)
+    stages[Kind.GENERAL] += (cnn,)
     stages[Kind.CFA] += (CFARefinement(shipped_network("cnn_cfa"), size),)
     stages[Kind.STACK] += (ByRuns(cnn, StackRefinement(shipped_network("cnn_stack"), size)),)
     stages[Kind.PHOTO] = (coding, non_local, photo_cnn, ExtraSmoothing(non_local))

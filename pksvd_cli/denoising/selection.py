@@ -34,7 +34,7 @@ class Selection(NamedTuple):
 def select_stages(
     volume: Volume, noise: Measurement, preset: Preset, options: DenoiseOptions, workers: Workers
 ) -> Selection:
-    """The first kind that suits the volume, of those that the preset has: CFA, stack, photo, picture."""
+    """The first kind that suits the volume, of those that the preset has: CFA, stack, photo, general."""
     sampler = _Sampler(volume, noise, preset, options)
     given = options.dictionary
     side = (given and given.patch_size) or PATCH_SIZE
@@ -55,7 +55,7 @@ def select_stages(
         if max(options.sigma_multipliers) > 1:
             space = sampler.space(side, (1.0, 1.0))
         return Selection(Kind.PHOTO, replace(sample, space=space, sigma_multipliers=options.sigma_multipliers))
-    return Selection(Kind.PICTURE, sample)
+    return Selection(Kind.GENERAL, sample)
 
 
 def select_postprocessing(space: WorkingSpace, preset: Preset, options: DenoiseOptions) -> Postprocessing:

@@ -38,7 +38,8 @@ class Capacity:
     metadata
         The fields of `Metadata` that it has a place for. The user gets a note on the others.
     grey_as_rgb, grey_alpha_as_rgba
-        It has no form of its own for grey, or for grey with alpha, and so cannot keep a grey profile.
+        It has no form of its own for grey, or for grey with alpha, and so cannot keep a grey profile. Grey with alpha
+        reaches the writer as RGBA, while plain grey is for the writer to expand.
     lookup_table
         It can show values through a table of colours.
     low_depths, any_maximum

@@ -77,6 +77,6 @@ def _shrunk(deviations: np.ndarray, prediction: Prediction) -> np.ndarray:
 
 
 def _garrote(deviation: np.ndarray, error: np.ndarray) -> np.ndarray:
-    """Non-negative garrote shrinkage."""
+    """Non-negative garrote shrinkage (Breiman, 1995): 0 within the error, and nearly unchanged far beyond it."""
     squared_threshold = error**2 + _LEAST_DEVIATION**2
     return deviation * (1 - squared_threshold / np.maximum(deviation**2, 1e-9)).clip(0)

@@ -67,7 +67,7 @@ def only_noise(residual: np.ndarray) -> np.ndarray:
         means = blurred(padded, taps)[inner]
         limit = _SIGNIFICANT * _standard_error(taps)
         significant = np.nonzero(np.abs(means) > limit)
-        # What is taken out is the non-negative garrote of the mean.
+        # What is taken out is m − t² / m for a mean m beyond the limit t: the non-negative garrote.
         padded[inner][significant] -= means[significant] - limit**2 / means[significant]
     # Squared noise has a mean of 1 and a standard deviation of √2.
     energy_limit = 1 + 2 * _SIGNIFICANT * _standard_error(_NARROW) * 2**0.5

@@ -60,4 +60,4 @@ def test_protected_pixels_come_back_as_they_are():
 @pytest.mark.parametrize("name", PRESET_NAMES)
 @pytest.mark.parametrize("trained", [True, False])
 def test_every_preset_starts_from_the_dictionary(name, trained):
-    assert isinstance(build_preset(name, trained=trained).stages[Kind.PICTURE][0], SparseCoding)
+    assert isinstance(build_preset(name, trained=trained).stages[Kind.GENERAL][0], SparseCoding)
