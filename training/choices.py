@@ -93,14 +93,14 @@ class Choice(NamedTuple):
 
 
 CHOICES = [
-    Choice(["space.working"], "_MARGIN", (1.0, 1.2, 1.4), correlated_noise),
+    Choice(["space.working"], "_SPECTRUM_MARGIN", (1.0, 1.2, 1.4), correlated_noise),
     Choice(["stages.photo_cnn"], "_FINE_SHARE", (0.4, 0.7, 1.0), camera_noise),
     Choice(["denoising.inpainting"], "_FIRST_LEVEL", (4.0, 8.0, 16.0), missing_pixels),
     Choice(["denoising.inpainting"], "_LAST_LEVEL", (0.2, 0.35, 0.7), missing_pixels),
     Choice(["denoising.inpainting"], "_MOMENTUM", (0.0, 0.5, 0.8), missing_pixels),
     Choice(["defects.sparse_fill"], "_SMOOTH_SHARE", (0.3, 0.55, 0.8), missing_columns),
     Choice(["denoising.stack_axes", "stages.stack"], "MIN_COHERENCE", (0.2, 0.45, 0.7), coarse_stack),
-    Choice(["learning.learn"], "_WARM_UP", (20, 60, 120), coding_error),
+    Choice(["learning.learn"], "_WARM_UP_ITERATIONS", (20, 60, 120), coding_error),
     Choice(["denoising.risk"], "_FIGURES_AGREE", ((0.5, 2), (0.87, 1.3), (0.95, 1.05)), estimated_psnr),
     Choice(["denoising.risk"], "_LEAST_DIVERGENCE", (0, 0.1, 0.2), estimated_psnr),
     Choice(["denoising.risk"], "_EXCESS", (0.95, 1.04, 1.15), estimated_psnr),

@@ -107,7 +107,7 @@ def _weighted(inputs: np.ndarray, targets: np.ndarray) -> Example:
 def example(noisy: np.ndarray, clean: np.ndarray, cfa: CFAPattern | None = None, *, preset: str) -> Example:
     """A picture after the preset's sparse coding and non-local filtering."""
     volume, reference = (Volume(np.atleast_3d(each).astype(np.float32)) for each in (noisy, clean))
-    shortened = replace(first_stages(build_preset(preset), Kind.PICTURE, 2), robust=False)
+    shortened = replace(first_stages(build_preset(preset), Kind.GENERAL, 2), robust=False)
     earlier = EarlierStages.fit(volume, white_noise(1.0, volume.channels), shortened)
     (plane,) = earlier.estimate().planes
     (truth,) = earlier.reference(reference)

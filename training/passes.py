@@ -95,7 +95,7 @@ class Case:
     def of_picture(cls, preset: Preset, pair: Pair, sigma: float | None = None, window: Region | None = None) -> Self:
         noisy, clean = (Volume(np.atleast_3d(each)) for each in pair)
         noise = white_noise(sigma, noisy.channels) if sigma else measure_noise(noisy)
-        earlier = EarlierStages.fit(noisy, noise, replace(first_stages(preset, Kind.PICTURE, 1), robust=False))
+        earlier = EarlierStages.fit(noisy, noise, replace(first_stages(preset, Kind.GENERAL, 1), robust=False))
         return cls(earlier.space, earlier.estimate(window).planes, ALONE, earlier.reference(clean, window))
 
     def estimates(self, passes: Sequence[Pass], known: Sequence[Sequence[Plane]] = ()) -> list[Sequence[Plane]]:

@@ -50,7 +50,7 @@ def white_noise(sigma: float, channels: int) -> Measurement:
 
 def first_stages(preset: Preset, kind: Kind, count: int) -> Preset:
     """A preset with only the first `count` stages for this kind of data, and with none for any other."""
-    return replace(preset, stages={Kind.PICTURE: (), kind: preset.stages[kind][:count]})
+    return replace(preset, stages={Kind.GENERAL: (), kind: preset.stages[kind][:count]})
 
 
 @dataclass(frozen=True)

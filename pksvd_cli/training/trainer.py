@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pksvd_cli.errors import PksvdError
+from pksvd_cli.errors import PksvdError, check_count
 from pksvd_cli.training.checkpoint import Checkpoint
 from pksvd_cli.training.identity import Run, identity_of
 from pksvd_cli.training.network import TrainableNetwork
@@ -61,6 +61,7 @@ def train(
     CheckpointError
         If the checkpoint is damaged or from another run. The network and the file are then unchanged.
     """
+    check_count("the steps between checkpoints", every, 1)
     optimiser = Optimiser(network.weights, run.rate)
     checkpoint = None
     done = 0
