@@ -11,7 +11,7 @@ from pksvd_cli.denoising.pipeline import Counts, TileResult
 from pksvd_cli.denoising.runner import run_tiles, write_tiles
 from pksvd_cli.threads import Progress, Workers, between, no_progress, share_of
 from pksvd_cli.volume.casting import converted
-from pksvd_cli.volume.lazy import AnyVolume
+from pksvd_cli.volume.lazy import AnyVolume, LazyVolume
 from pksvd_cli.volume.tiles import TileBounds, Tiling, within
 from pksvd_cli.volume.volume import Region, Volume, shape_of
 
@@ -40,10 +40,9 @@ def apply_model(
         return _denoise_region(model, volume.read(volume.whole), analysis, region, out, Tiling.of, workers, progress)
 
     tiling = Tiling.of_blocks(volume, model.halo, model.spanned_in(volume)).limited_to(region)
-    if out is not volume and not isinstance(out, Volume):
-        # Nothing is read from there, so no result has to wait in memory.
+    if isinstance(out, LazyVolume) and out.is_scratch:
         tiling = replace(tiling, lag=0)
-    work = partial(_denoise_block, model, volume, out.dtype)
+    work = partial(_denoise_block, model.extrapolated(), volume, out.dtype)
     count = len(tiling.tiles)
 
     def here() -> Iterator[TileResult]:
@@ -70,7 +69,7 @@ def _denoise_block(
     block = volume.read(bounds.read)
     core = within(bounds.core, bounds.read)
     out = Volume(np.empty((*shape_of(core), block.channels), dtype), block.axes)
-    analysis = model.analyse(block, workers, progress)
+    analysis = model.analyse(block, workers, progress, is_block=True)
     counts = _denoise_region(model, block, analysis, core, out, Tiling.within_block, workers, progress)
     return TileResult(out.values, counts)
 

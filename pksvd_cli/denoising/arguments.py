@@ -1,6 +1,8 @@
 """What the Python calls make of their array arguments, and what they give back."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -8,8 +10,16 @@ import numpy as np
 from pksvd_cli.errors import InputError, UsageError
 from pksvd_cli.volume.blocks import loaded_unless_large
 from pksvd_cli.volume.casting import check_fits
-from pksvd_cli.volume.lazy import AnyVolume, as_volume, is_all_holes, transformed
-from pksvd_cli.volume.volume import Region, Volume
+from pksvd_cli.volume.lazy import (
+    AnyVolume,
+    as_volume,
+    is_all_holes,
+    is_chunked,
+    pass_regions,
+    transformed,
+    view_as_volume,
+)
+from pksvd_cli.volume.volume import Region, Volume, shape_of
 
 
 def input_volume(image: Any, channel_axis: int | None, sigmas: Any = None) -> AnyVolume:
@@ -19,11 +29,12 @@ def input_volume(image: Any, channel_axis: int | None, sigmas: Any = None) -> An
         return volume
     complaint = "noise must be a model from estimate_noise, or an array of σ with the image's shape"
     per_value = _per_value(sigmas, volume, channel_axis, complaint)
-    if not (np.isfinite(sigmas) & (np.asarray(sigmas) >= 0)).all():
+    if not all((np.isfinite(block) & (block >= 0)).all() for block in map(per_value, pass_regions(volume))):
         raise UsageError("each σ in noise must be a finite number, 0 or more")
 
     def with_sigmas(part: Volume, region: Region) -> Volume:
-        return replace(part, sigmas=per_value[region], protected=per_value[region] == 0)
+        own = per_value(region)
+        return replace(part, sigmas=own, protected=own == 0)
 
     return transformed(volume, with_sigmas)
 
@@ -35,13 +46,14 @@ def with_holes(volume: AnyVolume, mask: Any, channel_axis: int | None) -> AnyVol
         shape = _array_shape(volume, channel_axis)
         complaint = f"the mask must be an array with the image's shape, {shape}, or that of one plane"
         marks = _per_value(mask, volume, channel_axis, complaint)
-        if np.size(mask) < volume.height * volume.width:
+        if prod(np.shape(mask)) < volume.height * volume.width:
             raise UsageError(complaint)
 
     def marked(part: Volume, region: Region) -> Volume:
         holes = part.gaps()
         if marks is not None:
-            holes = marks[region] != 0 if holes is None else holes | (marks[region] != 0)
+            marked_here = marks(region) != 0
+            holes = marked_here if holes is None else holes | marked_here
         return replace(part, holes=holes)
 
     volume = transformed(volume, marked)
@@ -95,15 +107,22 @@ def _array_shape(volume: AnyVolume, channel_axis: int | None) -> tuple[int, ...]
     return tuple(shape)
 
 
-def _per_value(array: Any, volume: AnyVolume, channel_axis: int | None, complaint: str) -> np.ndarray:
-    """A view with the shape of the volume's values."""
+def _per_value(
+    array: Any, volume: AnyVolume, channel_axis: int | None, complaint: str
+) -> Callable[[Region], np.ndarray]:
+    """Reads a region of `array`, in the shape of the volume's values there. One as large as the image stays on disk."""
     shape = _array_shape(volume, channel_axis)
+    if is_chunked(array) and tuple(array.shape) in (shape, volume.shape) and np.dtype(array.dtype).kind in "buif":
+        stored = view_as_volume(array, channel_axis if len(array.shape) == len(shape) else None)
+        return lambda region: np.broadcast_to(stored.read(region).values, (*shape_of(region), volume.channels))
     try:
         values = np.asarray(array)
         if values.dtype.kind not in "buif":
             raise TypeError
         if channel_axis is not None and values.ndim == len(shape):
-            return np.moveaxis(np.broadcast_to(values, shape), channel_axis, -1)
-        return np.broadcast_to(values[..., None], (*volume.shape, volume.channels))
+            values = np.moveaxis(np.broadcast_to(values, shape), channel_axis, -1)
+        else:
+            values = np.broadcast_to(values[..., None], (*volume.shape, volume.channels))
     except (TypeError, ValueError):
         raise UsageError(complaint) from None
+    return values.__getitem__

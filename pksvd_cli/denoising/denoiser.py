@@ -129,7 +129,7 @@ class Denoiser:
         volume = self._volume_of(image)
         index = full_index(region, np.shape(image))
         if out is not None:
-            self._fitted_for(volume).apply(volume, self._spans(index), self._target(out, image, volume, index))
+            self._fitted_for(volume).apply(volume, self._spans(index), self._target(out, volume, index))
             return out
         result = self._denoised(self._fitted_for(volume), volume, index)
         return masked_like(result, image[index]) if np.ma.isMaskedArray(image) else result
@@ -175,10 +175,11 @@ class Denoiser:
             return out.to_array()
         return np.moveaxis(out.values[..., index[self._channel_axis]], -1, self._channel_axis)
 
-    def _target(self, out: Any, image: Any, volume: AnyVolume, index: Region) -> AnyVolume:
+    def _target(self, out: Any, volume: AnyVolume, index: Region) -> AnyVolume:
         if not hasattr(out, "__setitem__") or getattr(out, "shape", None) != shape_of(index):
             raise UsageError(f"out must be an array of the region's shape, {shape_of(index)}")
-        if isinstance(out, np.ndarray) and not out.flags.writeable:
+        is_read_only = not out.flags.writeable if isinstance(out, np.ndarray) else getattr(out, "read_only", False)
+        if is_read_only:
             raise UsageError("out is read-only")
         target = view_as_volume(out, self._channel_axis)
         if target.channels != volume.channels:
@@ -187,8 +188,7 @@ class Denoiser:
             raise UsageError(f"out holds {target.dtype}, which is not the dtype that was asked for")
         if target.dtype != volume.dtype:
             result_type(target.dtype, volume)
-        # As the same object, it is written only where it has been read.
-        return volume if out is image and is_large(volume) else target
+        return target
 
 
 def _checksum(volume: AnyVolume) -> int | None:

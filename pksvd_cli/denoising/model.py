@@ -92,15 +92,22 @@ class Model:
             if own and not (self.noise.mosaic and own.matches(self.noise.mosaic)):
                 raise UsageError("this image has a CFA pattern that the fitted one lacked, or that starts elsewhere")
 
-    def analyse(self, volume: Volume, workers: Workers, progress: Progress = no_progress) -> Analysis:
+    def extrapolated(self) -> "Model":
+        """For other data than the sample, which may be brighter."""
+        return replace(self, pipeline=self.pipeline and self.pipeline.extrapolated())
+
+    def analyse(
+        self, volume: Volume, workers: Workers, progress: Progress = no_progress, *, is_block: bool = False
+    ) -> Analysis:
         """For another volume than the fitted one. Its holes are not yet filled."""
         progress("noise", 0)
         volume = self.normalisation.forward(volume)
         if self.options.remove_outliers:
             volume = with_stuck_marked(volume)
-        maps = fit_maps(volume, self.noise, self.options, workers)
+        noise = self.noise.extrapolated()
+        maps = fit_maps(volume, noise, self.options, workers, is_block=is_block)
         if self.options.remove_outliers:
-            volume = _with_defects_marked(volume, Measurement(self.noise, maps), self.options, workers, progress)
+            volume = _with_defects_marked(volume, Measurement(noise, maps), self.options, workers, progress)
         return Analysis(maps, volume.holes)
 
     def with_all_filled(self, volume: Volume, analysis: Analysis, workers: Workers, progress: Progress) -> Analysis:

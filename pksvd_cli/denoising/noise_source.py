@@ -34,7 +34,9 @@ def fit_noise(sample: Volume, options: DenoiseOptions, base: int, workers: Worke
     return Measurement(model, maps)
 
 
-def fit_maps(volume: Volume, model: NoiseModel, options: DenoiseOptions, workers: Workers) -> ImageMaps:
+def fit_maps(
+    volume: Volume, model: NoiseModel, options: DenoiseOptions, workers: Workers, *, is_block: bool = False
+) -> ImageMaps:
     """The maps of another image or block than the one that `model` was fitted to."""
     if not options.built_preset.robust or not model.sigma:
         return ImageMaps()
@@ -42,7 +44,8 @@ def fit_maps(volume: Volume, model: NoiseModel, options: DenoiseOptions, workers
         return ImageMaps(given_map(volume, model))
     if options.sigma is not None or options.detector is not None:
         return ImageMaps(clipping=measure_clipping(volume, model))
-    return measure_maps(volume, model, workers)
+    # A model that the user gave is no sample of these data, and bounds every block's noise.
+    return measure_maps(volume, model, workers, is_block=is_block and options.noise is None)
 
 
 def _for_image(model: NoiseModel, volume: Volume) -> NoiseModel:

@@ -1,6 +1,6 @@
 """A preset's stages once they are fitted, and the way of one tile through them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple, Self
 
@@ -66,6 +66,13 @@ class Pipeline:
         space = sample.space.without_patches()
         spanned = sample.patches_3d.axes if sample.patches_3d else ()
         return cls(Preprocessing(space, preset.robust), steps, select_postprocessing(space, preset, options), spanned)
+
+    def extrapolated(self) -> Self:
+        """For data that may be brighter than what it was fitted to."""
+        space = self.preprocessing.space
+        space = space.with_curves_of(space.noise.extrapolated())
+        preprocessing = replace(self.preprocessing, space=space)
+        return replace(self, preprocessing=preprocessing, postprocessing=replace(self.postprocessing, space=space))
 
     @property
     def halo(self) -> Halo:

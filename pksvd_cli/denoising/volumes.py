@@ -57,7 +57,7 @@ class Fitted:
         with Workers(self.model.options.threads) as workers:
             analysis = self.model.analyse(whole, workers)
             analysis = self.model.with_all_filled(whole, analysis, workers, no_progress)
-        return Fitted(self.model, analysis, {})
+        return Fitted(self.model.extrapolated(), analysis, {})
 
     def apply(
         self,

@@ -12,6 +12,7 @@ from pksvd_cli.errors import InputError
 from pksvd_cli.files.arranging import arranged_order, samples_in, stored_region, stored_window, turned, turned_pattern
 from pksvd_cli.files.layout import Layout
 from pksvd_cli.files.metadata import Metadata
+from pksvd_cli.files.scratch import Scratch
 from pksvd_cli.files.stored import Computed, Region, Stored
 from pksvd_cli.threads import spans
 from pksvd_cli.volume.casting import converted
@@ -117,9 +118,9 @@ class Series:
             size = layout.displayed_size[::-1] if upright else (layout.height, layout.width)
             load = partial(self._load, part, upright)
             store = partial(self._store, part, upright)
-            return LazyVolume(
-                (*layout.plane_shape, *size), layout.samples, layout.dtype, layout.plane_axes, load, store
-            )
+            shape = (*layout.plane_shape, *size)
+            is_scratch = isinstance(self.stored, Scratch)
+            return LazyVolume(shape, layout.samples, layout.dtype, layout.plane_axes, load, store, is_scratch)
         planes = turned(self.arranged()[part], "ZYXS", orientation)
         planes = planes.reshape(*layout.plane_shape, *planes.shape[1:])
         hidden = None if layout.alpha is None else planes[..., layout.alpha, None] == 0

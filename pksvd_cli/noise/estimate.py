@@ -139,7 +139,7 @@ def _estimate_colour(prediction: Prediction, unit: float) -> list[_ChannelEstima
         return [None] * 3
     if prediction.indicates(outputs.WHITE):
         level = np.array([np.average(levels, weights=prediction.weights) for levels in prediction.levels]).mean()
-        logs = _if_significant(white_colour_map(prediction, level), prediction)
+        logs = if_significant(white_colour_map(prediction, level), prediction)
         curve = ChannelNoise(unit * _rounded_sigma(level))
         estimate = _ChannelEstimate(curve, np.ones((CELL, CELL)), logs, prediction.graphics, is_plain=not logs.any())
         return [estimate] * 3
@@ -168,7 +168,7 @@ def _estimate_grey(
         lowest = scale.forward(values[len(values) // 200]) if isinstance(pattern, CFAPattern) else np.inf
         curve = fit_curve(prediction.means, log_variances, prediction.weights, lowest)
         curve = with_offset(curve, prediction.means, prediction.third_moments)
-    logs = _if_significant(grey_map(prediction, log_variances, curve), prediction)
+    logs = if_significant(grey_map(prediction, log_variances, curve), prediction)
     if isinstance(pattern, CFAPattern) and curve.is_constant:
         curve = _curve_over_colours(volume, pattern, scale, workers) or curve
 
@@ -203,7 +203,7 @@ def _curve_over_colours(volume: Volume, cfa: CFAPattern, scale: Scale, workers: 
     return None if curve.is_constant else curve
 
 
-def _if_significant(logs: np.ndarray, prediction: Prediction) -> np.ndarray:
+def if_significant(logs: np.ndarray, prediction: Prediction) -> np.ndarray:
     """The map, or zeros if too little of it differs from the curve."""
     is_uneven = np.mean(np.abs(logs) > _UNEVEN_LOG) > _UNEVEN_SHARE or not prediction.indicates(outputs.EVEN)
     return logs if is_uneven else np.zeros_like(logs)

@@ -1,6 +1,6 @@
 """What the noise is like: its strength by channel and brightness, its spectrum, and where it is clipped."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,9 @@ from pksvd_cli.noise.bands import Bands
 from pksvd_cli.noise.frequencies import CELL
 from pksvd_cli.noise.maps import VarianceMap
 from pksvd_cli.volume.cfa import CFAPattern
+
+# A curve is carried on for this many times the range of values that it was measured on.
+_EXTRAPOLATED_SPANS = 1000
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,15 @@ class ChannelNoise:
         slopes = np.gradient(self.variance, self.brightness)
         return self.variance_at(values) + 3 / 8 * np.interp(values, self.brightness, slopes) ** 2
 
+    def extrapolated(self) -> "ChannelNoise":
+        """With a rising curve carried on far beyond its last knot, for data that may be brighter than any measured."""
+        if self.is_constant or self.variance[-1] <= self.variance[-2]:
+            return self
+        slope = (self.variance[-1] - self.variance[-2]) / (self.brightness[-1] - self.brightness[-2])
+        reach = _EXTRAPOLATED_SPANS * (self.brightness[-1] - self.brightness[0])
+        brightness = (*self.brightness, self.brightness[-1] + reach)
+        return replace(self, brightness=brightness, variance=(*self.variance, self.variance[-1] + slope * reach))
+
     def describe(self) -> str:
         """The channel's noise in plain words."""
         text = f"σ = {self.sigma:.3g}"
@@ -151,6 +163,9 @@ class NoiseModel:
     @property
     def is_white(self) -> bool:
         return self.spectra is None
+
+    def extrapolated(self) -> "NoiseModel":
+        return replace(self, channels=tuple(channel.extrapolated() for channel in self.channels))
 
     def white_part(self) -> "NoiseModel":
         """The even, white noise that lies under this one."""

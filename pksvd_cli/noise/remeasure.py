@@ -4,7 +4,7 @@ import numpy as np
 
 from pksvd_cli.noise.bands import Bands, measure_bands
 from pksvd_cli.noise.clipping import with_clipping
-from pksvd_cli.noise.estimate import is_measurable
+from pksvd_cli.noise.estimate import if_significant, is_measurable
 from pksvd_cli.noise.estimator import FixedPattern, cell_grid, fixed_pattern, predict_noise
 from pksvd_cli.noise.levels import cell_log_variances, grey_map, photo_maps, white_colour_map
 from pksvd_cli.noise.maps import ImageMaps, VarianceMap
@@ -15,7 +15,7 @@ from pksvd_cli.volume.sampling import sorted_values
 from pksvd_cli.volume.volume import Volume
 
 
-def measure_maps(volume: Volume, model: NoiseModel, workers: Workers) -> ImageMaps:
+def measure_maps(volume: Volume, model: NoiseModel, workers: Workers, *, is_block: bool = False) -> ImageMaps:
     """Measure a volume's own maps against a model that was fitted to other data.
 
     Banding, clipping and uneven noise are looked for only if the model has them, and graphics always. The variance map
@@ -29,9 +29,12 @@ def measure_maps(volume: Volume, model: NoiseModel, workers: Workers) -> ImageMa
         The noise of its sensor.
     workers : Workers
         They share the estimator's tiles.
+    is_block : bool
+        The model is from a sample of the same data, which may have missed whatever this block holds. Banding and
+        uneven noise are then always looked for, and the map has no bound.
     """
     samples = sorted_values(volume)
-    bands = measure_bands(volume) if model.bands else None
+    bands = measure_bands(volume) if model.bands or (is_block and not model.mosaic) else None
     noisy = [index for index, channel in enumerate(model.channels) if channel.sigma]
     logs = np.zeros((len(noisy), *cell_grid(volume)), np.float32)
     graphics = np.zeros(logs.shape, bool)
@@ -45,7 +48,8 @@ def measure_maps(volume: Volume, model: NoiseModel, workers: Workers) -> ImageMa
                 channel = volume.channel(index)
                 logs[row], graphics[row] = _grey_maps(channel, samples[index], model.channels[index], pattern, workers)
     clipping = measure_clipping(volume, model)
-    return ImageMaps(_within_the_model(logs, model), graphics if graphics.any() else None, bands, clipping)
+    variance = VarianceMap(logs if logs.any() else None) if is_block else _within_the_model(logs, model)
+    return ImageMaps(variance, graphics if graphics.any() else None, bands, clipping)
 
 
 def _grey_maps(
@@ -55,7 +59,7 @@ def _grey_maps(
     scale = Scale.of(values)
     prediction = predict_noise(channel, scale, pattern, workers)
     logs = grey_map(prediction, cell_log_variances(prediction), scale.from_pixel_values(noise))
-    return logs, prediction.graphics
+    return if_significant(logs, prediction), prediction.graphics
 
 
 def _has_joint_colours(model: NoiseModel) -> bool:
@@ -71,7 +75,7 @@ def _colour_maps(
     prediction = predict_noise(volume, scale, bands, workers)
     variance = model.channels[0].variance[0] / scale.unit**2
     if model.spectra is None:
-        return white_colour_map(prediction, np.log(variance)), prediction.graphics
+        return if_significant(white_colour_map(prediction, np.log(variance)), prediction), prediction.graphics
     ratios = model.spectra.mean(axis=(1, 2)) / prediction.spectra.mean(axis=(1, 2))
     levels = np.log(variance * ratios).astype(np.float32)
     return np.array(photo_maps(prediction, levels)), prediction.graphics

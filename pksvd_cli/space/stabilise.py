@@ -32,7 +32,7 @@ class Stabiliser:
     """
 
     def __init__(self, noise: ChannelNoise, centre: float) -> None:
-        self._centre = centre
+        self.centre = centre
         self._sigma = noise.variance[0] ** 0.5
         self._table = None if noise.is_constant else self._integrate(noise)
 
@@ -47,14 +47,14 @@ class Stabiliser:
             lookup_table = self.forward(np.arange(float(levels)))
             return lookup_table.take(values)
         values = values.astype(np.float64)
-        stable = (values - self._centre) / self._sigma if self._table is None else np.interp(values, *self._table)
+        stable = (values - self.centre) / self._sigma if self._table is None else np.interp(values, *self._table)
         steps = np.floor(stable.clip(-LIMIT, LIMIT) * _STEPS_PER_SIGMA + _ROUNDING_OFFSET)
         return (steps / _STEPS_PER_SIGMA).astype(np.float32)
 
     def inverse(self, stable: np.ndarray) -> np.ndarray:
         """The algebraic inverse, as float64 pixel values."""
         if self._table is None:
-            return np.multiply(stable, self._sigma, dtype=np.float64) + self._centre
+            return np.multiply(stable, self._sigma, dtype=np.float64) + self.centre
         return np.interp(stable, self._table.stable, self._table.values)
 
     def slope(self, stable: np.ndarray) -> np.ndarray | float:
@@ -78,7 +78,7 @@ class Stabiliser:
         midpoints = (values[1:] + values[:-1]) / 2
         steps = np.diff(values) / np.sqrt(noise.effective_variance_at(midpoints))
         stable = np.r_[-steps[0], 0, np.cumsum(steps[1:])]
-        return _Table(values, stable - np.interp(self._centre, values, stable))
+        return _Table(values, stable - np.interp(self.centre, values, stable))
 
 
 @dataclass(frozen=True)

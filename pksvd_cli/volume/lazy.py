@@ -22,7 +22,10 @@ def _read_only(region: Region, values: np.ndarray) -> None:
 
 @dataclass(frozen=True)
 class LazyVolume(Geometry):
-    """`load` gives a region as a `Volume`, with its masks and facts. `store` takes values with all the channels."""
+    """`load` gives a region as a `Volume`, with its masks and facts. `store` takes values with all the channels.
+
+    is_scratch: it is known to share no storage with any input, so results can be written as soon as they are made.
+    """
 
     shape: tuple[int, ...]
     channels: int
@@ -30,6 +33,7 @@ class LazyVolume(Geometry):
     axes: str
     load: Callable[[Region], Volume]
     store: Callable[[Region, np.ndarray], None] = _read_only
+    is_scratch: bool = False
 
     def read(self, region: Region) -> Volume:
         return replace(self.load(region), corner=(region[-2].start, region[-1].start))
@@ -44,13 +48,13 @@ AnyVolume = Volume | LazyVolume
 
 def as_volume(image: Any, channel_axis: int | None) -> AnyVolume:
     """A caller's array. One that comes in chunks, as those of Zarr, HDF5 and Dask do, stays where it is."""
-    if not _is_chunked(image):
+    if not is_chunked(image):
         return Volume.from_array(image, channel_axis)
     check_image(tuple(image.shape), np.dtype(image.dtype), channel_axis)
     return view_as_volume(image, channel_axis)
 
 
-def _is_chunked(image: Any) -> bool:
+def is_chunked(image: Any) -> bool:
     return all(hasattr(image, name) for name in ("chunks", "shape", "dtype"))
 
 
@@ -70,7 +74,12 @@ def view_as_volume(image: Any, channel_axis: int | None) -> AnyVolume:
         return (*region[:position], slice(None), *region[position:])
 
     def load(region: Region) -> Volume:
-        return Volume(channels_last(np.asarray(image[index_of(region)]), channel_axis), axes)
+        block = image[index_of(region)]
+        if hasattr(block, "compute"):
+            # Only this keeps the mask of a Dask array.
+            block = block.compute()
+        mask = np.ma.getmaskarray(block) if np.ma.isMaskedArray(block) else None
+        return Volume(np.asarray(block), missing=mask).map(lambda array: channels_last(array, channel_axis), axes)
 
     def store(region: Region, values: np.ndarray) -> None:
         image[index_of(region)] = np.ascontiguousarray(channels_back(values, channel_axis))

@@ -85,6 +85,11 @@ class Tiling:
             reaches[spanned[0]] = halo.planes
         grids = [1] * len(volume.axes) + [GRID if halo.pixels else 1] * 2
         axes = list(map(even_spans, region, volume.shape, lengths, reaches, grids))
+        for axis in spanned:
+            # A plane's result depends on which others share its tile, so a region keeps those of the whole.
+            spans = even_spans(volume.whole[axis], volume.shape[axis], lengths[axis], reaches[axis])
+            cores = (overlap((core,), (region[axis],))[0] for core, _ in spans)
+            axes[axis] = [(core, read) for core, (_, read) in zip(cores, spans, strict=True) if core.start < core.stop]
         counts = [len(spans) for spans in axes]
         lag = sum(prod(counts[axis + 1 :]) for axis, reach in enumerate(reaches) if reach and counts[axis] > 1)
         return cls(region, [TileBounds(*zip(*spans, strict=True)) for spans in product(*axes)], lag)

@@ -1,6 +1,7 @@
 """Fitting once and applying anywhere."""
 
 import pickle
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,7 +10,9 @@ import zarr
 from scipy import ndimage
 from skimage import data
 
-from pksvd_cli import Denoiser, PksvdError, denoise, estimate_noise, inpaint
+from pksvd_cli import Denoiser, Detector, PksvdError, denoise, estimate_noise, inpaint
+from pksvd_cli.volume.blocks import sample_regions
+from pksvd_cli.volume.volume import Volume
 
 SIGMA = 15
 GREY = data.camera()[60:260, 150:390].astype(np.float32)
@@ -159,7 +162,8 @@ def test_a_large_stack_is_the_same_on_disk_and_in_memory_and_in_place(options, s
     denoiser = Denoiser(preset="fast", **options).fit(stored)
     region = np.s_[3:8, 71:130, 83:150]
     assert rms(denoiser.apply(stored, region) - expected[region]) < 0.03 * SIGMA
-    assert denoiser.apply(stored, out=stored) is stored
+    second_handle = zarr.open_array(tmp_path / "a.zarr", mode="r+")
+    assert denoiser.apply(stored, out=second_handle) is second_handle
     assert np.array_equal(stored[...], expected)
 
 
@@ -184,3 +188,69 @@ def test_a_constant_image_is_filled_with_its_value(colour):
     mask = np.zeros((64, 64), bool)
     mask[20:40, 20:40] = True
     assert np.array_equal(inpaint(image, mask, channel_axis=-1), image)
+
+
+SLOW_PAN = np.array([data.camera()[100 + step // 4 :, 200:][:80, :80] for step in range(160)], np.float32)
+
+
+@pytest.mark.parametrize("planes", [np.s_[13:14], np.s_[13:21], np.s_[30:]])
+@pytest.mark.parametrize("is_large", [False, True])
+def test_any_planes_of_a_stack_are_as_in_the_whole(planes, is_large, request):
+    if is_large:
+        request.getfixturevalue("small_blocks")
+    stack = noisy(SLOW_PAN[:32])
+    denoiser = Denoiser(SIGMA, preset="fast").fit(stack)
+    assert np.array_equal(denoiser.apply(stack, planes), denoiser.apply(stack)[planes])
+
+
+def unsampled_planes(stack):
+    sampled = {plane for region in sample_regions(Volume.from_array(stack)) for plane in range(160)[region[0]]}
+    first = next(start for start in range(160) if sampled.isdisjoint(range(start, start + 8)))
+    return np.s_[first : first + 8]
+
+
+@pytest.mark.parametrize(("usual", "missed"), [(8, 30), (25, 4)])
+def test_planes_that_the_sample_missed_get_their_own_noise(usual, missed, small_blocks, monkeypatch):
+    unit = np.random.default_rng(0).standard_normal(SLOW_PAN.shape, np.float32)
+    stack = SLOW_PAN + usual * unit
+    planes = unsampled_planes(stack)
+    stack[planes] = (SLOW_PAN + missed * unit)[planes]
+    in_blocks = Denoiser(preset="fast").fit(stack).apply(stack, planes)
+    monkeypatch.undo()
+    whole = Denoiser(preset="fast").fit(stack).apply(stack, planes)
+    assert rms(in_blocks - SLOW_PAN[planes]) < 1.1 * rms(whole - SLOW_PAN[planes])
+
+
+@pytest.mark.parametrize("options", [{"detector": Detector(1)}, {}])
+def test_a_brighter_image_has_the_noise_that_the_curve_leads_to(options):
+    rng = np.random.default_rng(0)
+    dim = rng.poisson(GREY / 10).astype(np.float32)
+    bright = rng.poisson(2 * GREY).astype(np.float32)
+    reused = Denoiser(preset="fast", **options).fit(dim).apply(bright)
+    assert rms(reused - 2 * GREY) < 1.1 * rms(denoise(bright, preset="fast", **options) - 2 * GREY)
+
+
+def test_masks_and_maps_on_disk_are_read_by_region(small_blocks, tmp_path, monkeypatch):
+    stack = noisy(PAN[:4])
+    sigmas = np.full(stack.shape, SIGMA, np.float32)
+    sigmas[:, :9] = 0
+    expected = denoise(stack, noise=sigmas, preset="fast"), inpaint(stack, sigmas == 0, preset="paper")
+    monkeypatch.setattr(zarr.Array, "__array__", None)
+    assert np.array_equal(denoise(stack, noise=on_disk(sigmas, tmp_path / "s"), preset="fast"), expected[0])
+    assert np.array_equal(inpaint(stack, on_disk(sigmas == 0, tmp_path / "m"), preset="paper"), expected[1])
+
+
+def test_the_masked_pixels_of_a_dask_array_stay(monkeypatch):
+    # Dask would take the folder of tests by this name for a library.
+    monkeypatch.setitem(sys.modules, "sparse", None)
+    import dask.array
+
+    masked = np.ma.masked_array(noisy(GREY), GREY > 200)
+    result = denoise(dask.array.from_array(masked, asarray=False), SIGMA, preset="fast")
+    assert np.array_equal(result, denoise(masked, SIGMA, preset="fast").data)
+
+
+def test_a_read_only_store_is_refused(tmp_path):
+    on_disk(PAN, tmp_path / "a")
+    with pytest.raises(PksvdError, match="read-only"):
+        Denoiser(0).fit(PAN).apply(PAN, out=zarr.open_array(tmp_path / "a", mode="r"))
