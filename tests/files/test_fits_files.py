@@ -211,7 +211,8 @@ def test_other_formats_go_in_and_out():
 
 
 def test_gzip_is_unpacked():
-    assert rewritten(gzip.compress(observation())) == rewritten(observation())
+    content = observation()
+    assert rewritten(gzip.compress(content)) == rewritten(content)
 
 
 def test_a_file_that_is_cut_anywhere_but_between_units_is_refused():
