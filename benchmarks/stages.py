@@ -22,13 +22,13 @@ def scores(images: list[np.ndarray], sigma: float, **options: Any) -> np.ndarray
 def stages(options: Namespace) -> None:
     images = read_set(options.data / "set12")
     preset = build_preset("balanced")
-    every_stage = preset.stages[Kind.PICTURE]
+    every_stage = preset.stages[Kind.GENERAL]
     coding = every_stage[0]
     assert isinstance(coding, SparseCoding)
     dct = Dictionary(np.vstack([np.ones(64), overcomplete_dct(64, coding.atoms - 1)]), fixed_dc=True)
     print_header("`balanced` at σ = 25, after", "Learned dictionary", "Fixed DCT")
     for count, stage in enumerate(every_stage, 1):
-        shortened = replace(preset, stages={Kind.PICTURE: every_stage[:count]})
+        shortened = replace(preset, stages={Kind.GENERAL: every_stage[:count]})
         with patch.object(DenoiseOptions, "built_preset", shortened):
             print_row(type(stage).__name__, scores(images, 25).mean(), scores(images, 25, dictionary=dct).mean())
 
