@@ -11,7 +11,7 @@ from common import argument_parser, denoised, noisy_pairs, parse_with_parts, pri
 from pksvd_cli import Dictionary
 from pksvd_cli.denoising.options import DenoiseOptions
 from pksvd_cli.denoising.presets import Kind, build_preset
-from pksvd_cli.learning.starts import overcomplete_dct
+from pksvd_cli.learning.initialisation import overcomplete_dct
 from pksvd_cli.stages.dictionary import SparseCoding
 
 

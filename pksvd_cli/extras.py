@@ -10,6 +10,7 @@ _LIBRARIES = {
     "mrc": ("mrcfile", "mrcfile"),
     "raw": ("rawpy", "rawpy"),
     "sklearn": ("sklearn", "scikit-learn"),
+    "train": ("torch", "torch"),
     "zarr": ("zarr", "zarr"),
 }
 

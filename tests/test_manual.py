@@ -67,7 +67,7 @@ def test_the_examples_run(tmp_path, monkeypatch):
 def test_the_table_of_presets(name):
     atoms, patches, iterations, coded, filtering, network = table("algorithms", "Preset | Atoms")[name]
     preset = build_preset(name)
-    coding, *later_stages = preset.stages[Kind.PICTURE]
+    coding, *later_stages = preset.stages[Kind.GENERAL]
     assert numbers(f"{atoms} {patches} {iterations}") == [coding.atoms, preset.patches, coding.iterations]
     assert coded == {1: "all", 2: "a quarter"}[coding.step]
     if not later_stages:
@@ -86,7 +86,7 @@ def test_the_table_of_presets(name):
 def test_the_table_of_inpainting(name):
     iterations, stages_of = table("algorithms", "Preset | Most iterations")[name]
     assert int(iterations) == INPAINTING_ITERATIONS[name]
-    assert build_preset(stages_of).stages[Kind.PICTURE][0] == build_inpainting_preset(name).stages[Kind.PICTURE][0]
+    assert build_preset(stages_of).stages[Kind.GENERAL][0] == build_inpainting_preset(name).stages[Kind.GENERAL][0]
 
 
 @pytest.mark.parametrize("name", ["denoise", "inpaint", "estimate_noise", "sparse_code"])

@@ -29,7 +29,7 @@ from pksvd_cli.files.formats import PNG, TIFF, format_for_extension
 from pksvd_cli.files.layout import Header
 from pksvd_cli.files.residual import residual_header
 from pksvd_cli.reports.formats import report_format
-from pksvd_cli.reports.pictures import rooms
+from pksvd_cli.reports.pictures import page_budgets
 from pksvd_cli.reports.records import Record, Status
 
 
@@ -79,8 +79,8 @@ def plan_denoising(request: Request, settings: DenoiseSettings) -> Plan:
         else:
             jobs[number] = replace(job, kept=frozenset(kept.intersection(job.targets)))
     if request.report and request.report not in kept and report_format(request.report) == "html":
-        shares = zip(jobs.items(), rooms(len(jobs)), strict=True)
-        jobs = {number: replace(job, room=room) for (number, job), room in shares}
+        shares = zip(jobs.items(), page_budgets(len(jobs)), strict=True)
+        jobs = {number: replace(job, budget=budget) for (number, job), budget in shares}
 
     notes = [f"{argument}: left out, since it is the result of another input" for argument in earlier]
     notes += [f"{path} exists and is left as it is" for path in kept & {request.report, request.save_dictionary}]

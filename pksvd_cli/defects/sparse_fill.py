@@ -5,9 +5,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from pksvd_cli.defects.thin_plate import smoothly_filled
 from pksvd_cli.kernels.buffers import aligned_zeros, round_up
+from pksvd_cli.learning.initialisation import overcomplete_dct
 from pksvd_cli.learning.learn import learn
 from pksvd_cli.learning.settings import LearningSettings
-from pksvd_cli.learning.starts import overcomplete_dct
 from pksvd_cli.sparse.dictionary import Dictionary
 from pksvd_cli.sparse.patches import grid
 from pksvd_cli.sparse.pursuit import Codes, Pursuit

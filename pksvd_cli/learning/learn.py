@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from pksvd_cli.errors import InputError, UsageError
+from pksvd_cli.learning.initialisation import overcomplete_dct, random_signals
 from pksvd_cli.learning.ksvd import BATCH_PER_ATOM, fit_fixed_size, warm_up
 from pksvd_cli.learning.masked import MaskedTrainer
 from pksvd_cli.learning.settings import LearningSettings
-from pksvd_cli.learning.starts import overcomplete_dct, random_signals
 from pksvd_cli.learning.subclustering import fit_variable_size
 from pksvd_cli.learning.trainer import Learned, Trainer, popularity_of
 from pksvd_cli.sparse.dictionary import (

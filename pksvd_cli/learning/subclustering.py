@@ -11,8 +11,8 @@ import numpy as np
 
 from pksvd_cli.learning.elimination import backward_elimination, min_saving
 from pksvd_cli.learning.grouped_atoms import GroupedAtoms
+from pksvd_cli.learning.initialisation import random_signals
 from pksvd_cli.learning.settings import LearningSettings
-from pksvd_cli.learning.starts import random_signals
 from pksvd_cli.learning.trainer import Learned, Trainer, popularity_of, selection_counts, uniform_popularity
 from pksvd_cli.sparse.dictionary import Iteration
 from pksvd_cli.sparse.norms import row_norms

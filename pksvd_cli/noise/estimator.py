@@ -67,7 +67,7 @@ class Prediction:
 
     @classmethod
     def empty(cls, channels: int, grid: tuple[int, ...]) -> Self:
-        """Room for a `grid` of cells."""
+        """PageBudget for a `grid` of cells."""
         return cls(
             levels=np.empty((channels, *grid), np.float32),
             errors=np.empty(grid, np.float32),

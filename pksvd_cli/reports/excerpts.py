@@ -19,7 +19,7 @@ _MEDIAN_LENGTH = 4
 _AXIS_NAMES = {"T": "time", "Z": "depth"}
 
 
-class Room(NamedTuple):
+class PageBudget(NamedTuple):
     """What a page can spend on one image.
 
     Attributes
@@ -70,14 +70,14 @@ class Excerpt:
         return np.array(pixels)
 
 
-def choose_excerpts(picture: Picture, room: Room, origin: tuple[int, int] | None) -> list[Excerpt]:
+def choose_excerpts(picture: Picture, budget: PageBudget, origin: tuple[int, int] | None) -> list[Excerpt]:
     """Choose what to show of each channel.
 
     Parameters
     ----------
     picture : Picture
         The image, before it is denoised.
-    room : Room
+    budget : PageBudget
         What the page can spend on it.
     origin : (int, int) or None
         The column and the row at which the picture starts, if it is a crop.
@@ -92,11 +92,11 @@ def choose_excerpts(picture: Picture, room: Room, origin: tuple[int, int] | None
         series_name = f"Series {number + 1}" if len(picture.series) > 1 else ""
         channels += _channels_of(series, number, series_name)
 
-    planes_each = room.planes // min(len(channels), _MAX_CHANNELS_SHARING_PLANES)
-    room = room._replace(planes=max(1, planes_each))
+    planes_each = budget.planes // min(len(channels), _MAX_CHANNELS_SHARING_PLANES)
+    budget = budget._replace(planes=max(1, planes_each))
     excerpts = []
     for channel in channels[:_MAX_CHANNELS]:
-        excerpts += _excerpts_of(picture.series[channel.series], channel, room, origin)
+        excerpts += _excerpts_of(picture.series[channel.series], channel, budget, origin)
     return excerpts
 
 
@@ -127,13 +127,13 @@ def _channel_names(series: Series, count: int) -> tuple[str, ...]:
     return tuple(f"Channel {number}" for number in range(1, count + 1))
 
 
-def _excerpts_of(series: Series, channel: Channel, room: Room, origin: tuple[int, int] | None) -> list[Excerpt]:
+def _excerpts_of(series: Series, channel: Channel, budget: PageBudget, origin: tuple[int, int] | None) -> list[Excerpt]:
     layout = series.layout
     left, top = origin or (0, 0)
     width, height = layout.displayed_size
     title = f"The crop {left},{top},{width},{height}" if origin else f"The whole image, {width}×{height}"
-    side = room.side if layout.planes == 1 else min(room.side, _MAX_STACK_SIDE)
-    planes = _evenly_spaced(layout.planes, room.planes)
+    side = budget.side if layout.planes == 1 else min(budget.side, _MAX_STACK_SIDE)
+    planes = _evenly_spaced(layout.planes, budget.planes)
     labels = tuple(_plane_label(layout, plane) for plane in planes.tolist())
 
     rows = slice(0, height)
@@ -146,7 +146,7 @@ def _excerpts_of(series: Series, channel: Channel, room: Room, origin: tuple[int
         overview = _overview(layout, front, title)
         front = replace(front, rows=rows, columns=columns, caption=_centre_caption(rows, columns, left, top))
         excerpts = [front, overview]
-    if layout.planes > 2 and room.planes > 1:
+    if layout.planes > 2 and budget.planes > 1:
         excerpts.append(_side_view(series, channel, rows, columns, top))
     return excerpts
 

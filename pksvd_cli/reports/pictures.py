@@ -12,7 +12,7 @@ from pksvd_cli.files.preview import Range, display_range, preview, preview_bytes
 from pksvd_cli.files.series import Series
 from pksvd_cli.noise.model import NoiseModel
 from pksvd_cli.reports.charts import noise_chart
-from pksvd_cli.reports.excerpts import Excerpt, Room, choose_excerpts
+from pksvd_cli.reports.excerpts import Excerpt, PageBudget, choose_excerpts
 from pksvd_cli.reports.mosaic import atom_mosaic
 from pksvd_cli.reports.records import Frame, NoiseChart, Pictures, View
 from pksvd_cli.reports.text import amount
@@ -27,41 +27,41 @@ _MAX_IMAGES_IN_FULL = 48
 _REMOVED_LIMIT_IN_RMS = 4
 
 
-def rooms(count: int) -> list[Room]:
+def page_budgets(count: int) -> list[PageBudget]:
     """What the page can spend on each of the `count` images of a run, such that it stays within a few MB.
 
     In a long run, images from across it are shown in full, and the others get only a thumbnail.
     """
     if count == 1:
-        return [Room(side=1024, planes=15, lossless=True)]
+        return [PageBudget(side=1024, planes=15, lossless=True)]
     if count <= 4:
-        room = Room(side=512, planes=5)
+        budget = PageBudget(side=512, planes=5)
     elif count <= 16:
-        room = Room(side=256)
+        budget = PageBudget(side=256)
     else:
-        room = Room(side=192)
+        budget = PageBudget(side=192)
     in_full = {number * count // _MAX_IMAGES_IN_FULL for number in range(_MAX_IMAGES_IN_FULL)}
-    return [room if number in in_full else Room() for number in range(count)]
+    return [budget if number in in_full else PageBudget() for number in range(count)]
 
 
-class Before:
+class Snapshot:
     """A copy of what a report will show of a picture, taken before denoising overwrites it.
 
     Parameters
     ----------
     picture : Picture
         The noisy image.
-    room : Room
+    budget : PageBudget
         What the page can spend on it.
     origin : (int, int), optional
         The column and the row at which the picture starts, if it is a crop.
     """
 
-    def __init__(self, picture: Picture, room: Room, origin: tuple[int, int] | None = None) -> None:
+    def __init__(self, picture: Picture, budget: PageBudget, origin: tuple[int, int] | None = None) -> None:
         picture = as_shown(picture)
-        self._room = room
-        self._excerpts = choose_excerpts(picture, room, origin)
-        if not room.side:
+        self._budget = budget
+        self._excerpts = choose_excerpts(picture, budget, origin)
+        if not budget.side:
             self._excerpts = self._excerpts[:_THUMBNAIL_CANDIDATES]
         self._pixels = [excerpt.copy_from(picture) for excerpt in self._excerpts]
 
@@ -82,7 +82,7 @@ class Before:
         Returns
         -------
         Pictures
-            Only a thumbnail, if the room allows no more.
+            Only a thumbnail, if the budget allows no more.
         """
         result = as_shown(result)
         display_ranges: dict[str, Range] = {}
@@ -102,7 +102,7 @@ class Before:
             if is_first_of_channel or not excerpt.is_full_resolution:
                 middle_plane = after[len(after) // 2]
                 thumbnails.append(preview(middle_plane, series, shown, _THUMBNAIL_SIDE))
-            if self._room.side:
+            if self._budget.side:
                 views.append(self._view(excerpt, before, after, series, shown))
 
         thumbnail = preview_bytes(max(thumbnails, key=_contrast), "jpg")
@@ -117,8 +117,8 @@ class Before:
         removed_series = _as_plain_series(removed, series)
         removed_limit = _display_limit(removed)
         removed_range = Range(-removed_limit, removed_limit)
-        longest_side = None if excerpt.is_full_resolution else self._room.side
-        is_lossless = self._room.lossless and excerpt.is_full_resolution and len(after) == 1
+        longest_side = None if excerpt.is_full_resolution else self._budget.side
+        is_lossless = self._budget.lossless and excerpt.is_full_resolution and len(after) == 1
         extension = "png" if is_lossless else "jpg"
 
         frames = []

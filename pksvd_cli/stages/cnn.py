@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from pksvd_cli.networks.folding import predict_image, saturated
+from pksvd_cli.networks.inference import predict_image, saturated
 from pksvd_cli.networks.network import Network
 from pksvd_cli.stages.stage import Halo, Plane, Sample, Step, Tile
 from pksvd_cli.threads import Workers, spans

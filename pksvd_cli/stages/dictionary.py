@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pksvd_cli.kernels.buffers import Canvas
+from pksvd_cli.learning.initialisation import overcomplete_dct
 from pksvd_cli.learning.learn import learn
 from pksvd_cli.learning.settings import AS_PUBLISHED, LearningSettings
-from pksvd_cli.learning.starts import overcomplete_dct
 from pksvd_cli.space.whiten import filter_patches
 from pksvd_cli.space.working import WorkingSpace
 from pksvd_cli.sparse.dictionary import Dictionary, Iteration, middle_planes, with_dc

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pksvd_cli.kernels.buffers import Canvas
-from pksvd_cli.networks.folding import predict_image, saturated
+from pksvd_cli.networks.inference import predict_image, saturated
 from pksvd_cli.networks.network import Network
 from pksvd_cli.space.brightness import at_limits
 from pksvd_cli.space.working import WorkingSpace

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pksvd_cli.kernels.buffers import Canvas
-from pksvd_cli.networks.folding import saturated
+from pksvd_cli.networks.inference import saturated
 from pksvd_cli.networks.network import Network
 from pksvd_cli.stages import cnn
 from pksvd_cli.stages.search_paths import Links

@@ -1,9 +1,6 @@
 """Training the networks, on a CPU or a GPU. Only this package needs PyTorch."""
 
-from importlib.util import find_spec
+from pksvd_cli.extras import missing_extra
 
-if find_spec("torch") is None:
-    raise ModuleNotFoundError(
-        'pksvd_cli.training needs torch: run pip install torch, or in the source folder pip install ".[train]"',
-        name="torch",
-    )
+if problem := missing_extra("train", "pksvd_cli.training"):
+    raise ModuleNotFoundError(problem, name="torch")

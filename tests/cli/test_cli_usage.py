@@ -8,7 +8,7 @@ import pytest
 
 from pksvd_cli.cli.app import pksvd as group
 
-EXTRAS = ["astropy", "distributed", "mrcfile", "pi_heif", "rawpy", "sklearn", "zarr"]
+EXTRAS = ["astropy", "distributed", "mrcfile", "pillow_heif", "rawpy", "sklearn", "zarr"]
 
 
 @pytest.mark.parametrize("command", ["", *group.commands])

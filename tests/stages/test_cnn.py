@@ -7,7 +7,7 @@ from pictures import line_art, sample, with_noise
 from pksvd_cli import denoise
 from pksvd_cli.denoising.presets import build_preset
 from pksvd_cli.metrics import psnr
-from pksvd_cli.networks import folding
+from pksvd_cli.networks import inference
 from pksvd_cli.networks.network import Network, shipped_network
 
 CLEAN = sample("camera_clean").astype(float)
@@ -48,6 +48,6 @@ def test_an_untrained_run_with_a_sigma_loads_no_network(monkeypatch):
 def test_blocks_leave_no_seam(monkeypatch):
     noisy = with_noise(CLEAN, 25)
     whole = denoise(noisy, 25)
-    monkeypatch.setattr(folding, "_BLOCK", 128)
+    monkeypatch.setattr(inference, "_BLOCK", 128)
     difference = denoise(noisy, 25) - whole
     assert 0 < max(np.std(difference[126:130]), np.std(difference[:, 126:130])) < 0.5

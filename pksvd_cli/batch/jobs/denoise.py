@@ -21,8 +21,8 @@ from pksvd_cli.files.atomic import failing_as_output
 from pksvd_cli.files.formats import format_for_extension
 from pksvd_cli.files.picture import Picture
 from pksvd_cli.files.scratch import Scratch
-from pksvd_cli.reports.excerpts import Room
-from pksvd_cli.reports.pictures import Before
+from pksvd_cli.reports.excerpts import PageBudget
+from pksvd_cli.reports.pictures import Snapshot
 from pksvd_cli.reports.records import Record, Treatment
 from pksvd_cli.reports.text import counted
 from pksvd_cli.sparse.dictionary import Dictionary
@@ -35,7 +35,7 @@ class DenoiseJob:
 
     output: None sends the result to stdout, as `extension`.
     kept: the targets that exist and stay as they are.
-    room: what an HTML report can show of it, if there is to be one.
+    budget: what an HTML report can show of it, if there is to be one.
     shareable: it is denoised in blocks, which other processes can read for themselves.
     """
 
@@ -47,7 +47,7 @@ class DenoiseJob:
     residual: Path | None = None
     reference: Source | None = None
     kept: frozenset[Path] = frozenset()
-    room: Room | None = None
+    budget: PageBudget | None = None
     notes: tuple[str, ...] = ()
     shareable: bool = False
 
@@ -96,7 +96,7 @@ class _Run:
 
         # A picture in memory is denoised in place, so whatever needs the noisy pixels takes them first.
         comparison = self._start_comparison(picture, noisy)
-        before = Before(noisy, job.room, crop and crop[:2]) if job.room else None
+        before = Snapshot(noisy, job.budget, crop and crop[:2]) if job.budget else None
         for_residual = noisy.copy() if job.residual else None
 
         tasks = self._plan(picture)
