@@ -103,14 +103,64 @@ def test_a_maps_name_is_enough_beside_an_image(names):
         {"EXTTYPE": "VARIANCE"},
         {"DES_EXT": "WEIGHT"},
         {"PRODTYPE": "wtmap"},
-        {"BUNIT": "(10**(-20)*erg/s/cm**2/Angstrom)**2"},
-        {"BUNIT": "nJy2"},
+        {"BUNIT": "(10**(-20)*erg/s/cm**2)**2"},
+        {"BUNIT": "erg-2 s2 cm4"},
         {"BUNIT": "s"},
     ],
     ids=str,
 )
 def test_a_maps_header_is_enough(cards):
     assert denoised(extension(sky(), "CHIP1", BUNIT="erg/s/cm**2"), extension(sky(1), "CHIP2", **cards))[0] == [1]
+
+
+@pytest.mark.parametrize(
+    ("unit", "square"),
+    [
+        ("nJy", "nJy2"),
+        ("ELECTRONS", "1/ELECTRONS**2"),
+        ("MJy/sr", "MJy^2/sr^2"),
+        ("cm-2", "cm**(-4)"),
+        ("1E-17 erg/(s cm2)", "(1E-17 erg/s/cm^2)^-2"),
+        ("10**(-20)*erg/s/cm**2/Angstrom", "(10**(-20)*erg/s/cm**2/Angstrom)**2"),
+    ],
+)
+def test_the_square_of_another_arrays_unit_marks_a_variance(unit, square):
+    assert denoised(extension(sky(1), "CHIP1", BUNIT=square), extension(sky(), "CHIP2", BUNIT=unit))[0] == [2]
+
+
+@pytest.mark.parametrize("unit", ["cm-2", "1/cm**2", "K2", "s"])
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_an_images_own_unit_does_not_make_it_a_map(unit, is_shared):
+    errors = extension(MAPS["errors"], "ERR", BUNIT=unit if is_shared else "")
+    assert denoised(extension(sky(), "SCI", BUNIT=unit), errors)[0] == [1]
+
+
+@pytest.mark.parametrize("name", ["E_FLUX", "FLUX_SD", "DELTA_FLUX", "SCI_SE", "IMAGE_W", "IMAGE", "FLUX2"])
+@pytest.mark.parametrize("kind", ["errors", "inverse variance"])
+def test_a_derived_map_is_copied_whatever_word_its_name_has(name, kind):
+    numbers, (note,) = denoised(extension(sky(), "FLUX"), extension(MAPS[kind], name))
+    assert numbers == [1] and name in note
+
+
+@pytest.mark.parametrize("name", ["E_FLUX", "FLUX_SD"])
+def test_an_array_that_is_named_after_an_image_is_copied(name):
+    assert denoised(extension(sky(1), name), extension(sky(), "FLUX"))[0] == [2]
+    assert denoised(fits.PrimaryHDU(sky()), extension(MAPS["weights"], name))[0] == [0]
+
+
+@pytest.mark.parametrize("kind", ["errors", "weights"])
+def test_the_type_of_a_primary_image_is_not_that_of_its_extensions(kind):
+    numbers, (note,) = denoised(with_cards(fits.PrimaryHDU(sky()), PRODTYPE="image"), extension(MAPS[kind]))
+    assert numbers == [0] and "extension 1" in note
+    assert denoised(with_cards(fits.PrimaryHDU(MAPS[kind]), PRODTYPE="wtmap"), extension(sky()))[0] == [1]
+
+
+def test_maps_that_keep_their_scale_beside_a_stretched_image_are_named():
+    science = extension(raw(level=30).clip(max=255).astype(np.uint8), "SCI")
+    picture = images.read(fits_bytes(fits.PrimaryHDU(), science, extension(MAPS["errors"], "ERR")))
+    _, (note,) = images.encode(picture.as_type(np.dtype(np.uint16)), "fits")
+    assert note.endswith("old scale: ERR")
+    assert images.encode(picture.as_type(np.dtype(np.float32)), "fits")[1] == []
 
 
 def test_a_header_that_declares_data_overrules_name_and_content():

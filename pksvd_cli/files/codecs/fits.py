@@ -18,6 +18,7 @@ from pksvd_cli.files.formats import FITS, Format
 from pksvd_cli.files.layout import Layout
 from pksvd_cli.files.metadata import Container, Metadata
 from pksvd_cli.files.series import Series
+from pksvd_cli.volume.casting import scale_to
 
 # EXIF's orientation for rows that are stored from the bottom up.
 _BOTTOM_UP = 4
@@ -26,6 +27,7 @@ _BOTTOM_UP = 4
 _Remarks = defaultdict[str, list[str]]
 _DROPPED_CARDS = "left out, as they do not apply to the crop: the cards"
 _NOT_CROPPED = "copied whole, so any pixel positions in them are those of the uncropped image:"
+_OLD_SCALE = "not multiplied with the image, so any errors or weights in them are on its old scale:"
 _STRIPPED = "left out, as their text may be personal:"
 
 
@@ -152,7 +154,14 @@ def write_image(series: list[Series], stream: BinaryIO) -> list[str]:
         stream.writelines(encode_image(stored, header, scaling, image.unit.compression, is_primary=not stream.tell()))
         _write_copies(image.after, windows[::-1], stream, remarks)
         remarks[_STRIPPED] += image.stripped
+    if any(map(_is_rescaled, series, images)):
+        copied = [copy.unit for image in images for copy in image.before + image.after]
+        remarks[_OLD_SCALE] += [unit.name for unit in copied if unit.shape and unit.name not in DISTORTION_TABLES]
     return [f"{remark} {listed(names)}" for remark, names in remarks.items() if names]
+
+
+def _is_rescaled(series: Series, image: FitsImage) -> bool:
+    return scale_to(series.layout.dtype, Scaling.of(image.unit.header).dtype) != 1
 
 
 def _write_copies(copies: tuple[Copy, ...], windows: list[Window | None], stream: BinaryIO, remarks: _Remarks) -> None:

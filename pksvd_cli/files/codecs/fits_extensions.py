@@ -1,5 +1,6 @@
 """Telling the images of a FITS file from the arrays that describe them, by header, name and content."""
 
+import heapq
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +10,7 @@ import numpy as np
 from astropy.io import fits
 
 from pksvd_cli.errors import InputError
+from pksvd_cli.files.codecs.fits_bunit import Powers, powers_of, variance_units
 from pksvd_cli.files.codecs.fits_content import Content
 from pksvd_cli.files.codecs.fits_units import Unit, card_text, card_value, listed
 from pksvd_cli.files.codecs.fits_values import Scaling
@@ -30,11 +32,11 @@ _COMPANION_WORD = re.compile(
     )""",
     re.VERBOSE,
 )
-_IMAGE_WORD = re.compile(r"(?<![A-Z])(SCI|SCIENCE|IMAGE|IMG|DATA|FLUX|INTENSITY|COUNTS)(?![A-Z])")
+# A whole name, but for a detector before a dot and a number. E_FLUX and SCI_SE are errors.
+_IMAGE_NAME = re.compile(r"(.*\.)?(SCI|SCIENCE|IMAGE|IMG|DATA|FLUX|INTENSITY|COUNTS)([ _-]?\d+)?")
 # Where ESO and OGIP, LSST, DES, NOIRLab and radio packages say what an array holds.
 _TYPE_KEYWORDS = ("HDUCLAS2", "EXTTYPE", "DES_EXT", "PRODTYPE", "BTYPE")
-# The square of a unit, as variances and their inverses have, or the seconds of an exposure map.
-_COMPANION_UNIT = re.compile(r"(1 ?/ ?)?([A-Z]+|\(.*\)) ?(\*\*|\^)? ?\(?-?2\)?|S|SECS?|SECONDS?")
+_EXPOSURE_UNIT = re.compile(r"S|SECS?|SECONDS?")
 _POSITION_KEYWORDS = ("DETSEC", "CRPIX1", "CRPIX2", "CRVAL1", "CRVAL2")
 _MOST_NOISE_RATIO = 3
 _LEAST_SIDE = 8
@@ -44,20 +46,24 @@ _MOST_COMPARED = 8
 
 @dataclass(frozen=True, eq=False)
 class _Array:
-    """A unit with two or more axes, and the evidence on it."""
+    """A unit with two or more axes, and the evidence on it. `variance_units` go by the units of the whole file."""
 
     unit: Unit
     primary: fits.Header
     content: Content
+    variance_units: set[Powers]
 
     @property
     def name(self) -> str:
         return self.unit.given_name
 
     @cached_property
-    def declared_types(self) -> str:
-        header = self.unit.header
-        return " ".join([*(card_text(header, key) for key in _TYPE_KEYWORDS), card_text(self.primary, "PRODTYPE")])
+    def words(self) -> set[str]:
+        return set(re.findall(r"[A-Z]+|\d+", self.name))
+
+    @cached_property
+    def declared_types(self) -> list[str]:
+        return [card_text(self.unit.header, key) for key in _TYPE_KEYWORDS]
 
     @property
     def is_declared_image(self) -> bool:
@@ -68,8 +74,17 @@ class _Array:
         header = self.unit.header
         points_to_image = card_text(header, "SCIDATA") not in ("", self.name)
         names_mask_planes = self.content.is_whole and any(key.startswith("MP_") for key in header)
-        has_unit = _COMPANION_UNIT.fullmatch(card_text(header, "BUNIT"))
-        return bool(points_to_image or names_mask_planes or has_unit or _COMPANION_WORD.search(self.declared_types))
+        # A primary header speaks for the extensions only if it has no array of its own.
+        product = "" if card_value(self.primary, "NAXIS") else card_text(self.primary, "PRODTYPE")
+        has_type = any(map(_COMPANION_WORD.search, [*self.declared_types, product]))
+        return points_to_image or names_mask_planes or has_type or self._has_companion_unit
+
+    @property
+    def _has_companion_unit(self) -> bool:
+        """An image may itself be in cm-2 or in seconds."""
+        unit = card_text(self.unit.header, "BUNIT")
+        is_exposure = bool(_EXPOSURE_UNIT.fullmatch(unit)) and not self.is_main
+        return is_exposure or powers_of(unit) in self.variance_units
 
     @property
     def is_named_companion(self) -> bool:
@@ -79,7 +94,7 @@ class _Array:
 
     @property
     def is_named_image(self) -> bool:
-        return bool(_IMAGE_WORD.search(f"{self.name} {self.declared_types}")) and not self.is_named_companion
+        return any(map(_IMAGE_NAME.fullmatch, [self.name, *self.declared_types])) and not self.is_named_companion
 
     @property
     def is_main(self) -> bool:
@@ -94,7 +109,8 @@ def choose_images(units: list[Unit], stream: BinaryIO) -> tuple[list[Unit], list
         raise InputError("it holds no image, but only tables or spectra")
     if len(planar) == 1:
         return planar, []
-    arrays = [_examined(unit, units[0].header, stream) for unit in planar]
+    squares = variance_units({card_text(unit.header, "BUNIT") for unit in [units[0], *planar]})
+    arrays = [_examined(unit, units[0].header, stream, squares) for unit in planar]
     undeclared = [array for array in arrays if array.is_declared_image or not array.is_declared_companion]
     images = _images_among([array for array in undeclared if array.is_declared_image or not array.is_named_companion])
     notes = []
@@ -114,20 +130,20 @@ def choose_images(units: list[Unit], stream: BinaryIO) -> tuple[list[Unit], list
 
 def doubts_about_only_image(unit: Unit, primary: fits.Header, stream: BinaryIO) -> list[str]:
     """A file's only array was given on purpose and is always denoised, but it may have come with a whole folder."""
-    array = _examined(unit, primary, stream)
+    array = _examined(unit, primary, stream, set())
     if array.is_declared_image or not (array.is_declared_companion or array.content.is_flags):
         return []
     return ["it seems to hold flags, errors or weights, but is taken as an image since the file has no other"]
 
 
-def _examined(unit: Unit, primary: fits.Header, stream: BinaryIO) -> _Array:
+def _examined(unit: Unit, primary: fits.Header, stream: BinaryIO, squares: set[Powers]) -> _Array:
     scaling = Scaling.of(unit.header)
     values = scaling.values(unit.sample(stream))
     with np.errstate(invalid="ignore"):
         bands = values.astype(np.float64)
     # Differences of the largest floats, which mark bad pixels, would overflow.
     bands[~(np.abs(bands) < 1e100) | (values == scaling.no_data)] = np.nan
-    return _Array(unit, primary, Content(bands))
+    return _Array(unit, primary, Content(bands), squares)
 
 
 def _images_among(arrays: list[_Array]) -> list[_Array]:
@@ -152,19 +168,29 @@ def _is_image(array: _Array, images: list[_Array]) -> bool:
         return False
     if content.is_piecewise_constant:
         return array.is_main and not images
+    same_size = [image for image in images if image.unit.shape[-2:] == array.unit.shape[-2:]]
+    if _seems_to_describe(array, same_size):
+        return False
     if array.is_named_image or not images:
         return True
     if not content.is_noisy or min(array.unit.shape[-2:]) < _LEAST_SIDE:
         return False
-    same_size = [image for image in images if image.unit.shape[-2:] == array.unit.shape[-2:]]
     if any(_are_numbered_alike(array, image) for image in same_size):
         return True
     overlapping = [image for image in same_size if not _lie_apart(array, image)]
     if not overlapping:
         return True
-    if any(content.is_derived_from(image.content) for image in overlapping[-_MOST_COMPARED:]):
-        return False
     return content.is_signed or any(_have_like_noise(content, image.content) for image in overlapping)
+
+
+def _seems_to_describe(array: _Array, images: list[_Array]) -> bool:
+    """Whether it repeats the noise of one of these images, or is named after one, as E_FLUX is after FLUX."""
+    nearest = heapq.nsmallest(_MOST_COMPARED, images, key=lambda image: abs(image.unit.number - array.unit.number))
+    for image in nearest:
+        is_named_after = image.name and image.words < array.words and any(map(str.isalpha, array.words - image.words))
+        if is_named_after or array.content.is_derived_from(image.content):
+            return True
+    return False
 
 
 def _are_numbered_alike(first: _Array, second: _Array) -> bool:
