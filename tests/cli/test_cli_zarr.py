@@ -149,3 +149,13 @@ def test_what_is_larger_than_memory_is_still_denoised_and_measured(pksvd, monkey
     pksvd(f"denoise a.zarr {FAST} --report r.html")
     ran = pksvd("estimate a.zarr --json")
     assert ran.records[0]["sigma"] == pytest.approx(20, rel=0.05)
+
+
+@pytest.mark.parametrize(("inner", "name"), [("0/0", "s_0_0_denoised.zarr"), ("0", "s_0_denoised.zarr")])
+def test_the_result_of_a_part_of_a_store_lies_beside_the_store(pksvd, files, inner, name):
+    zarr.open_group("s.zarr", mode="w", zarr_format=2)
+    write_ome_zarr("s.zarr/0", NOISY[:, :, :2], "0.4")
+    before = files("s.zarr")
+    pksvd(f"denoise s.zarr/{inner} --sigma 0")
+    assert files("s.zarr") == before
+    assert np.array_equal(images.read(name).series[0].pixels, NOISY[:, :, :2])

@@ -9,7 +9,7 @@ from pksvd_cli.batch.inputs.sources import STREAM, Source, has_folder_extension,
 from pksvd_cli.batch.jobs.job import blamed_on_options
 from pksvd_cli.errors import InputError, UsageError
 from pksvd_cli.files import images
-from pksvd_cli.files.formats import EXTENSIONS, PNG, format_for_extension, image_suffix
+from pksvd_cli.files.formats import EXTENSIONS, PNG, folder_format, format_for_extension, image_suffix
 from pksvd_cli.files.layout import Header
 
 
@@ -55,7 +55,7 @@ class Destination:
             return self._mirror_of(source.folder) / source.relative.parent / (stem + extension)
         if self.folder:
             return self.folder / (stem + extension)
-        return source.path.with_name(stem + self._suffix + extension)
+        return _outside_stores(source.path.with_name(stem + self._suffix + extension))
 
     def _mirror_of(self, input_folder: Path) -> Path:
         """The folder that takes the results of the images in `input_folder`."""
@@ -69,7 +69,18 @@ class Destination:
             parent = input_folder.parent
         if self.folder:
             return self.folder / name
-        return parent / (name + self._suffix)
+        return _outside_stores(parent / (name + self._suffix))
+
+
+def _outside_stores(path: Path) -> Path:
+    """A place inside a folder that is an image moves beside the outermost one: `s.zarr/A/0` becomes `s_A_0`."""
+    real = Path(os.path.realpath(path.parent), path.name)
+    store = next((folder for folder in reversed(real.parents) if folder.name and folder_format(folder)), None)
+    if store is None:
+        return path
+    beside = store.with_name("_".join([stem_of(store), *real.relative_to(store).parts]))
+    is_below = not path.is_absolute() and beside.is_relative_to(Path.cwd())
+    return beside.relative_to(Path.cwd()) if is_below else beside
 
 
 def _names_a_file(option: str, typed: str, arguments: Sequence[str]) -> bool:
