@@ -142,6 +142,13 @@ def test_a_crop_is_the_same_region_in_a_dng_and_developed():
     assert np.array_equal(in_tifffile(encoded(crop, "tif")).asarray(), whole[20:60, 10:40])
 
 
+def test_a_crop_replaces_the_users_crop():
+    user_crop = (51125, 5, 4, (1, 4, 1, 4, 3, 4, 3, 4))
+    picture = images.read(dng_bytes(exposed(filtered(light(), BAYER)), more_tags=[user_crop]))
+    assert 51125 in raw_page(encoded(picture, "dng")).tags
+    assert 51125 not in raw_page(encoded(picture.cropped(10, 20, 30, 40), "dng")).tags
+
+
 @pytest.mark.parametrize("kind", ["bayer", "compressed", "nikon"])
 @pytest.mark.parametrize("share", [0.01, 0.5, 0.9])
 def test_a_truncated_file_is_refused(kind, share):

@@ -33,9 +33,10 @@ ACTIVE_AREA = 50829
 PREVIEW_COLOUR_SPACE = 50970
 OPCODES_ON_STORED = 51008
 OPCODES_ON_LINEAR = 51009
+USER_CROP = 51125
 
 RAW_IMAGE = {PATTERN_SIZE, PATTERN, *range(PLANE_COLOURS, CROP_SIZE + 1), 50733, 50737, 50738, 50780, ACTIVE_AREA}
-RAW_IMAGE |= {50830, 50935, OPCODES_ON_STORED, OPCODES_ON_LINEAR, 51022, 51125, 52525}
+RAW_IMAGE |= {50830, 50935, OPCODES_ON_STORED, OPCODES_ON_LINEAR, 51022, USER_CROP, 52525}
 """What belongs in the raw image's own directory. The rest describes the shot, and goes into the first."""
 
 # Calibrations, white balance and baselines, then the camera profile's tables, then those that DNG 1.6 and 1.7 added.

@@ -63,6 +63,8 @@ class Sensor(Container):
             # The rest of the frame stays, since the lens corrections count on it.
             directory[dng.CROP_ORIGIN] = Tag(tags.LONG, (left, top))
             directory[dng.CROP_SIZE] = Tag(tags.LONG, (series.layout.width, series.layout.height))
+            # It is given in shares of the default crop, and would cut the new one again.
+            directory.pop(dng.USER_CROP, None)
         return replace(sensor, values=values, directory=directory)
 
     @property
