@@ -6,7 +6,7 @@ import numpy as np
 
 from pksvd_cli.files import views
 from pksvd_cli.files.capacity import Capacity
-from pksvd_cli.files.exif_conversion import converted_exif, moves_maker_note
+from pksvd_cli.files.exif_conversion import converted_exif, exif_name, moves_maker_note
 from pksvd_cli.files.formats import Format
 from pksvd_cli.files.layout import Layout
 from pksvd_cli.files.metadata import Metadata
@@ -140,7 +140,10 @@ def _left_out(series: Series, format: Format) -> list[str]:
     held = set(capacity.metadata)
     if not capacity.holds_profile(layout):
         held.discard("icc")
-    names = [name for field, name in _FIELD_NAMES.items() if getattr(metadata, field) and field not in held]
+    lost = {field: name for field, name in _FIELD_NAMES.items() if getattr(metadata, field) and field not in held}
+    if "exif" in lost:
+        lost["exif"] = exif_name(metadata)
+    names = [name for name in lost.values() if name]
     if metadata.tiff is not None and "tiff" not in held and metadata.tiff.has_own_content:
         names.append("TIFF's stack description and private tags")
     if metadata.container is not None and metadata.container.format != format:

@@ -59,6 +59,19 @@ def _main_directory(metadata: Metadata, capacity: Capacity, *, ignore_damage: bo
         raise InputError("its EXIF is damaged and cannot be rewritten: use --strip-metadata") from None
 
 
+def exif_name(metadata: Metadata) -> str:
+    """What a note calls the block, which we may have made from a TIFF's own tags. "" if losing it loses nothing."""
+    if metadata.tiff is None:
+        return "EXIF"
+    from pksvd_cli.files.codecs import tiff_tags as tags
+
+    directory = tags.exif_directory(metadata.exif or b"")
+    if tags.nested_directories(directory):
+        return "EXIF"
+    # Nearly every TIFF names the library that wrote it.
+    return "TIFF's descriptive tags" if tags.without(directory, (tags.SOFTWARE, tags.ORIENTATION)) else ""
+
+
 def moves_maker_note(metadata: Metadata, capacity: Capacity) -> bool:
     """Whether the block cannot stay whole, and holds a maker note. Some makers count offsets from the block's start."""
     is_unpacked = capacity.unpacks_exif and metadata.exif is not None

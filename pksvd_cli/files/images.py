@@ -92,7 +92,7 @@ def write(
     picture
         Its pixels may be on disk. They are then loaded only if the format cannot be written a region at a time.
     path
-        Its extension chooses the format.
+        Its extension chooses the format, and one before it may choose a variant, as in `.ome.tif`.
     overwrite
         Replace an existing file.
     strip_metadata
@@ -104,11 +104,12 @@ def write(
     """
     path = Path(path)
     format = check_writable(picture.header, path.suffix)
+    variant = Path(path.stem).suffix.lower()
     if format.is_folder:
         with atomic_folder(path, overwrite=overwrite) as folder:
-            return _write_to(folder, picture, format, strip_metadata)
+            return _write_to(folder, picture, format, strip_metadata, variant)
     with atomic_write(path, overwrite=overwrite) as stream:
-        return _write_to(stream, picture, format, strip_metadata)
+        return _write_to(stream, picture, format, strip_metadata, variant)
 
 
 def encode(picture: Picture, extension: str, *, strip_metadata: bool = False) -> tuple[bytes, list[str]]:
@@ -132,8 +133,10 @@ def unchanged(picture: Picture, original: bytes, *, strip_metadata: bool) -> byt
     return stripped_copy(original, series)
 
 
-def _write_to(target: BinaryIO | Path, picture: Picture, format: Format, strip_metadata: bool) -> list[str]:
-    write_series = format.codec.write
+def _write_to(
+    target: BinaryIO | Path, picture: Picture, format: Format, strip_metadata: bool, variant: str = ""
+) -> list[str]:
+    write_series = format.codec.variants.get(variant, format.codec.write)
     assert write_series is not None
     series, notes = _prepared(picture, format, strip_metadata=strip_metadata)
     notes += write_series(series, target) or []

@@ -31,6 +31,10 @@ class Container:
         """Without any text that may be personal."""
         return self
 
+    def unnamed_spacing(self) -> "Spacing":
+        """The steps that the headers state, but which hold only if the user names such an axis."""
+        return {}
+
     def for_residual(self, format: Format) -> "Container | None":
         """The headers that a residual in `format` needs to lie over the result, if any."""
         return None

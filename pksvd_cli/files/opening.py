@@ -126,6 +126,8 @@ def _with_layout(series: Series, layout: Layout) -> Series:
     # The step along an axis means nothing once the user has called that axis something else.
     renamed = {old for old, new in zip(series.layout.axes, layout.axes, strict=True) if old != new}
     spacing = {letter: step for letter, step in series.metadata.spacing.items() if letter not in renamed}
+    if container := series.metadata.container:
+        spacing |= {letter: step for letter, step in container.unnamed_spacing().items() if letter in layout.axes}
     return replace(series, layout=layout, metadata=replace(series.metadata, spacing=spacing))
 
 

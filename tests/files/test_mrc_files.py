@@ -6,6 +6,7 @@ import struct
 import mrcfile
 import numpy as np
 import pytest
+import tifffile
 from file_samples import encoded, noise, picture_of
 
 from pksvd_cli.errors import InputError
@@ -112,3 +113,11 @@ def test_what_cannot_be_read_says_why(saved):
     for damaged, message in cases.items():
         with pytest.raises(InputError, match=message):
             images.read(damaged)
+
+
+@pytest.mark.parametrize(("text", "lost"), [(None, []), ("a comment", ["TIFF's descriptive tags"])])
+def test_a_tiff_without_exif_is_not_said_to_lose_it(text, lost):
+    stream = io.BytesIO()
+    tifffile.imwrite(stream, np.ones((20, 30), np.float32), description=text, metadata=None if text else {})
+    _, notes = images.encode(images.read(stream.getvalue()), "mrc")
+    assert [note.rpartition(": ")[2] for note in notes] == lost

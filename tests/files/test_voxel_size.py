@@ -86,3 +86,49 @@ def test_mrc_takes_only_lengths(tmp_path):
 def test_an_axis_that_the_user_renames_loses_its_step(tmp_path):
     picture = images.read(make(tmp_path / "a.tif"), axes="TYX")
     assert set(picture.series[0].metadata.spacing) == {"X", "Y"}
+
+
+@pytest.mark.parametrize(
+    ("axes", "space_group", "sections", "step"), [("TZYX", 401, 2, 5000), ("ZCYX", 0, 1, 0), ("TCYX", 0, 1, 0)]
+)
+def test_a_hyperstack_is_no_single_volume_in_mrc(tmp_path, axes, space_group, sections, step):
+    pixels = np.arange(3 * 2 * 40 * 48, dtype=np.uint16).reshape(3, 2, 40, 48)
+    fields = {"axes": axes, "unit": "um", "spacing": 0.5}
+    tifffile.imwrite(tmp_path / "a.tif", pixels, imagej=True, resolution=(4, 4), metadata=fields)
+    notes = images.write(images.read(tmp_path / "a.tif"), tmp_path / "a.mrc")
+    with mrcfile.open(tmp_path / "a.mrc") as file:
+        assert (file.header.ispg, file.header.mz, file.voxel_size.z) == (space_group, sections, step)
+        assert np.array_equal(file.data, pixels if space_group else pixels.reshape(6, 40, 48))
+    assert any(f"axes {axes[:2]}" in note for note in notes) == (not space_group)
+    assert any("step along Z" in note for note in notes) == (not space_group)
+
+
+def test_an_mrc_stack_of_images_has_a_depth_once_its_axes_say_so(tmp_path):
+    with mrcfile.new(tmp_path / "a.mrc", STACK) as file:
+        file.set_image_stack()
+        file.voxel_size = (2, 2, 9)
+    for axes, step in ((None, None), ("TYX", None), ("ZYX", (9, "angstrom"))):
+        assert images.read(tmp_path / "a.mrc", axes=axes).series[0].metadata.spacing.get("Z") == step
+
+
+@pytest.mark.parametrize("name", ["a.zarr", "a.mrc"])
+def test_an_ome_name_gets_ome_xml(tmp_path, name):
+    result = tmp_path / "b.OME.tif"
+    images.write(images.read(make(tmp_path / name)), result)
+    with tifffile.TiffFile(result) as file:
+        assert file.is_ome and file.series[0].axes == "ZYX" and np.array_equal(file.asarray(), STACK)
+    assert micrometres_in(result) == pytest.approx(MICROMETRES)
+
+
+@pytest.mark.parametrize("shape", [(20, 30), (20, 30, 3), (4, 2, 20, 30)])
+def test_an_ome_name_needs_no_voxel_size(tmp_path, shape):
+    pixels = np.random.default_rng(0).integers(0, 255, shape, np.uint8)
+    np.save(tmp_path / "a.npy", pixels)
+    assert images.write(images.read(tmp_path / "a.npy"), tmp_path / "b.ome.tif") == []
+    with tifffile.TiffFile(tmp_path / "b.ome.tif") as file:
+        assert file.is_ome and np.array_equal(file.asarray(), pixels)
+
+
+def test_an_ome_name_with_no_ome_xml_gets_a_note(tmp_path):
+    (note,) = images.write(images.read(make(tmp_path / "a.tif")), tmp_path / "b.ome.tif")
+    assert "no OME-XML" in note

@@ -1,6 +1,6 @@
 """One module for each format, which declares a `CODEC`. A line in `files.formats` names that module."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -9,6 +9,8 @@ from pksvd_cli.files.capacity import Capacity
 from pksvd_cli.files.formats import Format
 from pksvd_cli.files.layout import Header, Layout
 from pksvd_cli.files.series import Series
+
+Writer = Callable[[list[Series], Any], list[str] | None]
 
 
 class InputFile(NamedTuple):
@@ -70,10 +72,12 @@ class Codec:
         For a lossy format: given a file and its series without descriptions, the same picture with no second loss.
     check_extension
         Raises InputError if this extension, such as ".pgm", promises less than the picture has.
+    variants
+        What replaces `write` for a name with this inner extension, as `a.ome.tif` has ".ome".
     """
 
     open: Callable[[InputFile], Opened]
-    write: Callable[[list[Series], Any], list[str] | None] | None = None
+    write: Writer | None = None
     capacity: Capacity = field(default_factory=Capacity)
     writes_stored: bool = False
     decodes_in_place: bool = False
@@ -81,6 +85,7 @@ class Codec:
     stand_in: Callable[[Header], Format] | None = None
     stripped_copy: Callable[[bytes, list[Series]], bytes] | None = None
     check_extension: Callable[[Header, str], None] | None = None
+    variants: Mapping[str, Writer] = field(default_factory=dict)
 
 
 class OtherFormat(Exception):

@@ -18,11 +18,14 @@ from pksvd_cli.files.formats import FITS, MRC, Format
 from pksvd_cli.files.layout import Header, Layout, native_dtype
 from pksvd_cli.files.metadata import Container, Metadata
 from pksvd_cli.files.series import Series
+from pksvd_cli.volume.volume import Spacing
 
 _COMPLEX_MODES = (3, 4)
 _PACKED_MODE = 101
 # The space group of a stack of images, such as a movie or a tilt series.
 _IMAGE_STACK = 0
+_VOLUME = 1
+_VOLUME_STACK = 401
 # IMOD keeps a stamp and flags among the header's spare bytes.
 _IMOD_FIELDS = 152
 _IMOD_STAMP = 1146047817
@@ -47,6 +50,10 @@ class MrcHeader(Container):
         fields.nlabl = 0
         fields.label = b""
         return replace(self, fields=fields)
+
+    def unnamed_spacing(self) -> Spacing:
+        """Many programs mark a volume as a stack of images."""
+        return read_spacing(self.fields, "Z") if self.fields.ispg == _IMAGE_STACK else {}
 
     def for_residual(self, format: Format) -> Self | None:
         """FITS states the order of its rows, which it learns from this header."""
@@ -124,7 +131,8 @@ def write_image(series: list[Series], stream: BinaryIO) -> list[str]:
         header = metadata.container
     else:
         header = _new_header(layout)
-        notes = write_spacing(header.fields, metadata.spacing)
+        has_depth = header.fields.ispg != _IMAGE_STACK or header.fields.nz == 1
+        notes = _notes_on_axes(layout) + write_spacing(header.fields, metadata.spacing, "XYZ" if has_depth else "XY")
     fields = header.fields.copy()
     if _stored_type(fields).newbyteorder("=") != layout.dtype:
         fields.mode = utils.mode_from_dtype(layout.dtype)
@@ -147,17 +155,41 @@ def _add_label(fields: Any, text: str) -> None:
     fields.nlabl = number + 1
 
 
+def _section_axes(layout: Layout) -> str:
+    """The letters of the axes along which there are several sections."""
+    return "".join(letter for letter, size in zip(layout.axes[:-2], layout.shape, strict=False) if size > 1)
+
+
+def _space_group(layout: Layout) -> int:
+    """The sections of a volume must follow one another."""
+    axes = _section_axes(layout)
+    if not axes:
+        return _VOLUME if "Z" in layout.axes else _IMAGE_STACK
+    if not axes.endswith("Z"):
+        return _IMAGE_STACK
+    return _VOLUME if axes == "Z" else _VOLUME_STACK
+
+
+def _notes_on_axes(layout: Layout) -> list[str]:
+    axes = _section_axes(layout)
+    is_of_volumes = _space_group(layout) == _VOLUME_STACK
+    merged = axes[:-1] if is_of_volumes else axes
+    if len(merged) < 2:
+        return []
+    kind = "volumes" if is_of_volumes else "images"
+    return [f"MRC cannot keep the axes {merged} apart, so they are one stack of {kind}, with {merged[-1]} the fastest"]
+
+
 def _new_header(layout: Layout) -> MrcHeader:
     """With no voxel size, which a cell of 0 stands for."""
     fields: Any = np.zeros((), HEADER_DTYPE).view(np.recarray)
-    is_volume = "Z" in layout.axes
     fields.nx = layout.width
     fields.ny = layout.height
     fields.nz = prod(layout.shape[:-2])
     fields.mx = layout.width
     fields.my = layout.height
-    fields.mz = fields.nz if is_volume else 1
-    fields.ispg = int(is_volume)
+    fields.ispg = _space_group(layout)
+    fields.mz = 1 if fields.ispg == _IMAGE_STACK else layout.length("Z")
     fields.mapc, fields.mapr, fields.maps = USUAL_AXES
     fields.cellb = (90, 90, 90)
     fields.mode = utils.mode_from_dtype(layout.dtype)

@@ -38,11 +38,11 @@ def read_spacing(fields: Any, axes: str) -> Spacing:
     return spacing
 
 
-def write_spacing(fields: Any, spacing: Spacing) -> list[str]:
-    """Set the cell of a new header. Returns a note on the steps that are no lengths in a known unit."""
+def write_spacing(fields: Any, spacing: Spacing, axes: str) -> list[str]:
+    """Set the cell of a new header along `axes`. Returns a note on other steps, and on those in no known length."""
     lost = []
     for letter, (size, unit) in spacing.items():
-        if letter in "XYZ" and unit in _ANGSTROMS:
+        if letter in axes and unit in _ANGSTROMS:
             side = letter.lower()
             fields.cella[side] = size * _ANGSTROMS[unit] * int(fields[f"m{side}"])
         else:

@@ -1,6 +1,7 @@
 """TIFF, through tifffile: finding every series of a file."""
 
 from collections.abc import Iterable
+from functools import partial
 from itertools import groupby
 from typing import Any, BinaryIO
 
@@ -201,6 +202,7 @@ CODEC = Codec(
         lookup_table=True,
         unpacks_exif=True,
     ),
+    variants={".ome": partial(write_image, as_ome=True)},
     writes_stored=True,
     decodes_in_place=True,
 )

@@ -64,19 +64,22 @@ def ome_spacings(xml: bytes) -> list[Spacing]:
     return [_from_ome(attributes) for attributes in ome.pixels_attributes(xml)]
 
 
-def with_spacing(storage: TiffStorage, layout: Layout, spacing: Spacing, *, alone: bool = True) -> TiffStorage:
+def with_spacing(
+    storage: TiffStorage, layout: Layout, spacing: Spacing, *, alone: bool = True, as_ome: bool = False
+) -> TiffStorage:
     """A new series' storage, with a description that states its axes and spacing.
 
     That is ImageJ's if it can hold them, or else OME-XML. Other types and axes get tifffile's JSON, and so does a
     series that is not `alone` in its file. Any text that the description held becomes a field of the new one.
+    `as_ome` asks for OME-XML wherever that can hold the series, even with no spacing.
     """
     spacing = {axis: step for axis, step in spacing.items() if axis in ome.SPACING_ATTRIBUTES and 0 < step[0] < inf}
-    if not spacing:
+    if not (spacing or as_ome):
         return storage
     comment = storage.description.decode(errors="replace")
     sizes = _named_sizes(layout)
     if alone and sizes and not storage.packed_bits:
-        if _fits_imagej(layout, sizes, spacing):
+        if not as_ome and _fits_imagej(layout, sizes, spacing):
             first = storage.pages[0] | _imagej_tags(sizes, spacing, comment)
             return replace(storage, kind="imagej", pages=(first,))
         if layout.dtype.name in _OME_TYPES:

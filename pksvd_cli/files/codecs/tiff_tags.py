@@ -25,6 +25,7 @@ ORIENTATION = 274
 X_RESOLUTION = 282
 Y_RESOLUTION = 283
 RESOLUTION_UNIT = 296
+SOFTWARE = 305
 COLOUR_MAP = 320
 SUB_IFDS = 330
 XMP = 700
@@ -44,7 +45,7 @@ RESOLUTION = (X_RESOLUTION, Y_RESOLUTION, RESOLUTION_UNIT)
 # Transfer function, white point and primaries.
 COLORIMETRY = (301, 318, 319)
 # Make, model, software, date, artist, computer and copyright, then Windows' ratings and captions.
-_EXIF_TEXTS = (271, 272, 305, 306, 315, 316, 33432, 18246, 18249, *range(40091, 40096))
+_EXIF_TEXTS = (271, 272, SOFTWARE, 306, 315, 316, 33432, 18246, 18249, *range(40091, 40096))
 # What EXIF allows in its main directory.
 EXIF_MAIN = {DESCRIPTION, ORIENTATION, *RESOLUTION, *COLORIMETRY, *_EXIF_TEXTS, EXIF, GPS}
 # The offsets of strips, tiles, further directories and JPEG data. In a nested directory they lead to a thumbnail.

@@ -27,17 +27,18 @@ _CLASSIC_BYTES = 2**32 - 2**27
 _PHOTOMETRICS = {"rgb": PHOTOMETRIC.RGB, "cmyk": PHOTOMETRIC.SEPARATED}
 # For each maximum, the depth below a byte that it fills.
 _PACKED_BITS: dict[int | None, int] = {1: 1, 3: 2, 15: 4}
+_NOT_OME = "the result has no OME-XML, whatever its name says: convert it with bfconvert if you need that"
 
 
-def write_image(series: list[Series], stream: BinaryIO) -> list[str]:
-    """Returns notes on what had no place in the file."""
+def write_image(series: list[Series], stream: BinaryIO, *, as_ome: bool = False) -> list[str]:
+    """Returns notes on what had no place in the file. `as_ome`: its name promises an OME-TIFF."""
     notes = []
     storages = []
     for each in series:
         storage = each.metadata.tiff
         if storage is None:
             spacing = each.metadata.spacing
-            storage = _new_storage(each, spacing, alone=len(series) == 1)
+            storage = _new_storage(each, spacing, alone=len(series) == 1, as_ome=as_ome)
             notes += _notes_on_spacing(spacing, storage)
         storages.append(_with_shape(each, storage))
     if storages[0].kind == "ome":
@@ -46,6 +47,8 @@ def write_image(series: list[Series], stream: BinaryIO) -> list[str]:
             for each, storage in zip(series, storages, strict=True)
         ]
         storages[0] = storages[0].with_description(ome.for_pages(storages[0].description, images))
+    elif as_ome:
+        notes.append(_NOT_OME)
     too_large = sum(each.pixels.nbytes for each in series) > _CLASSIC_BYTES
     if too_large and len(series) == 1 and storages[0].kind == "imagej" and not storages[0].packed_bits:
         _write_large_imagej(series[0], storages[0], stream)
@@ -187,7 +190,7 @@ def _with_shape(series: Series, storage: TiffStorage) -> TiffStorage:
     return storage.with_description(json.dumps(fields).encode())
 
 
-def _new_storage(series: Series, spacing: Spacing, *, alone: bool = True) -> TiffStorage:
+def _new_storage(series: Series, spacing: Spacing, *, alone: bool = True, as_ome: bool = False) -> TiffStorage:
     """For pixels from another format, which end in the axes YX or YXS. `alone`: the file holds no other series."""
     layout = series.layout
     photometric = _PHOTOMETRICS.get(layout.colour, PHOTOMETRIC.MINISBLACK)
@@ -203,7 +206,7 @@ def _new_storage(series: Series, spacing: Spacing, *, alone: bool = True) -> Tif
         pages=(_new_directory(series),),
         packed_bits=_PACKED_BITS.get(layout.maximum),
     )
-    return with_spacing(storage, layout, spacing, alone=alone)
+    return with_spacing(storage, layout, spacing, alone=alone, as_ome=as_ome)
 
 
 def _new_directory(series: Series) -> Directory:
