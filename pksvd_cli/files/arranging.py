@@ -56,6 +56,16 @@ def stored_window(layout: Layout, rows: slice, columns: slice, orientation: int)
     return {"Y": rows, "X": columns}
 
 
+def displayed_window(layout: Layout, rows: slice, columns: slice) -> tuple[slice, slice]:
+    """The displayed rows and columns of these stored ones."""
+    if layout.orientation > 4:
+        # Each reversal undoes itself.
+        window = stored_window(layout, columns, rows, layout.orientation)
+        return window["X"], window["Y"]
+    window = stored_window(layout, rows, columns, layout.orientation)
+    return window["Y"], window["X"]
+
+
 def stored_region(layout: Layout, parts: slice, region: Region, orientation: int) -> Region:
     """Where a region of some parts' volumes is stored, with all its samples."""
     named = stored_window(layout, region[-2], region[-1], orientation)

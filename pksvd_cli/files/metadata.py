@@ -31,6 +31,10 @@ class Container:
         """Without any text that may be personal."""
         return self
 
+    def shown_window(self) -> tuple[slice, slice] | None:
+        """The stored rows and columns that viewers show, if they hide a margin."""
+        return None
+
     def unnamed_spacing(self) -> "Spacing":
         """The steps that the headers state, but which hold only if the user names such an axis."""
         return {}

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pksvd_cli.errors import InputError
+from pksvd_cli.files.arranging import displayed_window
 from pksvd_cli.files.formats import Format
 from pksvd_cli.files.layout import Header, Layout
 from pksvd_cli.files.series import Series
@@ -90,6 +92,20 @@ class Picture:
     def as_type(self, dtype: np.dtype) -> "Picture":
         """A copy on the same scale, except that 8 bits are stretched over 16."""
         return self.with_series([series.as_type(dtype) for series in self.series])
+
+    def box_in_pixels(self, x: int, y: int, width: int, height: int) -> tuple[int, int, int, int]:
+        """A region of what viewers show, as `cropped` and the parts count it. They include a raw file's margin."""
+        series = self.series[0]
+        container = series.metadata.container
+        window = container.shown_window() if container else None
+        if window is None:
+            return x, y, width, height
+        rows, columns = displayed_window(series.layout, *window)
+        across = columns.stop - columns.start
+        down = rows.stop - rows.start
+        if x + width > across or y + height > down:
+            raise InputError(f"the crop {x},{y},{width},{height} does not lie inside the {across}×{down} image")
+        return columns.start + x, rows.start + y, width, height
 
     def cropped(self, x: int, y: int, width: int, height: int) -> "Picture":
         """A copy of one region of every plane, measured from the top left of the picture as displayed."""

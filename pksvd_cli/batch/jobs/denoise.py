@@ -92,7 +92,9 @@ class _Run:
         self._notes += picture.notes
         full_range = self._reader.full_range(picture)
         with blamed_on_options():
-            noisy = picture.cropped(*crop) if crop else picture
+            box = picture.box_in_pixels(*crop) if crop else None
+            noisy = picture.cropped(*box) if box else picture
+        self._settings = replace(self._settings, crop=box)
 
         # A picture in memory is denoised in place, so whatever needs the noisy pixels takes them first.
         comparison = self._start_comparison(picture, noisy)

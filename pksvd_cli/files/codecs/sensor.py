@@ -86,6 +86,9 @@ class Sensor(Container):
             return None
         return colours[self.pattern]
 
+    def shown_window(self) -> tuple[slice, slice]:
+        return dng.default_crop(self.directory, *self.values[self.area].shape[:2])
+
     def without_descriptions(self) -> Self:
         return replace(self, directory=tags.only(self.directory, dng.FOR_DEVELOPING))
 
