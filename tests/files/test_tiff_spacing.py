@@ -57,7 +57,7 @@ def written(all_series, spacing):
     ("fields", "options", "expected"),
     [
         ({"unit": "micron", "spacing": 2}, {}, {"X": 0.25, "Y": 0.5, "Z": 2}),
-        ({"unit": r"\u00B5m"}, {}, {"X": 0.25, "Y": 0.5, "Z": 1}),
+        ({"unit": "ESCAPED"}, {}, {"X": 0.25, "Y": 0.5, "Z": 1}),
         ({"unit": "um"}, {"resolutionunit": "centimeter"}, {"X": 2500, "Y": 5000, "Z": 1}),
         ({"unit": "inch"}, {"resolutionunit": "inch"}, {}),
         ({}, {"resolutionunit": "inch"}, {}),
@@ -65,6 +65,8 @@ def written(all_series, spacing):
 )
 def test_imagejs_lengths(fields, options, expected):
     source = tiff_bytes(STACK, imagej=True, resolution=(4, 2), metadata={"axes": "TZYX", **fields}, **options)
+    # tifffile's versions differ in whether they escape a backslash.
+    source = source.replace(b"ESCAPED", rb"\u00B5m")
     assert spacing_of(source) == {axis: (size, "micrometer") for axis, size in expected.items()}
 
 

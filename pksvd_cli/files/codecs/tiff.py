@@ -13,7 +13,7 @@ from pksvd_cli.files import foreign
 from pksvd_cli.files.capacity import Capacity
 from pksvd_cli.files.codecs import Codec, InputFile, Opened, OtherFormat, ome
 from pksvd_cli.files.codecs import tiff_tags as tags
-from pksvd_cli.files.codecs.tiff_damage import check_imagej, check_pages, check_series
+from pksvd_cli.files.codecs.tiff_damage import CIRCULAR, check_imagej, check_pages, check_series
 from pksvd_cli.files.codecs.tiff_pointers import VENDOR_POINTERS, immovable_tags
 from pksvd_cli.files.codecs.tiff_series import LAYERS, SeriesReader
 from pksvd_cli.files.codecs.tiff_spacing import ome_spacings
@@ -148,11 +148,11 @@ def all_pages(file: TiffFile) -> list[TiffPage]:
 
 
 def _chain(pages: Iterable[TiffPage | TiffFrame]) -> list[TiffPage]:
-    """tifffile would follow a loop for ever."""
+    """Older versions of tifffile would follow a loop for ever."""
     found: dict[int, TiffPage] = {}
     for page in pages:
         if page.offset in found:
-            raise ValueError("its list of pages runs in a circle")
+            raise ValueError(CIRCULAR)
         found[page.offset] = page.aspage()
     return list(found.values())
 

@@ -7,6 +7,7 @@ from tifffile import TiffFile, TiffPage, TiffPageSeries
 
 from pksvd_cli.files.codecs import tiff_tags as tags
 
+CIRCULAR = "its list of pages runs in a circle"
 # Without these a page cannot be decoded as it was meant, or its place in a stack is unknown.
 _ESSENTIAL = {*range(256, 260), 262, tags.DESCRIPTION, 273, 277, 278, 279, 284, 317, 320, *range(322, 326), 339}
 _BYTE_COUNTS = (279, 325)
@@ -43,7 +44,10 @@ def _malformed(page: TiffPage) -> set[int]:
 
 def check_pages(file: TiffFile, pages: list[TiffPage]) -> list[str]:
     """Raise if a page or its pixels are not all there. Returns a note if only other metadata is damaged."""
-    if _directory(file.pages[-1].aspage())[1]:
+    _, beyond_the_last = _directory(file.pages[-1].aspage())
+    if any(page.offset == beyond_the_last for page in pages):
+        raise ValueError(CIRCULAR)
+    if beyond_the_last:
         raise EOFError("it is cut short, or its list of pages is broken")
     lost: set[int] = set()
     for page in pages:

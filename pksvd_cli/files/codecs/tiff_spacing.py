@@ -39,7 +39,7 @@ _UNITS = {
     **{"sec": "second", "msec": "millisecond", "us": "microsecond", "hr": "hour", "inches": "inch"},
     **dict.fromkeys(["A", "\N{ANGSTROM SIGN}"], "angstrom"),
 }
-_IMAGEJ_SYMBOLS = _SYMBOLS | {"micrometer": "um", "microsecond": "us", "second": "sec", "angstrom": r"\u00C5"}
+_IMAGEJ_SYMBOLS = _SYMBOLS | {"micrometer": "um", "microsecond": "us", "second": "sec"}
 _IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
 _OME_TYPES = (*_IMAGEJ_TYPES, "int8", "uint32", "int32", "float64")
 # A resolution tag holds these sizes to nine digits or more.
@@ -192,6 +192,8 @@ def _imagej_tags(sizes: dict[str, int], spacing: Spacing, comment: str) -> Direc
         fields["finterval"] = float(spacing["T"][0])
         fields["tunit"] = _IMAGEJ_SYMBOLS.get(spacing["T"][1], "frame")
     description = tifffile.imagej_description(tuple(sizes.values()), "".join(sizes), rgb="S" in sizes, **fields)
+    # ImageJ escapes what is not ASCII. Only newer versions of tifffile have done so already.
+    description = re.sub(r"[^\0-\x7f]", lambda character: f"\\u{ord(character[0]):04X}", description)
     directory[tags.DESCRIPTION] = Tag(tags.ASCII, description.encode())
     if comment:
         directory |= tags.imagej_block({"Info": comment}, "<")
