@@ -11,9 +11,9 @@ from pksvd_cli.denoising.pipeline import Counts, TileResult
 from pksvd_cli.denoising.runner import run_tiles, write_tiles
 from pksvd_cli.threads import Progress, Workers, between, no_progress, share_of
 from pksvd_cli.volume.casting import converted
-from pksvd_cli.volume.lazy import AnyVolume, LazyVolume
+from pksvd_cli.volume.lazy import AnyVolume, LazyVolume, empty_result
 from pksvd_cli.volume.tiles import TileBounds, Tiling, within
-from pksvd_cli.volume.volume import Region, Volume, shape_of
+from pksvd_cli.volume.volume import Region, Volume
 
 # Runs the work on some blocks elsewhere, giving each a number of threads, and yields the results in order.
 BlockRunner = Callable[[Sequence[Callable[[int], TileResult]]], Iterator[TileResult]]
@@ -68,7 +68,7 @@ def _denoise_block(
     progress("reading", 0)
     block = volume.read(bounds.read)
     core = within(bounds.core, bounds.read)
-    out = Volume(np.empty((*shape_of(core), block.channels), dtype), block.axes)
+    out = empty_result(block, core, dtype)
     analysis = model.analyse(block, workers, progress, is_block=True)
     counts = _denoise_region(model, block, analysis, core, out, Tiling.within_block, workers, progress)
     return TileResult(out.values, counts)

@@ -9,9 +9,10 @@ from pksvd_cli.denoising.denoiser import Denoiser
 from pksvd_cli.denoising.model import sample_noise
 from pksvd_cli.denoising.options import DenoiseOptions
 from pksvd_cli.denoising.preset_names import DEFAULT_PRESET
-from pksvd_cli.denoising.volumes import denoise_volume, empty_result
+from pksvd_cli.denoising.volumes import denoise_volume
 from pksvd_cli.noise.model import Detector, NoiseModel
 from pksvd_cli.threads import Workers
+from pksvd_cli.volume.lazy import empty_result
 
 
 def denoise(

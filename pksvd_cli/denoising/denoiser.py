@@ -8,12 +8,12 @@ import numpy as np
 from pksvd_cli.denoising.arguments import full_index, input_volume, masked_like, result_type
 from pksvd_cli.denoising.options import DenoiseOptions
 from pksvd_cli.denoising.preset_names import DEFAULT_PRESET
-from pksvd_cli.denoising.volumes import Fitted, empty_result
+from pksvd_cli.denoising.volumes import Fitted
 from pksvd_cli.errors import UsageError
 from pksvd_cli.noise.model import Detector, NoiseModel
 from pksvd_cli.sparse.dictionary import Dictionary
 from pksvd_cli.volume.blocks import is_large
-from pksvd_cli.volume.lazy import AnyVolume, in_blocks, view_as_volume
+from pksvd_cli.volume.lazy import AnyVolume, empty_result, in_blocks, view_as_volume
 from pksvd_cli.volume.volume import Region, shape_of
 
 
@@ -131,16 +131,16 @@ class Denoiser:
         if out is not None:
             self._fitted_for(volume).apply(volume, self._spans(index), self._target(out, volume, index))
             return out
-        result = self._denoised(self._fitted_for(volume), volume, index)
+        result = self._denoised(self._fitted_for(volume), volume, index, result_type(self._dtype, volume))
         return masked_like(result, image[index]) if np.ma.isMaskedArray(image) else result
 
     def __call__(self, image: Any) -> np.ndarray:
         """Denoise `image` with a fit of its own, which is not kept. This is `denoise` with these options."""
         volume = self._volume_of(image)
         # A wrong type is refused before the work.
-        result_type(self._dtype, volume)
+        dtype = result_type(self._dtype, volume)
         fitted = Fitted.to(volume, self._options)
-        return masked_like(self._denoised(fitted, volume, full_index(None, np.shape(image))), image)
+        return masked_like(self._denoised(fitted, volume, full_index(None, np.shape(image)), dtype), image)
 
     def _volume_of(self, image: Any) -> AnyVolume:
         return input_volume(image, self._channel_axis, self._sigmas)
@@ -167,9 +167,9 @@ class Denoiser:
         axis = self._channel_axis % len(index)
         return index[:axis] + index[axis + 1 :]
 
-    def _denoised(self, fitted: Fitted, volume: AnyVolume, index: Region) -> np.ndarray:
+    def _denoised(self, fitted: Fitted, volume: AnyVolume, index: Region, dtype: np.dtype) -> np.ndarray:
         spans = self._spans(index)
-        out = empty_result(volume, spans, result_type(self._dtype, volume))
+        out = empty_result(volume, spans, dtype)
         fitted.apply(volume, spans, out)
         if self._channel_axis is None:
             return out.to_array()

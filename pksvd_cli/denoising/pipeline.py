@@ -1,7 +1,6 @@
 """A preset's stages once they are fitted, and the way of one tile through them."""
 
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -20,7 +19,7 @@ from pksvd_cli.stages.stage import Step, Tile
 from pksvd_cli.threads import Progress, Workers
 from pksvd_cli.volume.lazy import AnyVolume
 from pksvd_cli.volume.tiles import Halo, TileBounds, within
-from pksvd_cli.volume.volume import Region, Volume, shape_of
+from pksvd_cli.volume.volume import Region, Volume, planes_in, shape_of
 
 
 @dataclass(frozen=True)
@@ -101,7 +100,7 @@ class Pipeline:
 
         planes = dict(zip(noisy, tile.planes, strict=True))
         core = within(bounds.core[-2:], bounds.read[-2:])
-        kept = _planes_of(bounds.core)
+        kept = planes_in(bounds.core)
 
         def postprocess(index: tuple[int, ...], own_workers: Workers) -> tuple[np.ndarray, float]:
             return self.postprocessing.apply(planes[index], noisy[index], maps, core, dtype, own_workers)
@@ -119,7 +118,7 @@ class Pipeline:
         def preprocess(index: tuple[int, ...], own_workers: Workers) -> Preprocessed:
             return self.preprocessing.apply(volume, maps, index, region[-2:], own_workers)
 
-        indices = _planes_of(region)
+        indices = planes_in(region)
         return dict(zip(indices, workers.share(preprocess, indices), strict=True))
 
     def tile_of(self, noisy: dict[tuple[int, ...], Preprocessed], region: Region) -> Tile:
@@ -128,7 +127,3 @@ class Pipeline:
         lacking = -min(self.spanned, default=0) - len(shape)
         first = next(iter(noisy.values()))
         return Tile(tuple(each.plane for each in noisy.values()), first.source.corner, (1,) * lacking + shape)
-
-
-def _planes_of(region: Region) -> list[tuple[int, ...]]:
-    return list(product(*(range(span.start, span.stop) for span in region[:-2])))

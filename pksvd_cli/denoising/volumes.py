@@ -4,8 +4,6 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
 from pksvd_cli.denoising.applying import BlockRunner, apply_model
 from pksvd_cli.denoising.model import Analysis, Model, fit_model
 from pksvd_cli.denoising.options import DenoiseOptions
@@ -14,8 +12,8 @@ from pksvd_cli.noise.model import NoiseModel
 from pksvd_cli.sparse.dictionary import Dictionary
 from pksvd_cli.threads import Progress, Workers, between, no_progress
 from pksvd_cli.volume.blocks import is_large
-from pksvd_cli.volume.lazy import AnyVolume
-from pksvd_cli.volume.volume import Region, Volume, shape_of
+from pksvd_cli.volume.lazy import AnyVolume, empty_result
+from pksvd_cli.volume.volume import Region
 
 Box = tuple[int, int, int, int]
 
@@ -98,10 +96,6 @@ def share_of_fitting(volume: AnyVolume, options: DenoiseOptions) -> float:
     """Of the whole work, roughly. Holes are filled while fitting if the stages then learn from the result."""
     fills_first = options.fills and options.sigma != 0 and not is_large(volume)
     return 0.5 if fills_first else 0.03
-
-
-def empty_result(volume: AnyVolume, region: Region, dtype: np.dtype) -> Volume:
-    return Volume(np.empty((*shape_of(region), volume.channels), dtype), volume.axes)
 
 
 def region_of(volume: AnyVolume, crop: Box | None) -> Region:

@@ -8,8 +8,8 @@ from math import prod
 import numpy as np
 
 from pksvd_cli.threads import spans
-
-Region = tuple[slice, ...]
+from pksvd_cli.volume.volume import Region as Region
+from pksvd_cli.volume.volume import shape_of
 
 _PIECE_VALUES = 2**23
 
@@ -76,7 +76,7 @@ class Pages(Stored):
         self.chunks = (1,) * self._leading + shape[self._leading :]
 
     def read(self, region: Region) -> np.ndarray:
-        out = np.empty([span.stop - span.start for span in region], self.dtype)
+        out = np.empty(shape_of(region), self.dtype)
         for place, number in self._pages_in(region):
             out[place] = self._read_page(number).reshape(self.shape[self._leading :])[region[self._leading :]]
         return out
@@ -84,7 +84,7 @@ class Pages(Stored):
     def _pages_in(self, region: Region) -> Iterator[tuple[tuple[int, ...], int]]:
         """Each page's index in the region, and its number."""
         leading = region[: self._leading]
-        for index in np.ndindex(*(span.stop - span.start for span in leading)):
+        for index in np.ndindex(shape_of(leading)):
             number = 0
             for offset, span, size in zip(index, leading, self.shape, strict=False):
                 number = number * size + span.start + offset

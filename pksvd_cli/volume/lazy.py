@@ -10,7 +10,7 @@ import numpy as np
 
 from pksvd_cli.threads import spans
 from pksvd_cli.volume.arrays import check_image, leading_axes
-from pksvd_cli.volume.volume import Geometry, Region, Volume, channels_back, channels_last, shape_of
+from pksvd_cli.volume.volume import Geometry, Region, Volume, channels_back, channels_last, planes_in, shape_of
 
 # A pass over a volume reads about this many values at a time.
 _PASS_VALUES = 2**23
@@ -107,8 +107,7 @@ def reshaped(volume: AnyVolume, plane_shape: tuple[int, ...], axes: str) -> AnyV
         return volume.read((*spans, *window))
 
     def load(region: Region) -> Volume:
-        indices = product(*(range(span.start, span.stop) for span in region[:-2]))
-        planes = stacked([plane(index, region[-2:]) for index in indices], axes)
+        planes = stacked([plane(index, region[-2:]) for index in planes_in(region)], axes)
         return planes.map(lambda array: array.reshape(*shape_of(region), -1), axes)
 
     return LazyVolume((*plane_shape, volume.height, volume.width), volume.channels, volume.dtype, axes, load)
@@ -121,6 +120,10 @@ def stacked(volumes: Sequence[Volume], axes: str) -> Volume:
         each = [np.broadcast_to(volume.masks().get(name, False), volume.values.shape) for volume in volumes]
         masks[name] = np.stack(each)
     return replace(volumes[0], values=np.stack([volume.values for volume in volumes]), axes=axes, **masks)
+
+
+def empty_result(volume: AnyVolume, region: Region, dtype: np.dtype) -> Volume:
+    return Volume(np.empty((*shape_of(region), volume.channels), dtype), volume.axes)
 
 
 def is_all_holes(volume: AnyVolume) -> bool:

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from pksvd_cli.threads import spans
+from pksvd_cli.volume.blocks import is_large
 from pksvd_cli.volume.lazy import AnyVolume, LazyVolume, in_blocks
 from pksvd_cli.volume.volume import Region, Volume
 
@@ -22,7 +23,8 @@ class Normalisation:
 
     @classmethod
     def fit(cls, volume: AnyVolume, sample: Volume) -> Self:
-        is_grey = has_equal_channels(sample) and has_equal_channels(volume)
+        # Unless the volume is large, its sample is all of it.
+        is_grey = has_equal_channels(sample) and (not is_large(volume) or has_equal_channels(volume))
         return cls(_base_of(sample), is_grey)
 
     def forward(self, volume: Volume) -> Volume:

@@ -198,3 +198,8 @@ def channels_back(values: np.ndarray, channel_axis: int | None) -> np.ndarray:
 
 def shape_of(region: Region) -> tuple[int, ...]:
     return tuple(span.stop - span.start for span in region)
+
+
+def planes_in(region: Region) -> list[tuple[int, ...]]:
+    """The index of each plane that the region meets."""
+    return list(product(*(range(span.start, span.stop) for span in region[:-2])))

@@ -12,6 +12,7 @@ from pksvd_cli.files.failures import reading
 from pksvd_cli.files.formats import Format
 from pksvd_cli.files.layout import native_dtype
 from pksvd_cli.files.stored import Region, Stored, regions
+from pksvd_cli.volume.volume import shape_of
 
 _SLAB_BYTES = 16 << 20
 # Reading past this many bytes costs about as much as one more seek and read.
@@ -38,7 +39,7 @@ class FlatArray(Stored):
             raise EOFError("it is cut short")
 
     def read(self, region: Region) -> np.ndarray:
-        values = np.empty([span.stop - span.start for span in region], self.dtype)
+        values = np.empty(shape_of(region), self.dtype)
         # One run of the file is read for each index of the axes before this one.
         axis = self._run_axis(values.shape)
         run = np.empty((values.shape[axis], *self.shape[axis + 1 :]), self._stored)
