@@ -166,3 +166,11 @@ def test_the_places_that_links_add_to_a_store_are_known():
     places = linked_places(Path("a.zarr"))
     assert {Path(name).resolve() for name in ("chunks/moved0", "groups/moved0", "groups/moved0/cells/0")} <= places
     assert Path().resolve() not in places
+
+
+def test_the_store_that_links_lead_into_is_an_input_too(refused):
+    labelled()
+    Path("links.zarr").mkdir()
+    for entry in Path("a.zarr").iterdir():
+        Path("links.zarr", entry.name).symlink_to(entry.absolute())
+    assert "inputs are never replaced" in refused("denoise links.zarr --sigma 5 -o a.zarr --overwrite")

@@ -2,6 +2,7 @@
 
 import stat
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from enum import Enum, auto
 from functools import cache
 from pathlib import Path
@@ -9,8 +10,9 @@ from typing import NamedTuple
 
 from pksvd_cli.batch.inputs.sources import has_folder_extension, is_folder_image
 from pksvd_cli.batch.outputs.probing import file_identity, nearest_folder, probe_folder, resolved
-from pksvd_cli.errors import UsageError
+from pksvd_cli.errors import InputError, UsageError
 from pksvd_cli.files.atomic import remove_leftovers
+from pksvd_cli.files.formats import folder_format
 
 
 class Existing(Enum):
@@ -98,6 +100,7 @@ class _ProtectedInputs:
 
     def __init__(self, inputs: Iterable[Path | None]) -> None:
         real_paths = [resolved(path) for path in inputs if path is not None]
+        real_paths += [place for path in real_paths for place in _linked_places(path)]
         self._identities = {file_identity(path) for path in real_paths} - {None}
         # Some images are folders: replacing one would take all that is in it, and writing into one would change it.
         self._folders_above = {parent for path in real_paths for parent in path.parents}
@@ -112,6 +115,16 @@ class _ProtectedInputs:
         if self._folder_images and self._folder_images.intersection(real_path.parents):
             return "lies inside an input, and inputs are never changed"
         return None
+
+
+def _linked_places(path: Path) -> set[Path]:
+    """What an image that is a folder reaches through links, and so is an input too."""
+    format = folder_format(path)
+    # Without its extra the image is not read at all.
+    with suppress(InputError):
+        if format and format.codec.linked_places:
+            return format.codec.linked_places(path)
+    return set()
 
 
 def _is_finished(path: Path, real_path: Path) -> bool:

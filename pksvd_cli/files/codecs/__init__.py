@@ -72,6 +72,8 @@ class Codec:
         For a lossy format: given a file and its series without descriptions, the same picture with no second loss.
     check_extension
         Raises InputError if this extension, such as ".pgm", promises less than the picture has.
+    linked_places
+        For a folder: the places beyond it that its links make part of it, which no output may replace.
     variants
         What replaces `write` for a name with this inner extension, as `a.ome.tif` has ".ome".
     """
@@ -85,6 +87,7 @@ class Codec:
     stand_in: Callable[[Header], Format] | None = None
     stripped_copy: Callable[[bytes, list[Series]], bytes] | None = None
     check_extension: Callable[[Header, str], None] | None = None
+    linked_places: Callable[[Path], set[Path]] | None = None
     variants: Mapping[str, Writer] = field(default_factory=dict)
 
 

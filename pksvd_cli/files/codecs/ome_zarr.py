@@ -16,7 +16,7 @@ from pksvd_cli.files.codecs import zarr_links as links
 from pksvd_cli.files.codecs.npy import guess_layout
 from pksvd_cli.files.codecs.zarr_array import ZarrArray, open_array
 from pksvd_cli.files.codecs.zarr_levels import fill, fill_by_means
-from pksvd_cli.files.codecs.zarr_nodes import Node, node_at
+from pksvd_cli.files.codecs.zarr_nodes import Node, linked_places, node_at
 from pksvd_cli.files.codecs.zarr_pyramid import Pyramid
 from pksvd_cli.files.codecs.zarr_rewriting import Image, rewrite
 from pksvd_cli.files.formats import ZARR
@@ -132,4 +132,5 @@ CODEC = Codec(
     writes_stored=True,
     decodes_in_place=True,
     guesses_alpha=True,
+    linked_places=linked_places,
 )
