@@ -34,7 +34,7 @@ class Bands:
         return Bands(self.rows[..., channel, None, :], self.columns[..., channel, None, :])
 
 
-def measure_bands(volume: Volume) -> Bands | None:
+def measure_bands(volume: Volume, *, forced: bool = False) -> Bands | None:
     """The offsets of every plane, or None if there is no significant banding."""
     if min(volume.height, volume.width) < _SHORTEST_LINE:
         return None

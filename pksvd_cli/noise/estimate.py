@@ -10,8 +10,9 @@ from pksvd_cli.noise.bands import Bands, measure_bands
 from pksvd_cli.noise.brightness import fit_curve, with_offset
 from pksvd_cli.noise.cfa_detection import cfa_of
 from pksvd_cli.noise.clipping import with_clipping
-from pksvd_cli.noise.estimator import FixedPattern, Prediction, fixed_pattern, predict_noise
+from pksvd_cli.noise.estimator import Offsets, Prediction, offsets_of, predict_noise
 from pksvd_cli.noise.frequencies import CELL
+from pksvd_cli.noise.hints import Hints
 from pksvd_cli.noise.levels import cell_log_variances, grey_map, photo_levels, photo_maps, white_colour_map
 from pksvd_cli.noise.maps import ImageMaps, VarianceMap
 from pksvd_cli.noise.model import ChannelNoise, NoiseModel
@@ -49,7 +50,7 @@ class _ChannelEstimate(NamedTuple):
     dark_outliers: bool = False
 
 
-def measure_noise(volume: Volume, workers: Workers | None = None) -> Measurement:
+def measure_noise(volume: Volume, workers: Workers | None = None, hints: Hints | None = None) -> Measurement:
     """Estimate the noise of a volume blindly.
 
     Parameters
@@ -83,7 +84,7 @@ def measure_noise(volume: Volume, workers: Workers | None = None) -> Measurement
     estimates: list[_ChannelEstimate | None] = [None] * volume.channels
     for channel, values in enumerate(samples):
         if measurable[channel]:
-            pattern = fixed_pattern(cfa, bands, channel)
+            pattern = offsets_of(cfa, bands, channel)
             estimates[channel] = _estimate_grey(volume.channel(channel), values, pattern, workers)
     return _combined(volume, samples, estimates, cfa, bands, correlated_channels=False)
 
@@ -152,9 +153,7 @@ def _estimate_colour(prediction: Prediction, unit: float) -> list[_ChannelEstima
     ]
 
 
-def _estimate_grey(
-    volume: Volume, values: np.ndarray, pattern: FixedPattern, workers: Workers
-) -> _ChannelEstimate | None:
+def _estimate_grey(volume: Volume, values: np.ndarray, pattern: Offsets, workers: Workers) -> _ChannelEstimate | None:
     """`volume` has one channel, and `values` is its sorted sample."""
     scale = Scale.of(values)
     prediction = predict_noise(volume, scale, pattern, workers)

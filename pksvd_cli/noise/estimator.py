@@ -37,7 +37,7 @@ _MOST_VARIANCE_RATIO = 1.3
 _MOST_DITHER_LEVELS = 16
 
 # What repeats over a plane and is taken out before its noise is estimated.
-FixedPattern = Bands | CFAPattern | None
+Offsets = Bands | CFAPattern | None
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class Prediction:
         return np.exp(logs.astype(np.float64))
 
 
-def fixed_pattern(cfa: CFAPattern | None, bands: Bands | None, channel: int) -> FixedPattern:
+def offsets_of(cfa: CFAPattern | None, bands: Bands | None, channel: int) -> Offsets:
     """That of one channel. Under a CFA no bands are measured."""
     if cfa:
         return cfa
@@ -116,7 +116,7 @@ def cell_grid(volume: Volume) -> tuple[int, ...]:
     return (*volume.shape[:-2], ceil(volume.height / CELL), ceil(volume.width / CELL))
 
 
-def predict_noise(volume: Volume, scale: Scale, pattern: FixedPattern, workers: Workers) -> Prediction:
+def predict_noise(volume: Volume, scale: Scale, pattern: Offsets, workers: Workers) -> Prediction:
     """Run the estimator over a volume, tile by tile.
 
     Parameters
@@ -176,7 +176,7 @@ class _Tile:
 class _TileReader:
     volume: Volume
     scale: Scale
-    pattern: FixedPattern
+    pattern: Offsets
 
     def read(self, index: tuple[int, ...], window: Region) -> _Tile:
         planes, gaps = self._opponent_planes(index, window)

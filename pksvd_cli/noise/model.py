@@ -1,18 +1,42 @@
 """What the noise is like: its strength by channel and brightness, its spectrum, and where it is clipped."""
 
 from dataclasses import asdict, dataclass, field, replace
+from enum import Enum
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
 from pksvd_cli.errors import InputError, UsageError, check_number, is_finite_number
 from pksvd_cli.noise.bands import Bands
+from pksvd_cli.noise.fixed_pattern import FixedPattern
 from pksvd_cli.noise.frequencies import CELL
 from pksvd_cli.noise.maps import VarianceMap
 from pksvd_cli.volume.cfa import CFAPattern
 
 # A curve is carried on for this many times the range of values that it was measured on.
 _EXTRAPOLATED_SPANS = 1000
+
+
+class Evidence(Enum):
+    """What a model rests on, strongest first."""
+
+    GIVEN = "given"
+    REGION = "region"
+    PLANES = "planes"
+    BOUND = "bound"
+    GUESS = "guess"
+
+
+class Doubt(Enum):
+    """Something that was kept, since it may be noise or picture. The value says so to the user."""
+
+    STRIPES = "strong stripes were kept, since they may be part of the picture: --remove-stripes removes them"
+    GRAIN = (
+        "coarse grain was kept, since it may be part of the picture:"
+        " if it is noise, pass --noise correlated, or mark an empty area with --noise-from"
+    )
+    TEXTURE = "fine texture was kept where it is stronger than the noise elsewhere: if it is noise, pass --noise photo"
 
 
 @dataclass(frozen=True)
@@ -48,6 +72,7 @@ class ChannelNoise:
     sigma: its RMS over the image.
     gain: the slope, when the variance is one rising line. `offset` and `read_noise` split that line's
         intercept, where they are known.
+    gain_error: the standard error of a gain that was measured.
     clipped_below, clipped_above: the values at which Gaussian noise was cut off, if any.
     """
 
@@ -59,6 +84,7 @@ class ChannelNoise:
     read_noise: float | None = None
     clipped_below: float | None = None
     clipped_above: float | None = None
+    gain_error: float | None = None
 
     def __post_init__(self) -> None:
         if self.sigma and not 1e-100 < self.sigma < 1e100:
@@ -138,12 +164,18 @@ class NoiseModel:
     dark_outliers: the noise has a tail of single dark pixels, as subtracting a dark frame leaves.
     mosaic: the CFA pattern, if the one channel is a sensor's values under colour filters.
 
-    The last three fields describe the measured data. They say whether the noise is uneven or banded, and are never
+    full_spectra: (C, height, width), the power at each frequency of a Fourier transform, in the units of `spectra`.
+        It is there only if the noise has a ripple or a slant, which `spectra` cannot hold.
+    fixed_pattern: what dark or flat frames had in common. It is taken out of each image.
+    evidence: what the model rests on.
+
+    The last four fields describe the measured data. They say whether the noise is uneven or banded, and are never
     applied to another image, whose own maps are measured.
 
     places: the variance map, over the pixels and the planes of the channels that have noise.
     bands: the offsets of whole rows and columns, if there were any.
     graphics_share: how much was text, labels or padding.
+    doubts: what was left in the picture, though it may be noise.
     """
 
     channels: tuple[ChannelNoise, ...]
@@ -151,9 +183,13 @@ class NoiseModel:
     correlated_channels: bool = False
     dark_outliers: bool = False
     mosaic: CFAPattern | None = None
+    full_spectra: np.ndarray | None = None
+    fixed_pattern: FixedPattern | None = None
+    evidence: Evidence = Evidence.GIVEN
     places: VarianceMap = field(default_factory=VarianceMap)
     bands: Bands | None = None
     graphics_share: float = 0.0
+    doubts: tuple[Doubt, ...] = ()
 
     @property
     def sigma(self) -> float:
@@ -166,6 +202,12 @@ class NoiseModel:
 
     def extrapolated(self) -> "NoiseModel":
         return replace(self, channels=tuple(channel.extrapolated() for channel in self.channels))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a `.npz` file that `load_noise` and `--noise` read. It replaces any file of that name."""
+        from pksvd_cli.files.noise_models import save_noise
+
+        save_noise(self, path)
 
     def white_part(self) -> "NoiseModel":
         """The even, white noise that lies under this one."""
@@ -204,6 +246,8 @@ class NoiseModel:
             lines.append(f"{self.graphics_share:.0%} of the image is text, labels or padding, and stays as it is.")
         if self.mosaic:
             lines.append(f"The image is a sensor's mosaic of colours, in the {self.mosaic.name} pattern.")
+        if self.fixed_pattern:
+            lines.append(self.fixed_pattern.describe())
         if self.dark_outliers:
             lines.append("It has a tail of single dark pixels.")
         if self.correlated_channels:

@@ -5,7 +5,8 @@ import numpy as np
 from pksvd_cli.noise.bands import Bands, measure_bands
 from pksvd_cli.noise.clipping import with_clipping
 from pksvd_cli.noise.estimate import if_significant, is_measurable
-from pksvd_cli.noise.estimator import FixedPattern, cell_grid, fixed_pattern, predict_noise
+from pksvd_cli.noise.estimator import Offsets, cell_grid, offsets_of, predict_noise
+from pksvd_cli.noise.hints import Hints
 from pksvd_cli.noise.levels import cell_log_variances, grey_map, photo_maps, white_colour_map
 from pksvd_cli.noise.maps import ImageMaps, VarianceMap
 from pksvd_cli.noise.model import ChannelNoise, NoiseModel
@@ -15,7 +16,9 @@ from pksvd_cli.volume.sampling import sorted_values
 from pksvd_cli.volume.volume import Volume
 
 
-def measure_maps(volume: Volume, model: NoiseModel, workers: Workers, *, is_block: bool = False) -> ImageMaps:
+def measure_maps(
+    volume: Volume, model: NoiseModel, workers: Workers, hints: Hints | None = None, *, is_block: bool = False
+) -> ImageMaps:
     """Measure a volume's own maps against a model that was fitted to other data.
 
     Banding, clipping and uneven noise are looked for only if the model has them, and graphics always. The variance map
@@ -44,7 +47,7 @@ def measure_maps(volume: Volume, model: NoiseModel, workers: Workers, *, is_bloc
     else:
         for row, index in enumerate(noisy):
             if is_measurable(volume, samples[index]):
-                pattern = fixed_pattern(model.mosaic, bands, index)
+                pattern = offsets_of(model.mosaic, bands, index)
                 channel = volume.channel(index)
                 logs[row], graphics[row] = _grey_maps(channel, samples[index], model.channels[index], pattern, workers)
     clipping = measure_clipping(volume, model)
@@ -53,7 +56,7 @@ def measure_maps(volume: Volume, model: NoiseModel, workers: Workers, *, is_bloc
 
 
 def _grey_maps(
-    channel: Volume, values: np.ndarray, noise: ChannelNoise, pattern: FixedPattern, workers: Workers
+    channel: Volume, values: np.ndarray, noise: ChannelNoise, pattern: Offsets, workers: Workers
 ) -> tuple[np.ndarray, np.ndarray]:
     """The log variance map and the graphics of one channel, of which `values` is a sorted sample."""
     scale = Scale.of(values)
