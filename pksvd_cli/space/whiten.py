@@ -6,6 +6,7 @@ import numpy as np
 
 from pksvd_cli.kernels.products import along_both_axes, inner_products
 from pksvd_cli.noise.frequencies import CELL, patch_dct
+from pksvd_cli.noise.model import NoiseModel
 from pksvd_cli.threads import Workers
 from pksvd_cli.volume.smoothing import hat_weights
 
@@ -36,6 +37,12 @@ class Whitening:
             return filter_image(planes[channel], gains)
 
         return np.stack(list(workers.map(filtered, range(len(planes)))))
+
+
+def whitening_for(noise: NoiseModel) -> Whitening:
+    """The filter for a model whose noise is not white."""
+    assert noise.spectra is not None
+    return Whitening(noise.spectra)
 
 
 def amplitudes(spectrum: np.ndarray, height: int, width: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from pksvd_cli.noise.maps import ImageMaps
 from pksvd_cli.noise.model import NoiseModel
 from pksvd_cli.space.colour import Rotation, principal_axes
 from pksvd_cli.space.stabilise import LIMIT, Stabiliser, Stabilising
-from pksvd_cli.space.whiten import Whitening, amplitudes
+from pksvd_cli.space.whiten import amplitudes, whitening_for
 from pksvd_cli.sparse.norms import row_norms
 from pksvd_cli.threads import Workers
 from pksvd_cli.volume.sampling import Patches
@@ -158,7 +158,7 @@ def fit_space(
         later.append(Rotation(basis, scales))
         patches = later[-1].forward(patches, serial)
     if noise.spectra is not None:
-        whitening = Whitening(noise.spectra)
+        whitening = whitening_for(noise)
         later.append(whitening)
         patches = whitening.forward_patches(patches, side)
         patch_amplitudes = amplitudes(noise.spectra[0], side, side)
