@@ -1,1 +1,1 @@
-"""Images, dictionaries and atomic writes. The only user of codecs."""
+"""Images and dictionaries. The only user of codecs."""

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from pksvd_cli.errors import InputError
 from pksvd_cli.files.capacity import Capacity
-from pksvd_cli.files.failures import reading
 from pksvd_cli.files.metadata import Metadata
 from pksvd_cli.files.series import Series
+from pksvd_cli.storage.failures import reading
 
 if TYPE_CHECKING:
     from pksvd_cli.files.codecs.tiff_tags import Directory

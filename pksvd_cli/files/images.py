@@ -9,13 +9,13 @@ from typing import BinaryIO
 
 from pksvd_cli.errors import InputError, UsageError
 from pksvd_cli.files.arranging import has_large_part
-from pksvd_cli.files.atomic import atomic_folder, atomic_write
 from pksvd_cli.files.conversion import fitted
 from pksvd_cli.files.formats import COMMON_FORMATS, LAST_RESORT, MAX_PIXELS, Format, format_for_extension
 from pksvd_cli.files.layout import Header
 from pksvd_cli.files.opening import Source, open_file
 from pksvd_cli.files.picture import Picture
 from pksvd_cli.files.series import Series
+from pksvd_cli.storage.atomic import atomic_folder, atomic_write
 
 LARGEST_LOADED_BYTES = 64 << 20
 """`opened` leaves more pixels than this on disk, if their format allows that."""

@@ -12,12 +12,12 @@ from typing import BinaryIO, cast
 from pksvd_cli.errors import InputError
 from pksvd_cli.files import formats
 from pksvd_cli.files.codecs import InputFile, Opened, OtherFormat
-from pksvd_cli.files.failures import reading
 from pksvd_cli.files.formats import Format
 from pksvd_cli.files.layout import Header, Layout, checked_axes
 from pksvd_cli.files.limits import check_memory, check_size
 from pksvd_cli.files.picture import Picture
 from pksvd_cli.files.series import Series
+from pksvd_cli.storage.failures import reading
 
 Source = str | os.PathLike[str] | bytes
 

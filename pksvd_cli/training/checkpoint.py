@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from pksvd_cli.errors import InputError
-from pksvd_cli.files.atomic import atomic_write
+from pksvd_cli.storage.atomic import atomic_write
 from pksvd_cli.training.network import TrainableNetwork
 from pksvd_cli.training.optimiser import Optimiser
 

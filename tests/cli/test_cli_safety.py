@@ -13,7 +13,7 @@ from PIL import ExifTags, Image
 
 from pksvd_cli import machine
 from pksvd_cli.cli.app import run
-from pksvd_cli.files.atomic import atomic_write
+from pksvd_cli.storage.atomic import atomic_write
 
 FAST = "--sigma 20 --preset fast"
 

@@ -14,9 +14,9 @@ from distributed.comm import get_address_host
 from pksvd_cli.batch.jobs.denoise import DenoiseJob
 from pksvd_cli.batch.jobs.job import Outcome, Outcomes, attempt, failure
 from pksvd_cli.errors import PksvdError
-from pksvd_cli.files.atomic import remove_leftovers
-from pksvd_cli.files.failures import one_line
 from pksvd_cli.machine import available_cores
+from pksvd_cli.storage.atomic import remove_leftovers
+from pksvd_cli.storage.failures import one_line
 from pksvd_cli.threads import no_progress
 
 # Enough to feed thousands of cores, without handing the scheduler a whole archive at once.

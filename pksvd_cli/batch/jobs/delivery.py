@@ -8,10 +8,10 @@ from pksvd_cli.batch.jobs.settings import DenoiseSettings
 from pksvd_cli.batch.outputs.writing import writing
 from pksvd_cli.denoising.volumes import Denoised
 from pksvd_cli.files import images
-from pksvd_cli.files.atomic import OutputError, write_bytes
 from pksvd_cli.files.formats import format_for_extension
 from pksvd_cli.files.picture import Picture
 from pksvd_cli.files.residual import residual
+from pksvd_cli.storage.atomic import OutputError, write_bytes
 from pksvd_cli.volume.casting import scale_to
 
 # Saving at quality 95 moves pixels by more than this.

@@ -17,7 +17,6 @@ from pksvd_cli.batch.scoring import facts
 from pksvd_cli.batch.scoring.reference import Comparison, Reference
 from pksvd_cli.denoising.applying import BlockRunner
 from pksvd_cli.denoising.volumes import Denoised
-from pksvd_cli.files.atomic import failing_as_output
 from pksvd_cli.files.formats import format_for_extension
 from pksvd_cli.files.picture import Picture
 from pksvd_cli.files.scratch import Scratch
@@ -26,6 +25,7 @@ from pksvd_cli.reports.pictures import Snapshot
 from pksvd_cli.reports.records import Record, Treatment
 from pksvd_cli.reports.text import counted
 from pksvd_cli.sparse.dictionary import Dictionary
+from pksvd_cli.storage.atomic import failing_as_output
 from pksvd_cli.threads import Progress
 
 

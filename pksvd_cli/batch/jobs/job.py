@@ -11,12 +11,12 @@ from typing import Protocol, TypeVar
 from pksvd_cli.batch.inputs.sources import Source
 from pksvd_cli.errors import InputError, PksvdError, UsageError
 from pksvd_cli.files import images
-from pksvd_cli.files.failures import one_line
 from pksvd_cli.files.formats import MAX_PIXELS
 from pksvd_cli.files.layout import Header
 from pksvd_cli.files.picture import Part, Picture
 from pksvd_cli.reports.records import Record, Status
 from pksvd_cli.sparse.dictionary import Dictionary
+from pksvd_cli.storage.failures import one_line
 from pksvd_cli.threads import Progress
 
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from pksvd_cli.batch.inputs.sources import has_folder_extension, is_folder_image
 from pksvd_cli.batch.outputs.probing import file_identity, nearest_folder, probe_folder, resolved
 from pksvd_cli.errors import InputError, UsageError
-from pksvd_cli.files.atomic import remove_leftovers
 from pksvd_cli.files.formats import folder_format
+from pksvd_cli.storage.atomic import remove_leftovers
 
 
 class Existing(Enum):

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pksvd_cli.files.atomic import discard_partial_files, write_bytes
-from pksvd_cli.files.permissions import made_from
+from pksvd_cli.storage.atomic import discard_partial_files, write_bytes
+from pksvd_cli.storage.permissions import made_from
 
 # How long the writes that are under way get to finish, once the process has been told to stop.
 _GRACE_SECONDS = 0.3

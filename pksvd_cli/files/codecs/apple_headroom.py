@@ -4,7 +4,7 @@ import struct
 
 from pksvd_cli.errors import InputError
 from pksvd_cli.files.codecs import tiff_tags as tags
-from pksvd_cli.files.failures import reading
+from pksvd_cli.storage.failures import reading
 
 # A big-endian TIFF directory follows this, with offsets that count from the start of the note.
 _HEADER = b"Apple iOS\0\0\x01MM"

@@ -8,10 +8,10 @@ from typing import BinaryIO
 
 import numpy as np
 
-from pksvd_cli.files.failures import reading
 from pksvd_cli.files.formats import Format
 from pksvd_cli.files.layout import native_dtype
 from pksvd_cli.files.stored import Region, Stored, regions
+from pksvd_cli.storage.failures import reading
 from pksvd_cli.volume.volume import shape_of
 
 _SLAB_BYTES = 16 << 20

@@ -15,9 +15,9 @@ from pksvd_cli.files.codecs import Codec, InputFile, Opened, jpeg_xmp, mpf, pill
 from pksvd_cli.files.codecs.gain_map import ISO_PREFIX, GainMap, is_gain_map
 from pksvd_cli.files.codecs.jpeg_segments import ICC_PREFIX, MAX_CONTENT, XMP_PREFIX, application_segment, contents
 from pksvd_cli.files.codecs.jpeg_stream import check_whole, with_picture_of
-from pksvd_cli.files.failures import reading
 from pksvd_cli.files.metadata import Metadata
 from pksvd_cli.files.series import Series
+from pksvd_cli.storage.failures import reading
 
 _LEAST_QUALITY = 95
 _RESOLUTIONS = (282, 283)

@@ -1,7 +1,7 @@
 """NumPy's `.npy`, which does not say what its axes are."""
 
 from dataclasses import replace
-from typing import IO, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from pksvd_cli.files.formats import NPY
 from pksvd_cli.files.layout import Layout, native_dtype, plain_colour
 from pksvd_cli.files.metadata import Metadata
 from pksvd_cli.files.series import Series
+from pksvd_cli.storage.archives import read_npy_header
 
 # A last axis up to this length is taken for the samples of a pixel.
 _MOST_SAMPLES = 4
@@ -20,7 +21,7 @@ _MOST_SAMPLES = 4
 
 def open_image(source: InputFile) -> Opened:
     stream = source.stream
-    shape, is_fortran_order, dtype = _read_header(stream)
+    shape, is_fortran_order, dtype = read_npy_header(stream)
     offset = stream.tell()
     layout = guess_layout(shape, dtype)
 
@@ -47,18 +48,6 @@ def write_image(series: list[Series], stream: BinaryIO) -> None:
     np.lib.format.write_array_header_1_0(stream, header)
     for slab in slabs(only.stored):
         stream.write(np.ascontiguousarray(slab, dtype).data)
-
-
-def read_array_header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
-    """The declared shape and dtype."""
-    shape, _, dtype = _read_header(stream)
-    return shape, dtype
-
-
-def _read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
-    if np.lib.format.read_magic(stream) == (1, 0):
-        return np.lib.format.read_array_header_1_0(stream)
-    return np.lib.format.read_array_header_2_0(stream)
 
 
 def guess_layout(shape: tuple[int, ...], dtype: np.dtype) -> Layout:

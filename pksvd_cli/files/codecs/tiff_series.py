@@ -16,11 +16,11 @@ from pksvd_cli.files.codecs import tiff_tags as tags
 from pksvd_cli.files.codecs.tiff_pointers import VENDOR_POINTERS, pointed_blocks, without_tags
 from pksvd_cli.files.codecs.tiff_spacing import read_spacing
 from pksvd_cli.files.codecs.tiff_storage import TiffStorage, description_kind
-from pksvd_cli.files.failures import reading
 from pksvd_cli.files.layout import Colour, Layout, native_dtype
 from pksvd_cli.files.metadata import Metadata, needs_profile
 from pksvd_cli.files.series import Series
 from pksvd_cli.files.stored import Pages
+from pksvd_cli.storage.failures import reading
 from pksvd_cli.volume.volume import Spacing
 
 LAYERS = 37724

@@ -15,9 +15,9 @@ import zarr
 
 from pksvd_cli.errors import InputError
 from pksvd_cli.files.codecs.zarr_nodes import node_at
-from pksvd_cli.files.failures import one_line
 from pksvd_cli.files.layout import native_dtype
 from pksvd_cli.files.stored import Region, Stored
+from pksvd_cli.storage.failures import one_line
 
 # Every chunk in flight takes memory, and every thread address space.
 zarr.config.set({"async.concurrency": 2, "threading.max_workers": 2})

@@ -15,8 +15,8 @@ from pksvd_cli.files.codecs import ngff, zarr_ome_xml
 from pksvd_cli.files.codecs import zarr_links as links
 from pksvd_cli.files.codecs.zarr_array import chunk_region, open_array
 from pksvd_cli.files.codecs.zarr_nodes import Node, entries, node_at
-from pksvd_cli.files.failures import reading
 from pksvd_cli.files.formats import ZARR
+from pksvd_cli.storage.failures import reading
 
 _MOST_NAMED = 5
 _DANGLING = "left out, since it leads to no file, or in a circle"

@@ -18,10 +18,10 @@ from pksvd_cli.files.codecs.zarr_nodes import Node, node_at
 from pksvd_cli.files.codecs.zarr_ome_xml import Revision
 from pksvd_cli.files.codecs.zarr_pyramid import Pyramid
 from pksvd_cli.files.codecs.zarr_storage import NewArray, create_like
-from pksvd_cli.files.failures import reading
 from pksvd_cli.files.formats import ZARR
-from pksvd_cli.files.permissions import allowed_mode, folder_mode, made_from
 from pksvd_cli.files.series import Series
+from pksvd_cli.storage.failures import reading
+from pksvd_cli.storage.permissions import allowed_mode, folder_mode, made_from
 
 _OTHER_PYRAMID = "left out, since only an image's first pyramid is rebuilt"
 _NOT_CROPPED = "left out, since these labels do not span the image, and cannot be cropped with it"

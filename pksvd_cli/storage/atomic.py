@@ -12,7 +12,7 @@ from typing import BinaryIO
 from zlib import crc32
 
 from pksvd_cli.errors import PksvdError
-from pksvd_cli.files.permissions import allowed_mode, folder_mode
+from pksvd_cli.storage.permissions import allowed_mode, folder_mode
 
 if sys.platform != "win32":
     import fcntl

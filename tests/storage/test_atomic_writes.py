@@ -11,7 +11,7 @@ import pytest
 from file_samples import encoded, noise, picture_of
 
 from pksvd_cli.files import images
-from pksvd_cli.files.atomic import OutputError, atomic_write, remove_leftovers, write_bytes
+from pksvd_cli.storage.atomic import OutputError, atomic_write, remove_leftovers, write_bytes
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits, signals and modes")
 
@@ -70,7 +70,7 @@ def test_a_disk_that_fills_is_noticed_even_at_the_last_byte(tmp_path, extension,
 def test_a_killed_write_leaves_only_a_hidden_file_that_can_be_found(tmp_path):
     code = """
 import os, signal, sys
-from pksvd_cli.files.atomic import atomic_write
+from pksvd_cli.storage.atomic import atomic_write
 with atomic_write(sys.argv[1]):
     os.kill(os.getpid(), signal.SIGKILL)
 """
