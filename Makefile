@@ -1,10 +1,10 @@
-# Needs only Python 3.11 or later and make. Each target sets up the environment that it needs.
+# Needs only Python 3.15 or later and make. Each target sets up the environment that it needs.
 PYTHON ?= python3
 BIN := .venv/bin
 # The full tests also compile every kernel from nothing, several times: make test SELECT=
 SELECT ?= not slow
 
-.PHONY: demo test test-newest test-lowest lint bench clean
+.PHONY: demo test test-lowest lint bench clean
 
 demo: .venv/.core
 	$(BIN)/pksvd denoise sample_images/camera_noisy.png --sigma 25 --reference sample_images/camera_clean.png \
@@ -12,15 +12,6 @@ demo: .venv/.core
 
 test: .venv/.dev
 	$(BIN)/pytest -m "$(SELECT)"
-
-# The newest Python for which every library has wheels. micromamba fetches it if it is not installed.
-NEWEST ?= 3.14
-test-newest:
-	python=$$(python$(NEWEST) -c "import sys; print(sys.executable)" 2>/dev/null) || { \
-		python=.venv-python/bin/python; micromamba create -q -y -p ./.venv-python -c conda-forge python=$(NEWEST); }; \
-	$$python -m venv .venv-newest
-	.venv-newest/bin/python -m pip install --quiet --upgrade --upgrade-strategy eager --prefer-binary -e ".[test]"
-	.venv-newest/bin/pytest -p no:cacheprovider -m "not slow" --ignore tests/training
 
 # The file tests, with each library at the lowest version that pyproject.toml declares.
 test-lowest: .venv-lowest/.ready
@@ -33,8 +24,7 @@ lint: .venv/.dev
 	$(BIN)/mypy pksvd_cli training benchmarks
 	$(BIN)/lint-imports
 
-# DATA is the folder of test sets (docs/figures.md). The AVX2 peer needs Python 3.12 or later.
-PEER_PYTHON ?= $(PYTHON)
+# DATA is the folder of test sets (docs/figures.md).
 bench: .venv/.bench .venv-avx2/.ready
 	mkdir -p build
 	$(BIN)/python benchmarks/speed.py "$(DATA)" --avx2-python .venv-avx2/bin/python --plot build/quality_time.png
@@ -60,6 +50,6 @@ $(BIN)/python:
 	touch $@
 
 .venv-avx2/.ready:
-	$(PEER_PYTHON) -m venv --clear .venv-avx2
+	$(PYTHON) -m venv --clear .venv-avx2
 	.venv-avx2/bin/python -m pip install --quiet numpy "vapoursynth<78" vapoursynth-bm3dcpu
 	touch $@

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import median
 from time import perf_counter, sleep
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import imageio.v3 as iio
 import numpy as np
@@ -18,7 +18,6 @@ from pksvd_cli import denoise
 from pksvd_cli.metrics import psnr as psnr_at_peak
 from pksvd_cli.noise.synthetic import add_noise
 
-Name = TypeVar("Name")
 Command = Sequence[str | Path]
 
 PKSVD = [sys.executable, "-m", "pksvd_cli"]
@@ -79,7 +78,9 @@ def denoised(image: np.ndarray, sigma: float | None = None, **options: Any) -> n
     return denoise(image, sigma, channel_axis=channel_axis_of(image), **options)
 
 
-def side_by_side(calls: Mapping[Name, Callable[[], Any]], repeats: int) -> tuple[dict[Name, float], dict[Name, Any]]:
+def side_by_side[Name](
+    calls: Mapping[Name, Callable[[], Any]], repeats: int
+) -> tuple[dict[Name, float], dict[Name, Any]]:
     """The median seconds and the last result of each named call. They alternate, so drift hits all alike."""
     seconds: dict[Name, list[float]] = {name: [] for name in calls}
     results = {}

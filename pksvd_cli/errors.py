@@ -25,7 +25,7 @@ def is_finite_number(value: Any) -> bool:
     """Whether it is one real number, of any type, that is neither NaN nor infinite."""
     try:
         return getattr(value, "ndim", 0) == 0 and isfinite(value)
-    except (TypeError, OverflowError):
+    except TypeError, OverflowError:
         return False
 
 

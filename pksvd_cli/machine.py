@@ -75,6 +75,6 @@ def _read_limits(folder: Path, *names: str) -> list[int]:
     try:
         for name in names:
             numbers += map(int, (folder / name).read_text().split())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return []
     return numbers if all(number > 0 for number in numbers) else []

@@ -6,13 +6,10 @@ Numba's own thread pools abort when called from threads or after `fork`, so each
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Self, TypeVar
+from typing import Self
 
 from pksvd_cli.errors import check_count
 from pksvd_cli.machine import available_cores
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 # Called with the stage's name and the share of the whole work that is done. It may raise to stop the work.
 Progress = Callable[[str, float], None]
@@ -66,13 +63,13 @@ class Workers:
     def __exit__(self, *exception: object) -> None:
         self._pool.shutdown(cancel_futures=True)
 
-    def map(self, function: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
+    def map[Job, Result](self, function: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
         """Like `map`, with only a few jobs ahead of the reader so that results do not pile up."""
         for result in self._results(function, list(jobs)):
             yield result
             self._on_result()
 
-    def _results(self, function: Callable[[Job], Result], jobs: list[Job]) -> Iterator[Result]:
+    def _results[Job, Result](self, function: Callable[[Job], Result], jobs: list[Job]) -> Iterator[Result]:
         if self.threads == 1 or len(jobs) == 1:
             yield from map(function, jobs)
             return
@@ -84,13 +81,13 @@ class Workers:
         while pending:
             yield pending.popleft().result()
 
-    def share(self, function: Callable[[Job, "Workers"], Result], jobs: Sequence[Job]) -> list[Result]:
+    def share[Job, Result](self, function: Callable[[Job, Workers], Result], jobs: Sequence[Job]) -> list[Result]:
         """For jobs that can use workers themselves. Many get a thread each, and a few get all threads in turn."""
         if len(jobs) < _JOBS_TO_FILL_A_THREAD * self.threads:
             return [function(job, self) for job in jobs]
         return list(self.map(lambda job: function(job, Workers(1)), jobs))
 
-    def run(self, function: Callable[[Job], object], jobs: Iterable[Job]) -> None:
+    def run[Job](self, function: Callable[[Job], object], jobs: Iterable[Job]) -> None:
         """Do all the jobs, and discard their results."""
         for _ in self.map(function, jobs):
             pass

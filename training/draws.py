@@ -1,27 +1,24 @@
 """The random draws that the simulators share."""
 
 from collections.abc import Mapping
-from typing import TypeVar
 
 import numpy as np
 from numpy.random import Generator
 from PIL import Image
 from scipy import ndimage
 
-Choice = TypeVar("Choice")
-
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
-def one_of(rng: Generator, chances: Mapping[Choice, float]) -> Choice:
+def one_of[Choice](rng: Generator, chances: Mapping[Choice, float]) -> Choice:
     """A key of `chances`, drawn in proportion to its value."""
     weights = np.array(list(chances.values()), float)
     return list(chances)[rng.choice(len(weights), p=weights / weights.sum())]
 
 
-def any_of(rng: Generator, *choices: Choice) -> Choice:
+def any_of[Choice](rng: Generator, *choices: Choice) -> Choice:
     """Each is as likely as the others."""
     return choices[rng.choice(len(choices))]
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import click
 
@@ -13,8 +12,6 @@ from pksvd_cli.cli.console import Console
 from pksvd_cli.denoising.preset_names import DEFAULT_PRESET, PRESET_NAMES
 from pksvd_cli.learning.settings import METHODS
 from pksvd_cli.reports.formats import report_format
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -119,6 +116,6 @@ def bench(given: Arguments) -> int:
     return exit_code(outcomes)
 
 
-def _unique(items: Iterable[Item]) -> list[Item]:
+def _unique[Item](items: Iterable[Item]) -> list[Item]:
     """Each item once, in the order in which they first come."""
     return list(dict.fromkeys(items))

@@ -66,7 +66,7 @@ class Console:
         for note in notes:
             self.note(f"{name}: {note}")
 
-    def error_or_notes(self, record: "Record") -> None:
+    def error_or_notes(self, record: Record) -> None:
         """Print why an input failed, or else its notes."""
         if record.error is None:
             self.notes_on(record.input, record.notes)

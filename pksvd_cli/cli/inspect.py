@@ -44,7 +44,7 @@ def inspect(file: Path, plot: Path | None, sort: str | None, overwrite: bool, as
     return 0
 
 
-def _write_plot(dictionary: "Dictionary", file: Path, plot: Path, sort: str | None, *, overwrite: bool) -> None:
+def _write_plot(dictionary: Dictionary, file: Path, plot: Path, sort: str | None, *, overwrite: bool) -> None:
     """Draw the dictionary that was read from `file`, and write the figure to `plot`."""
     from pksvd_cli.batch.outputs.targets import Existing, Target, claim_targets
     from pksvd_cli.batch.outputs.writing import write_content

@@ -159,7 +159,7 @@ class Reading:
     no_data: float | None
     max_pixels: int
 
-    def reader(self) -> "Reader":
+    def reader(self) -> Reader:
         """What reads the inputs with these settings."""
         from pksvd_cli.batch.jobs.job import Reader
         from pksvd_cli.files.layout import checked_axes
@@ -176,7 +176,7 @@ class Detecting:
     read_noise: float | None
     offset: float | None
 
-    def detector(self) -> "Detector | None":
+    def detector(self) -> Detector | None:
         """The Poisson–Gaussian model that the user gave, if any."""
         if self.gain is None:
             if self.read_noise is not None or self.offset is not None:

@@ -74,7 +74,7 @@ class Task:
     """
 
     sigma: Amount | None
-    detector: "Detector | None" = None
+    detector: Detector | None = None
     strength: float = 1.0
     colour_strength: float | None = None
     inpaints: bool = False
@@ -176,7 +176,7 @@ def _changes_nothing(task: Task) -> bool:
     return has_no_strength or has_no_noise
 
 
-def _settings(given: Arguments, task: Task) -> "DenoiseSettings":
+def _settings(given: Arguments, task: Task) -> DenoiseSettings:
     from pksvd_cli.batch.jobs.settings import DenoiseSettings
     from pksvd_cli.denoising.options import DenoiseOptions
     from pksvd_cli.files.dictionaries import load_dictionary
@@ -213,7 +213,7 @@ def _settings(given: Arguments, task: Task) -> "DenoiseSettings":
     )
 
 
-def _plan(given: Arguments, task: Task) -> "Plan":
+def _plan(given: Arguments, task: Task) -> Plan:
     settings = _settings(given, task)
 
     from pksvd_cli.batch.outputs.targets import Existing
@@ -234,7 +234,7 @@ def _plan(given: Arguments, task: Task) -> "Plan":
     return plan_denoising(request, settings)
 
 
-def _run(plan: "Plan", console: Console, given: Arguments) -> "list[Outcome]":
+def _run(plan: Plan, console: Console, given: Arguments) -> list[Outcome]:
     """Run the jobs here or on a cluster, and print each record."""
     from pksvd_cli.batch.execution.local import run_here
     from pksvd_cli.cli.running import follow
@@ -256,7 +256,7 @@ def _run(plan: "Plan", console: Console, given: Arguments) -> "list[Outcome]":
     return follow(console, plan.jobs, plan.settled, running, show)
 
 
-def _finish(outcomes: "list[Outcome]", plan: "Plan", console: Console, given: Arguments) -> int:
+def _finish(outcomes: list[Outcome], plan: Plan, console: Console, given: Arguments) -> int:
     """Deliver what belongs to the whole run: an image for stdout, the summary, the report and the dictionary."""
     from pksvd_cli.batch.jobs.job import exit_code
     from pksvd_cli.cli.reporting import write_report
@@ -279,7 +279,7 @@ def _finish(outcomes: "list[Outcome]", plan: "Plan", console: Console, given: Ar
     return code
 
 
-def _save_dictionary(outcome: "Outcome", path: Path, *, overwrite: bool) -> None:
+def _save_dictionary(outcome: Outcome, path: Path, *, overwrite: bool) -> None:
     from pksvd_cli.batch.outputs.writing import writing
     from pksvd_cli.files.dictionaries import save_dictionary
 

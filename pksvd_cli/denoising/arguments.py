@@ -123,6 +123,6 @@ def _per_value(
             values = np.moveaxis(np.broadcast_to(values, shape), channel_axis, -1)
         else:
             values = np.broadcast_to(values[..., None], (*volume.shape, volume.channels))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UsageError(complaint) from None
     return values.__getitem__

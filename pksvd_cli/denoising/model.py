@@ -92,7 +92,7 @@ class Model:
             if own and not (self.noise.mosaic and own.matches(self.noise.mosaic)):
                 raise UsageError("this image has a CFA pattern that the fitted one lacked, or that starts elsewhere")
 
-    def extrapolated(self) -> "Model":
+    def extrapolated(self) -> Model:
         """For other data than the sample, which may be brighter."""
         return replace(self, pipeline=self.pipeline and self.pipeline.extrapolated())
 

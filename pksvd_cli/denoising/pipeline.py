@@ -35,7 +35,7 @@ class Counts:
     outliers: int = 0
     filled: int = 0
 
-    def __add__(self, other: "Counts") -> "Counts":
+    def __add__(self, other: Counts) -> Counts:
         return Counts(self.removed + other.removed, self.outliers + other.outliers, self.filled + other.filled)
 
 

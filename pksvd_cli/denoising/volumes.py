@@ -46,7 +46,7 @@ class Fitted:
             model, analysis = fit_model(volume, options, workers, stopwatch.start)
         return cls(model, analysis, stopwatch.finish())
 
-    def for_other(self, volume: AnyVolume) -> "Fitted":
+    def for_other(self, volume: AnyVolume) -> Fitted:
         """The same model, for another volume from the same sensor."""
         self.model.check_suits(volume)
         if is_large(volume):

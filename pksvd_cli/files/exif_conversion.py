@@ -36,7 +36,7 @@ def converted_exif(series: Series, capacity: Capacity, *, strip_metadata: bool) 
     return tags.exif_block(directory)
 
 
-def _main_directory(metadata: Metadata, capacity: Capacity, *, ignore_damage: bool) -> "Directory":
+def _main_directory(metadata: Metadata, capacity: Capacity, *, ignore_damage: bool) -> Directory:
     """The tags of a TIFF's first page, or those of the EXIF block."""
     from pksvd_cli.files.codecs import tiff_tags as tags
 

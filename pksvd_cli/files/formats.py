@@ -54,7 +54,7 @@ class Format:
         return bool(self.markers)
 
     @property
-    def codec(self) -> "Codec":
+    def codec(self) -> Codec:
         """Raises InputError, with the command that installs it, if the format's extra is missing."""
         if self.extra and (problem := missing_extra(self.extra, self.name)):
             raise InputError(problem)
@@ -62,7 +62,7 @@ class Format:
         return codec
 
     @property
-    def capacity(self) -> "Capacity":
+    def capacity(self) -> Capacity:
         return self.codec.capacity
 
     @property

@@ -35,11 +35,11 @@ class Container:
         """The stored rows and columns that viewers show, if they hide a margin."""
         return None
 
-    def unnamed_spacing(self) -> "Spacing":
+    def unnamed_spacing(self) -> Spacing:
         """The steps that the headers state, but which hold only if the user names such an axis."""
         return {}
 
-    def for_residual(self, format: Format) -> "Container | None":
+    def for_residual(self, format: Format) -> Container | None:
         """The headers that a residual in `format` needs to lie over the result, if any."""
         return None
 
@@ -69,19 +69,19 @@ class Metadata:
     comment: bytes | None = None
     dpi: tuple[float, float] | None = None
     aspect: tuple[int, int] | None = None
-    spacing: "Spacing" = field(default_factory=dict)
+    spacing: Spacing = field(default_factory=dict)
     png_chunks: tuple[tuple[bytes, bytes], ...] = ()
     jpeg_segments: tuple[tuple[int, bytes], ...] = ()
     jpeg_xmp: bytes | None = None
-    gain_map: "GainMap | None" = None
-    tiff: "TiffStorage | None" = None
+    gain_map: GainMap | None = None
+    tiff: TiffStorage | None = None
     container: Container | None = None
     channel_names: tuple[str, ...] = ()
     history: str | None = None
     quality: int | None = None
     cropped: tuple[int, int] | None = None
 
-    def without_descriptions(self) -> "Metadata":
+    def without_descriptions(self) -> Metadata:
         """Only what the picture needs to look and measure the same. The caller reduces `exif`."""
         return replace(
             self,

@@ -85,11 +85,11 @@ class Picture:
         for series in self.series:
             series.clip()
 
-    def copy(self) -> "Picture":
+    def copy(self) -> Picture:
         """A picture with pixels of its own."""
         return self.with_series([series.copy() for series in self.series])
 
-    def as_type(self, dtype: np.dtype) -> "Picture":
+    def as_type(self, dtype: np.dtype) -> Picture:
         """A copy on the same scale, except that 8 bits are stretched over 16."""
         return self.with_series([series.as_type(dtype) for series in self.series])
 
@@ -107,7 +107,7 @@ class Picture:
             raise InputError(f"the crop {x},{y},{width},{height} does not lie inside the {across}×{down} image")
         return columns.start + x, rows.start + y, width, height
 
-    def cropped(self, x: int, y: int, width: int, height: int) -> "Picture":
+    def cropped(self, x: int, y: int, width: int, height: int) -> Picture:
         """A copy of one region of every plane, measured from the top left of the picture as displayed."""
         return self.with_series([series.cropped(x, y, width, height) for series in self.series])
 
@@ -115,11 +115,11 @@ class Picture:
     def is_stored(self) -> bool:
         return any(series.stored for series in self.series)
 
-    def loaded(self) -> "Picture":
+    def loaded(self) -> Picture:
         return self.with_series([series.loaded() for series in self.series])
 
-    def with_history(self, line: str) -> "Picture":
+    def with_history(self, line: str) -> Picture:
         return self.with_series([replace(each, metadata=replace(each.metadata, history=line)) for each in self.series])
 
-    def with_series(self, series: list[Series]) -> "Picture":
+    def with_series(self, series: list[Series]) -> Picture:
         return Picture(self.format, series, list(self.notes))

@@ -55,7 +55,7 @@ class Computed(Stored):
         self, shape: tuple[int, ...], chunks: Sequence[int], dtype: np.dtype, read: Callable[[Region], np.ndarray]
     ) -> None:
         self.shape = shape
-        self.chunks = tuple(map(min, chunks, shape))
+        self.chunks = tuple(map(min, chunks, shape, strict=False))
         self.dtype = dtype
         self._read = read
 
@@ -92,4 +92,4 @@ class Pages(Stored):
 
 
 def regions(shape: Sequence[int], lengths: Sequence[int]) -> list[Region]:
-    return list(product(*map(spans, shape, lengths)))
+    return list(product(*map(spans, shape, lengths, strict=False)))

@@ -60,12 +60,12 @@ class Canvas:
     width: int
 
     @classmethod
-    def zeros(cls, *shape: int) -> "Canvas":
+    def zeros(cls, *shape: int) -> Canvas:
         *leading, width = shape
         return cls(aligned_zeros(*leading, row_pitch(width + LANES)), width)
 
     @classmethod
-    def of(cls, images: np.ndarray) -> "Canvas":
+    def of(cls, images: np.ndarray) -> Canvas:
         """A float32 copy of `images`."""
         canvas = cls.zeros(*images.shape)
         canvas.pixels[...] = images
@@ -79,5 +79,5 @@ class Canvas:
     def pitch(self) -> int:
         return self.buffer.shape[-1]
 
-    def __getitem__(self, leading: int | slice) -> "Canvas":
+    def __getitem__(self, leading: int | slice) -> Canvas:
         return Canvas(self.buffer[leading], self.width)

@@ -59,7 +59,7 @@ def backward_elimination(
     return np.flatnonzero(kept)
 
 
-def _typical_saving(coding: "_Coding", lightest_first: np.ndarray) -> float:
+def _typical_saving(coding: _Coding, lightest_first: np.ndarray) -> float:
     first = max(len(lightest_first) - _TYPICAL_ATOMS, 0) // 2
     middling = lightest_first[first : first + _TYPICAL_ATOMS]
     savings = [coding.try_without(atom, np.inf).saving for atom in middling]

@@ -22,7 +22,7 @@ class MaskedTrainer(Trainer):
         self.entries = int(np.count_nonzero(known))
         self._centred = centred
 
-    def batch(self, rows: np.ndarray) -> "MaskedTrainer":
+    def batch(self, rows: np.ndarray) -> MaskedTrainer:
         return MaskedTrainer(self.signals[rows], self.known[rows], self._centred, self.workers)
 
     def code(self, pursuit: Pursuit) -> Codes:

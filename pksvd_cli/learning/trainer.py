@@ -51,7 +51,7 @@ class Trainer:
         self._padded_residuals = aligned_zeros(count, round_up(length, LANES))
         self.residuals = self._padded_residuals[:, :length]
 
-    def batch(self, rows: np.ndarray) -> "Trainer":
+    def batch(self, rows: np.ndarray) -> Trainer:
         """A trainer for some of the signals."""
         return Trainer(self.signals[rows], self.workers)
 

@@ -1,16 +1,14 @@
 """The architecture of every network here: a U-Net of residual blocks. Training and inference supply the layers."""
 
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
-
-Images = TypeVar("Images")
+from typing import Protocol
 
 # The hidden layers of the perceptron that gives the outputs for a whole image.
 _HIDDEN_WIDTH = 192
 _DEEPER_WIDTH = 128
 
 
-class Layers(Protocol[Images]):
+class Layers[Images](Protocol):
     """Operations on images (N, height, width, channels). Each name has weights of its own.
 
     `onto` is a skip connection: the result is added to it, and may overwrite it.
@@ -70,7 +68,7 @@ class Shape:
         """The sides of an input are multiples of this, so that those of the coarsest scale are multiples of 4."""
         return 2 << len(self.widths)
 
-    def apply(self, layers: Layers[Images], inputs: Images) -> Images:
+    def apply[Images](self, layers: Layers[Images], inputs: Images) -> Images:
         """The forward pass, from (N, height, width, channels) to (N, height, width, outputs)."""
         if not self.summary:
             features = layers.convolve("first", inputs, self.widths[0])
@@ -80,7 +78,7 @@ class Shape:
         features = self._from_scale(layers, 0, features)
         return layers.mix("last", features, self.outputs)
 
-    def summarise(self, layers: Layers[Images], inputs: Images, outputs: Images) -> Images:
+    def summarise[Images](self, layers: Layers[Images], inputs: Images, outputs: Images) -> Images:
         """(N, 1, 1, summary), from the inputs and what `apply` made of them."""
         means = layers.attend(inputs, outputs)
         hidden = layers.mix("hidden", means, _HIDDEN_WIDTH, rectify=True)
@@ -88,7 +86,7 @@ class Shape:
         skip = layers.mix("direct", means, self.summary)
         return layers.mix("summary", hidden, self.summary, onto=skip)
 
-    def _from_scale(self, layers: Layers[Images], scale: int, images: Images) -> Images:
+    def _from_scale[Images](self, layers: Layers[Images], scale: int, images: Images) -> Images:
         """The part of the U from this scale down and back."""
         width = self.widths[scale]
         images = _residual_blocks(layers, f"down{scale}_", self.down[scale], images, width)
@@ -101,14 +99,14 @@ class Shape:
         return _residual_blocks(layers, f"up{scale}_", self.up[scale], images, width)
 
 
-def _pointwise_stem(layers: Layers[Images], inputs: Images, width: int) -> Images:
+def _pointwise_stem[Images](layers: Layers[Images], inputs: Images, width: int) -> Images:
     """A perceptron of two layers on each pixel, with a linear skip connection."""
     wide = layers.mix("wide", inputs, 2 * width, rectify=True)
     skip = layers.mix("first", inputs, width)
     return layers.mix("narrow", wide, width, onto=skip)
 
 
-def _residual_blocks(layers: Layers[Images], name: str, count: int, images: Images, width: int) -> Images:
+def _residual_blocks[Images](layers: Layers[Images], name: str, count: int, images: Images, width: int) -> Images:
     """`count` times x + convolution(ReLU(convolution(x)))."""
     for block in range(count):
         inner = layers.convolve(f"{name}{block}a", images, width, rectify=True)

@@ -30,7 +30,7 @@ class Bands:
         """(C, height, width): the offset of each pixel in a window of a plane."""
         return self.rows[plane][:, window[0], None] + self.columns[plane][:, None, window[1]]
 
-    def of_channel(self, channel: int) -> "Bands":
+    def of_channel(self, channel: int) -> Bands:
         return Bands(self.rows[..., channel, None, :], self.columns[..., channel, None, :])
 
 

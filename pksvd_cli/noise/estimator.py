@@ -163,7 +163,7 @@ class _Tile:
     gaps: np.ndarray
     change: np.ndarray | None
 
-    def without(self, cells: np.ndarray) -> "_Tile":
+    def without(self, cells: np.ndarray) -> _Tile:
         """With the cells of this mask made into gaps."""
         height, width = self.gaps.shape
         gaps = self.gaps | cells.repeat(CELL, axis=0).repeat(CELL, axis=1)[:height, :width]

@@ -64,7 +64,7 @@ class ImageMaps:
     variance: VarianceMap = field(default_factory=VarianceMap)
     graphics: np.ndarray | None = None
     bands: Bands | None = None
-    clipping: "tuple[ChannelNoise, ...]" = ()
+    clipping: tuple[ChannelNoise, ...] = ()
 
     def variance_at(self, index: PixelIndex) -> np.ndarray | None:
         """(C, ...): the variance of the cells in which these pixels lie, or None if it is even."""

@@ -117,7 +117,7 @@ class ChannelNoise:
         slopes = np.gradient(self.variance, self.brightness)
         return self.variance_at(values) + 3 / 8 * np.interp(values, self.brightness, slopes) ** 2
 
-    def extrapolated(self) -> "ChannelNoise":
+    def extrapolated(self) -> ChannelNoise:
         """With a rising curve carried on far beyond its last knot, for data that may be brighter than any measured."""
         if self.is_constant or self.variance[-1] <= self.variance[-2]:
             return self
@@ -200,7 +200,7 @@ class NoiseModel:
     def is_white(self) -> bool:
         return self.spectra is None
 
-    def extrapolated(self) -> "NoiseModel":
+    def extrapolated(self) -> NoiseModel:
         return replace(self, channels=tuple(channel.extrapolated() for channel in self.channels))
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -209,7 +209,7 @@ class NoiseModel:
 
         save_noise(self, path)
 
-    def white_part(self) -> "NoiseModel":
+    def white_part(self) -> NoiseModel:
         """The even, white noise that lies under this one."""
         floor = 1.0 if self.spectra is None else float(np.sqrt(np.quantile(self.spectra[0], 0.4)))
         return NoiseModel(tuple(ChannelNoise(floor * each.sigma) for each in self.channels))

@@ -19,7 +19,7 @@ def report_format(path: Path) -> str:
     return _FORMATS[suffix]
 
 
-def report_bytes(report: "Report", path: Path) -> bytes:
+def report_bytes(report: Report, path: Path) -> bytes:
     """The content of the report that is to be written to `path`."""
     from importlib.metadata import version
 

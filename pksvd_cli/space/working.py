@@ -78,13 +78,13 @@ class WorkingSpace:
         """The mix on which all channels match their patches together, or None if each matches its own."""
         return self.guide_weights if self.related else None
 
-    def with_curves_of(self, noise: NoiseModel) -> "WorkingSpace":
+    def with_curves_of(self, noise: NoiseModel) -> WorkingSpace:
         """For a model that differs only at values that the sample did not have, so that fitted stages still hold."""
         pairs = zip(self.channels, self.stabilising.stabilisers, strict=True)
         stabilisers = tuple(Stabiliser(noise.channels[index], old.centre) for index, old in pairs)
         return replace(self, noise=noise, stabilising=Stabilising(stabilisers))
 
-    def without_patches(self) -> "WorkingSpace":
+    def without_patches(self) -> WorkingSpace:
         """The patches are of no use once the stages are fitted, and are most of the space's size."""
         return replace(self, patches=self.patches[:, :0].copy())
 

@@ -56,7 +56,7 @@ class Codes:
     summary: np.ndarray  # (N, 3), which the properties read.
 
     @classmethod
-    def zeros(cls, size: int, sparsity: int) -> "Codes":
+    def zeros(cls, size: int, sparsity: int) -> Codes:
         """Empty codes for `size` signals."""
         return cls(
             indices=np.zeros((size, sparsity), np.int32),
@@ -65,7 +65,7 @@ class Codes:
             summary=np.zeros((size, SUMMARY_COLUMNS), np.float32),
         )
 
-    def __getitem__(self, rows: slice) -> "Codes":
+    def __getitem__(self, rows: slice) -> Codes:
         """A view of some signals' codes."""
         return Codes(self.indices[rows], self.values[rows], self.counts[rows], self.summary[rows])
 
@@ -140,7 +140,7 @@ class Pursuit:
             self._penalties[:, :size] = penalties[row_of_step]
 
     @classmethod
-    def of(cls, dictionary: Dictionary, sparsity: int | None, sigma: float | None, popular: bool) -> "Pursuit":
+    def of(cls, dictionary: Dictionary, sparsity: int | None, sigma: float | None, popular: bool) -> Pursuit:
         """POMP if `popular` and there is a σ and a popularity matrix. Otherwise OMP, bounded by σ if given.
 
         `sparsity` counts a fixed DC atom, but the codes' indices do not.
@@ -240,7 +240,7 @@ def sparse_code(
     sparsity: int | None = None,
     sigma: float | None = None,
     threads: int | None = None,
-) -> "csr_array":
+) -> csr_array:
     """Code the rows of `signals`, so that `codes @ dictionary.atoms` approximates them.
 
     With `sigma` and a popularity matrix this is POMP. Otherwise it is OMP, which with `sigma` stops at an RMS
@@ -314,7 +314,7 @@ def _scale_for_squaring(signals: np.ndarray) -> float:
     return 2.0 ** int(exponent)
 
 
-def _as_sparse_array(codes: Codes, dictionary: Dictionary, scale: float) -> "csr_array":
+def _as_sparse_array(codes: Codes, dictionary: Dictionary, scale: float) -> csr_array:
     """The coefficients (N, K) times `scale`, with the means as those of a fixed DC atom."""
     from scipy.sparse import csr_array  # Slow to import, and denoising does not need it.
 

@@ -56,7 +56,7 @@ class OnGrey:
 
     def apply(self, tile: Tile, workers: Workers) -> Tile:
         offsets = [self.cfa.colour_offsets(plane.estimate.pixels[0], tile.origin, _FINE_WIDTH) for plane in tile.planes]
-        grey_planes = tuple(map(without_colour_offsets, tile.planes, offsets))
+        grey_planes = tuple(map(without_colour_offsets, tile.planes, offsets, strict=True))
         result = self.step.apply(replace(tile, planes=grey_planes), workers)
         for plane, grey, own_offsets in zip(tile.planes, result.planes, offsets, strict=True):
             np.add(grey.estimate.pixels, own_offsets, out=plane.estimate.pixels)

@@ -62,7 +62,7 @@ class BlockSpectra:
         self.whitened = spectra / np.sqrt(self.power)
 
     @classmethod
-    def of(cls, plane: Plane, guide_weights: np.ndarray) -> "BlockSpectra":
+    def of(cls, plane: Plane, guide_weights: np.ndarray) -> BlockSpectra:
         """Of the noisy channels, mixed by `guide_weights`."""
         variance = None if plane.variance is None else np.einsum("c,cyx->yx", guide_weights**2, plane.variance)
         return cls(np.einsum("c,cyx->yx", guide_weights, plane.noisy.pixels), variance)

@@ -38,7 +38,7 @@ class SparseCoding:
     iterations: int
     step: int
 
-    def fit(self, sample: Sample, workers: Workers) -> "Coding":
+    def fit(self, sample: Sample, workers: Workers) -> Coding:
         amplitudes = sample.space.patch_amplitudes
         length = sample.space.patches.shape[2]
         if sample.dictionary:

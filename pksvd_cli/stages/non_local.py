@@ -20,7 +20,7 @@ class NonLocalFilter:
 
     table: PassTable
 
-    def fit(self, sample: Sample, workers: Workers) -> "NonLocalStep":
+    def fit(self, sample: Sample, workers: Workers) -> NonLocalStep:
         if sample.noise.correlated_channels:
             passes = self.table.camera
         else:
@@ -46,7 +46,7 @@ class ExtraSmoothing:
 class ExtraSmoothingStep:
     """`excess` (3, 1, 1) is the variance that each opponent channel is taken to hold still."""
 
-    non_local: "NonLocalStep"
+    non_local: NonLocalStep
     excess: np.ndarray
     name = "refining"
 

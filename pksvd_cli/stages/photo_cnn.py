@@ -31,7 +31,7 @@ class PhotoRefinement:
     network: Network
     ensemble_size: int = 1
 
-    def fit(self, sample: Sample, workers: Workers) -> "PhotoStep":
+    def fit(self, sample: Sample, workers: Workers) -> PhotoStep:
         return PhotoStep(self.network, sample.space.without_patches(), self.ensemble_size)
 
 

@@ -35,7 +35,7 @@ class ResidualCorrection:
     name = "checking"
     halo = Halo(_CONTEXT)
 
-    def fit(self, sample: Sample, workers: Workers) -> "ResidualCorrection":
+    def fit(self, sample: Sample, workers: Workers) -> ResidualCorrection:
         return self
 
     def apply(self, tile: Tile, workers: Workers) -> Tile:

@@ -26,7 +26,7 @@ HALO = Halo(pixels=32, planes=4)
 class Link:
     """Finds the runs of each tile, and the drift between their planes. It comes before the other stages here."""
 
-    def fit(self, sample: Sample, workers: Workers) -> "Linking":
+    def fit(self, sample: Sample, workers: Workers) -> Linking:
         assert sample.patches_3d is not None
         return Linking(sample.patches_3d.axes, sample.space.guide_weights)
 
@@ -79,7 +79,7 @@ class ByRuns:
     lone: Stage
     linked: SpanningStage
 
-    def fit(self, sample: Sample, workers: Workers) -> "InRuns":
+    def fit(self, sample: Sample, workers: Workers) -> InRuns:
         lone = self.lone.fit(sample, workers)
         return InRuns(lone, self.linked.fit(sample, lone, workers))
 
@@ -122,7 +122,7 @@ class SparseCoding3D:
 
     coding: SparseCoding
 
-    def fit(self, sample: Sample, lone: Step, workers: Workers) -> "Coding3D":
+    def fit(self, sample: Sample, lone: Step, workers: Workers) -> Coding3D:
         assert sample.patches_3d is not None and isinstance(lone, Coding)
         return Coding3D(self.coding.fit(replace(sample, space=sample.patches_3d.space), workers), lone)
 
@@ -148,7 +148,7 @@ class NonLocalFilter3D:
 
     table: PassTable
 
-    def fit(self, sample: Sample, lone: Step, workers: Workers) -> "NonLocalStep3D":
+    def fit(self, sample: Sample, lone: Step, workers: Workers) -> NonLocalStep3D:
         passes = self.table.blended(sample.space.signal_power)
         return NonLocalStep3D(passes, sample.space.matching_weights)
 

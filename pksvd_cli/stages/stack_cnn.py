@@ -25,7 +25,7 @@ class StackRefinement:
     network: Network
     ensemble_size: int = 1
 
-    def fit(self, sample: Sample, lone: Step, workers: Workers) -> "StackRefinement":
+    def fit(self, sample: Sample, lone: Step, workers: Workers) -> StackRefinement:
         return self
 
     def apply(self, planes: Sequence[Plane], links: Links, origin: tuple[int, int], workers: Workers) -> list[Plane]:

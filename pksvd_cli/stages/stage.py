@@ -61,7 +61,7 @@ class Plane:
     variance: np.ndarray | None = None
     stable: np.ndarray | None = None
 
-    def channels(self, which: slice) -> "Plane":
+    def channels(self, which: slice) -> Plane:
         """A view of some of them."""
         variance = None if self.variance is None else self.variance[which]
         return Plane(self.noisy[which], self.coded[which], self.estimate[which], variance)

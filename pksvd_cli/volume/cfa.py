@@ -55,7 +55,7 @@ class CFAPattern:
         period = len(self.pattern)
         return [(slice(y, None, period), slice(x, None, period)) for y, x in np.ndindex(period, period)]
 
-    def matches(self, other: "CFAPattern") -> bool:
+    def matches(self, other: CFAPattern) -> bool:
         """Whether the two are the same, but perhaps for which colour is called red."""
         return np.array_equal(self.pattern, other.pattern) or np.array_equal(self.pattern, 2 - other.pattern)
 

@@ -134,7 +134,7 @@ def pass_regions(volume: AnyVolume) -> Iterator[Region]:
     """Regions of bounded size that cover the volume: runs of whole planes, or of rows where a plane is too large."""
     sizes = (*volume.shape, volume.channels)
     lengths = [max(1, _PASS_VALUES // prod(sizes[axis + 1 :])) for axis in range(len(volume.shape))]
-    return product(*map(spans, volume.shape, lengths))
+    return product(*map(spans, volume.shape, lengths, strict=True))
 
 
 def in_blocks(volume: AnyVolume) -> Iterator[Volume]:

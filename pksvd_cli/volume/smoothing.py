@@ -83,7 +83,7 @@ def redistributed(amounts: np.ndarray, weights: np.ndarray, spacing: int, origin
         pixels = start % spacing + np.arange(size)
         return hat_weights(pixels / spacing, pixels[-1] // spacing + 2)
 
-    down, across = map(interpolation, origin, amounts.shape)
+    down, across = map(interpolation, origin, amounts.shape, strict=True)
     amounts_at_knots = along_both_axes(down.T, amounts, across.T)
     weights_at_knots = along_both_axes(down.T, weights, across.T)
     return weights * along_both_axes(down, amounts_at_knots / np.maximum(weights_at_knots, 1e-20), across)

@@ -23,7 +23,7 @@ class Halo(NamedTuple):
     planes: int = 0
 
     @classmethod
-    def covering(cls, halos: Iterable["Halo"]) -> "Halo":
+    def covering(cls, halos: Iterable[Halo]) -> Halo:
         return cls(*map(max, zip(*halos, strict=True)))
 
 
@@ -66,7 +66,7 @@ class Tiling:
         lengths = _tile_lengths(volume, halo, spanned)
         for axis in reversed(range(len(volume.axes))):
             if axis not in spanned:
-                values = prod(map(min, lengths, volume.shape)) * volume.channels
+                values = prod(map(min, lengths, volume.shape, strict=True)) * volume.channels
                 lengths[axis] = max(1, 2 * TILE_VALUES // values)
         return cls._with_lengths(volume, volume.whole, lengths, halo, spanned)
 
@@ -84,7 +84,7 @@ class Tiling:
         if spanned:
             reaches[spanned[0]] = halo.planes
         grids = [1] * len(volume.axes) + [GRID if halo.pixels else 1] * 2
-        axes = list(map(even_spans, region, volume.shape, lengths, reaches, grids))
+        axes = list(map(even_spans, region, volume.shape, lengths, reaches, grids, strict=True))
         for axis in spanned:
             # A plane's result depends on which others share its tile, so a region keeps those of the whole.
             spans = even_spans(volume.whole[axis], volume.shape[axis], lengths[axis], reaches[axis])

@@ -58,7 +58,8 @@ def test_the_codecs_of_imagecodecs_are_read_and_give_way_to_blosc(name, pksvd):
 
 
 def test_the_codecs_of_imagecodecs_are_read_in_version_3(pksvd):
-    codecs = pytest.importorskip("imagecodecs.zarr", reason="needs an imagecodecs for Python 3.12 or later")
+    from imagecodecs import zarr as codecs
+
     zarr.create_array("a.zarr", shape=PLANE.shape, chunks=PLANE.shape, dtype="u1")
     edit_json("a.zarr/zarr.json", codecs=[codecs.Jpeg2k().to_dict()])
     Path("a.zarr/c/0").mkdir(parents=True)

@@ -11,17 +11,14 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
 
 from pksvd_cli.batch.outputs.writing import abandon_writes
 from pksvd_cli.errors import PksvdError
 
-Result = TypeVar("Result")
-
 # How long a dismissed worker gets to clean up before it is killed.
 _ENDING_SECONDS = 0.5
 
-_running: list["WorkerProcess"] = []
+_running: list[WorkerProcess] = []
 _starting = threading.Lock()
 _abandoned = threading.Event()
 
@@ -45,7 +42,7 @@ class WorkerProcess:
         self._calls = self._process.stdin
         self._answers = self._process.stdout
 
-    def call(self, function: Callable[[], Result]) -> Result:
+    def call[Result](self, function: Callable[[], Result]) -> Result:
         """Run `function` in the worker, and return its result. Raises PksvdError if the process dies."""
         try:
             # Pickled twice, so that the worker's main thread imports nothing and keeps watching stdin.

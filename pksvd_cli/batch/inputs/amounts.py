@@ -32,7 +32,7 @@ class Amount:
     def __str__(self) -> str:
         return f"{self.value:.12g}{'%' if self.percent else ''}"
 
-    def in_pixel_values(self, part: "Part", full_range: float, option: str = "--sigma") -> float:
+    def in_pixel_values(self, part: Part, full_range: float, option: str = "--sigma") -> float:
         """Raises UsageError for a value that can only have been meant on another scale."""
         if self.percent:
             return self.value * full_range / 100

@@ -23,7 +23,7 @@ class _Name(NamedTuple):
     suffix: str
 
     @classmethod
-    def of(cls, path: Path) -> "_Name":
+    def of(cls, path: Path) -> _Name:
         stem = stem_of(path)
         match = _SUFFIXED_STEM.fullmatch(stem)
         if match is None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from pksvd_cli.batch.inputs.sources import Source
 from pksvd_cli.errors import InputError, PksvdError, UsageError
@@ -55,7 +55,7 @@ class Reader:
             return picture
         return replace(picture, series=[replace(series, no_data=self.no_data) for series in picture.series])
 
-    def for_mask(self) -> "Reader":
+    def for_mask(self) -> Reader:
         """A mask has axes of its own, and every value of it counts."""
         return replace(self, axes=None, no_data=None)
 
@@ -124,9 +124,8 @@ class Job(Protocol):
         """A failure is an outcome too, not an exception."""
 
 
-SomeJob = TypeVar("SomeJob", bound=Job)
 # Each job's number and outcome, as it ends. Closing the generator stops the jobs.
-Outcomes = Generator[tuple[int, Outcome], None, None]
+Outcomes = Generator[tuple[int, Outcome]]
 
 
 def explain(error: Exception) -> str:
@@ -161,7 +160,7 @@ def attempt(source: Source, work: Callable[[], Outcome]) -> Outcome:
         return failure(source, error)
 
 
-def draft_jobs(
+def draft_jobs[SomeJob: Job](
     sources: list[Source], job_for: Callable[[Source], SomeJob]
 ) -> tuple[dict[int, SomeJob], dict[int, Outcome]]:
     """The jobs by input number, and the failures of the inputs that cannot have one."""

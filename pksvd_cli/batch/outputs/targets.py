@@ -23,7 +23,7 @@ class Existing(Enum):
     SKIP = auto()
 
     @classmethod
-    def chosen(cls, *, overwrite: bool, skip: bool = False) -> "Existing":
+    def chosen(cls, *, overwrite: bool, skip: bool = False) -> Existing:
         """The meaning of `--overwrite` and `--skip-existing`."""
         if overwrite:
             return cls.OVERWRITE

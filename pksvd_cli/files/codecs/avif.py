@@ -76,7 +76,7 @@ def _clean_aperture(contents: heif_items.Contents, width: int, height: int) -> t
     numbers = struct.unpack_from(">4IiIiI", clap)
     if not all(numbers[1::2]):
         raise ValueError("its crop divides by zero")
-    shown_width, shown_height, shift_right, shift_down = map(Fraction, numbers[::2], numbers[1::2])
+    shown_width, shown_height, shift_right, shift_down = map(Fraction, numbers[::2], numbers[1::2], strict=False)
     return _shown(height, shown_height, shift_down), _shown(width, shown_width, shift_right)
 
 

@@ -154,7 +154,7 @@ def write_image(series: list[Series], stream: BinaryIO) -> list[str]:
         stream.writelines(encode_image(stored, header, scaling, image.unit.compression, is_primary=not stream.tell()))
         _write_copies(image.after, windows[::-1], stream, remarks)
         remarks[_STRIPPED] += image.stripped
-    if any(map(_is_rescaled, series, images)):
+    if any(map(_is_rescaled, series, images, strict=False)):
         copied = [copy.unit for image in images for copy in image.before + image.after]
         remarks[_OLD_SCALE] += [unit.name for unit in copied if unit.shape and unit.name not in DISTORTION_TABLES]
     return [f"{remark} {listed(names)}" for remark, names in remarks.items() if names]

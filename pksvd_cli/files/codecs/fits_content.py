@@ -108,7 +108,7 @@ class Content:
         low, high = _POISSON_DISPERSION
         return bool(dispersion.size and low < dispersion.mean() < high)
 
-    def is_derived_from(self, other: "Content") -> bool:
+    def is_derived_from(self, other: Content) -> bool:
         """Whether it has the noise of `other` in other values, as an error map that was computed from it does."""
         if self.bands.shape != other.bands.shape or np.array_equal(self.bands, other.bands, equal_nan=True):
             return False

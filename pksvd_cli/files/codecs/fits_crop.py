@@ -192,7 +192,7 @@ def _number(header: fits.Header, key: str, default: float | None = None) -> floa
     value = card_value(header, key, default)
     try:
         return value if isinstance(value, int) else float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
 
 

@@ -42,7 +42,7 @@ def exif_fields(exif: bytes | None) -> dict[int, Any]:
     try:
         fields.load(exif or b"")
         return dict(fields)
-    except (SyntaxError, ValueError, struct.error):
+    except SyntaxError, ValueError, struct.error:
         return {}
 
 

@@ -49,7 +49,7 @@ class Sensor(Container):
     warning: ClassVar[str] = "the result holds the sensor's values, and is not developed"
 
     @classmethod
-    def of(cls, series: Series) -> "Sensor":
+    def of(cls, series: Series) -> Sensor:
         """The sensor that `series` came from, with the pixels as they are now, and any crop as its default crop."""
         sensor = series.metadata.container
         assert isinstance(sensor, Sensor)

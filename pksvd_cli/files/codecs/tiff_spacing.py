@@ -138,7 +138,7 @@ def _positive(value: Any) -> float:
     """The value as a finite positive number, or else 0."""
     try:
         number = float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return 0.0
     return number if 0 < number < inf else 0.0
 

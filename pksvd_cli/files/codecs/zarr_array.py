@@ -2,14 +2,13 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from importlib import import_module
 from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
 import imagecodecs.numcodecs
+import imagecodecs.zarr
 import numpy as np
 import zarr
 
@@ -24,9 +23,7 @@ zarr.config.set({"async.concurrency": 2, "threading.max_workers": 2})
 # These are about stray files, and about what other implementations may not read. Both come from the input.
 warnings.filterwarnings("ignore", module=r"(zarr|numcodecs)\.")
 imagecodecs.numcodecs.register_codecs(verbose=False)
-# Its codecs for version 3 came with releases that need Python 3.12.
-with suppress(ModuleNotFoundError):
-    import_module("imagecodecs.zarr").register_codecs(verbose=False)
+imagecodecs.zarr.register_codecs(verbose=False)
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ class Node:
     def is_consolidated(self) -> bool:
         return bool(self.description.get("consolidated_metadata")) or os.path.lexists(self.path / CONSOLIDATED)
 
-    def array(self, name: str) -> "Node":
+    def array(self, name: str) -> Node:
         """The array that this group's attributes call `name`."""
         if ".." in Path(name).parts or Path(name).anchor:
             raise InputError(f"it names an array outside itself: {name}")
