@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from pksvd_cli.files.dictionaries import save_dictionary as save_dictionary
     from pksvd_cli.learning.learn import learn_dictionary as learn_dictionary
     from pksvd_cli.noise.model import Detector as Detector
+    from pksvd_cli.noise.model_file import load_noise as load_noise
     from pksvd_cli.sparse.dictionary import Dictionary as Dictionary
     from pksvd_cli.sparse.pursuit import sparse_code as sparse_code
 
@@ -27,6 +28,7 @@ _HOMES = {
     "inpaint": "denoising.calls",
     "learn_dictionary": "learning.learn",
     "load_dictionary": "files.dictionaries",
+    "load_noise": "noise.model_file",
     "save_dictionary": "files.dictionaries",
     "sparse_code": "sparse.pursuit",
 }

@@ -43,6 +43,7 @@ class Request:
     reference: str | None = None
     extension: str | None = None
     dictionary: Path | None = None
+    noise_file: Path | None = None
     save_dictionary: Path | None = None
     report: Path | None = None
     recursive: bool = False
@@ -64,7 +65,8 @@ def plan_denoising(request: Request, settings: DenoiseSettings) -> Plan:
     planner = _Planner(request, settings, [argument for argument in request.inputs if argument not in earlier])
     drafts, settled = draft_jobs(planner.sources, planner.job_for)
 
-    inputs = [source.file for source in (*planner.sources, *planner.references)] + [request.dictionary]
+    inputs = [request.dictionary, request.noise_file]
+    inputs += [source.file for source in (*planner.sources, *planner.references)]
     inputs += [settings.mask.file] if settings.mask else []
     if request.existing is Existing.OVERWRITE:
         inputs += [source.file for source in find_sources(earlier, recursive=True)]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import click
 
-from pksvd_cli.cli import options, restoring
+from pksvd_cli.cli import noise_options, options, restoring
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class Arguments(restoring.Arguments, options.Detecting):
         "denoise noisy.png --sigma 25 --reference clean.png --report report.html",
         "denoise photos/ --recursive -o clean/ --skip-existing",
         "denoise stack.tif --gain 2.1 --read-noise 3.5 --offset 100",
+        "denoise sky.fits --noise-from 0,0,128,128",
+        "denoise frames/ --noise camera.npz",
     )
 )
 @restoring.paths("NAME_denoised")
@@ -28,6 +30,7 @@ class Arguments(restoring.Arguments, options.Detecting):
     metavar="S",
     help="White noise of this strength: pixel values (25), or a share of the full range (10%).  [default: measured]",
 )
+@noise_options.added()
 @click.option(
     "--strength",
     type=options.Number(least=0),
@@ -54,6 +57,7 @@ def denoise(given: Arguments) -> int:
     the result is written beside it with the same format, depth and metadata.
     """
     options.refuse_together(sigma=given.sigma, gain=given.gain)
+    given.check_noise(sigma=given.sigma, gain=given.gain)
     task = restoring.Task(
         sigma=given.sigma,
         detector=given.detector(),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import click
 
 from pksvd_cli.batch.inputs.amounts import Amount
-from pksvd_cli.cli import options, restoring
+from pksvd_cli.cli import noise_options, options, restoring
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Arguments(restoring.Arguments):
     metavar="S",
     help="Also remove white noise of this strength.  [default: known pixels stay as they are]",
 )
+@noise_options.added(default="no noise is removed")
 @restoring.choices
 @restoring.files
 @options.gathered_in(Arguments)
@@ -36,6 +37,9 @@ def inpaint(given: Arguments) -> int:
 
     It fills where the mask is not 0, and NaN and no-data. INPUT and the result are as for `pksvd denoise`.
     """
-    sigma = given.sigma or Amount.parse("0")
+    given.check_noise(sigma=given.sigma)
+    sigma = given.sigma
+    if not (sigma or given.noise or given.noise_from):
+        sigma = Amount.parse("0")
     task = restoring.Task(sigma=sigma, inpaints=True, mask=given.mask)
     return restoring.restore(given, task)

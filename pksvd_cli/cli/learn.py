@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from pksvd_cli.batch.inputs.amounts import Amount
-from pksvd_cli.cli import options
+from pksvd_cli.cli import noise_options, options
 from pksvd_cli.cli.console import Console
 from pksvd_cli.errors import UsageError
 
@@ -16,7 +16,7 @@ _JOB = 0
 
 
 @dataclass(frozen=True)
-class Arguments(options.Reading):
+class Arguments(options.Reading, noise_options.NoiseArguments):
     inputs: tuple[str, ...]
     output: Path
     method: str
@@ -54,6 +54,7 @@ class Arguments(options.Reading):
     metavar="S",
     help="The images' white noise, in pixel values or with %. 0 means clean.  [default: measured]",
 )
+@noise_options.added()
 @click.option("--atoms", type=options.COUNT, metavar="K", help="The dictionary's size. For subksvd, the most allowed.")
 @click.option(
     "--target-rmse",
@@ -84,12 +85,18 @@ def learn(given: Arguments) -> int:
     output = given.output
     if output.suffix.lower() != ".npz":
         raise UsageError(f"{output}: a dictionary's name must end in .npz")
+    given.check_noise(sigma=given.sigma, target_rmse=given.target_rmse)
+    # With either, no noise is measured, and the patches are taken as they are.
+    for name, level in (("sigma", given.sigma), ("target_rmse", given.target_rmse)):
+        options.refuse_together(**{name: level}, remove_stripes=given.remove_stripes)
+        options.refuse_together(**{name: level}, cfa=given.cfa)
 
     from pksvd_cli.batch.inputs.sources import find_sources
     from pksvd_cli.batch.jobs.job import exit_code
     from pksvd_cli.batch.jobs.training_set import NoUsableImage, TrainingSet
     from pksvd_cli.batch.outputs.targets import Existing, Target, claim_targets
     from pksvd_cli.batch.outputs.writing import writing
+    from pksvd_cli.denoising.options import DenoiseOptions
     from pksvd_cli.denoising.patch_dictionaries import learn_from_images
     from pksvd_cli.files.dictionaries import load_dictionary, save_dictionary
     from pksvd_cli.reports.dictionary_facts import dictionary_facts, learned_line
@@ -99,14 +106,15 @@ def learn(given: Arguments) -> int:
     if given.target_rmse and given.sigma and given.sigma.value:
         console.note("--sigma has no effect, since --target-rmse takes the images as clean")
     sources = find_sources(given.inputs, recursive=given.recursive)
-    inputs = [given.init, *(source.file for source in sources)]
+    inputs = [given.init, given.noise_file, *(source.file for source in sources)]
     claim_targets([Target(output, "the dictionary")], inputs, Existing.chosen(overwrite=given.overwrite))
 
     def announce(record: Record) -> None:
         console.error_or_notes(record)
         console.progress(_JOB, f"sampling {len(images.outcomes)}/{len(sources)}", 0)
 
-    images = TrainingSet(sources, given.reader(), given.sigma, given.target_rmse, announce)
+    measuring, given_noise = given.noise_settings(DenoiseOptions())
+    images = TrainingSet(sources, given.reader(), given.sigma, given.target_rmse, measuring, given_noise, announce)
     try:
         with console.working({_JOB: 1}):
             dictionary = learn_from_images(

@@ -212,6 +212,12 @@ def refuse_together(**two_options: object) -> None:
         raise UsageError(f"--{first} and --{second} cannot be used together")
 
 
+def check_box(option: str, box: tuple[int, ...] | None) -> None:
+    """Raise UsageError unless the option was left out, or names a region."""
+    if box and (len(box) != 4 or 0 in box[2:]):
+        raise UsageError(f"{option} takes X,Y,W,H with a width and a height of 1 or more, as in 100,50,256,256")
+
+
 def refuse_terminal_for_image() -> None:
     """Raise UsageError unless stdout can take an image."""
     if sys.stdout is None:

@@ -10,6 +10,7 @@ from pksvd_cli.batch.inputs.amounts import Amount
 from pksvd_cli.batch.inputs.sources import STREAM, named_source
 from pksvd_cli.cli import options
 from pksvd_cli.cli.console import Console
+from pksvd_cli.cli.noise_options import NoiseArguments
 from pksvd_cli.denoising.preset_names import DEFAULT_PRESET, PRESET_NAMES
 from pksvd_cli.errors import PksvdError, UsageError
 from pksvd_cli.extras import missing_extra
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Arguments(options.Reading):
+class Arguments(options.Reading, NoiseArguments):
     """The values of the options that both commands have."""
 
     inputs: tuple[str, ...]
@@ -150,8 +151,9 @@ def restore(given: Arguments, task: Task) -> int:
 def _check_usage(given: Arguments, task: Task) -> None:
     """Refuse what is wrong whatever the files hold, before NumPy is loaded."""
     options.refuse_together(overwrite=given.overwrite, skip_existing=given.skip_existing)
-    if given.crop and (len(given.crop) != 4 or 0 in given.crop[2:]):
-        raise UsageError("--crop takes X,Y,W,H with a width and a height of 1 or more, as in 100,50,256,256")
+    options.check_box("--crop", given.crop)
+    if given.remove_stripes and task.sigma is not None and task.sigma.value == 0:
+        raise UsageError("--remove-stripes works only as noise is removed: give a --sigma above 0, or --noise auto")
     if given.save_dictionary and _changes_nothing(task):
         raise UsageError("--save-dictionary has nothing to save when nothing is to be removed")
     if "" in (*given.inputs, given.output, given.residual, given.reference, task.mask):
@@ -197,12 +199,14 @@ def _settings(given: Arguments, task: Task) -> DenoiseSettings:
         remove_outliers=given.remove_outliers,
         seed=given.seed,
     )
+    denoise_options, given_noise = given.noise_settings(denoise_options)
     return DenoiseSettings(
         denoise_options,
         reader,
         estimate_psnr=given.report is not None,
         return_dictionary=given.save_dictionary is not None,
         sigma=task.sigma,
+        given_noise=given_noise,
         fills=task.inpaints,
         mask=None if task.mask is None else named_source(task.mask),
         match_intensity=given.match_intensity,
@@ -226,6 +230,7 @@ def _plan(given: Arguments, task: Task) -> Plan:
         reference=given.reference,
         extension=given.extension,
         dictionary=given.dictionary,
+        noise_file=given.noise_file,
         save_dictionary=given.save_dictionary,
         report=given.report,
         recursive=given.recursive,

@@ -93,7 +93,7 @@ def _denoise_region(
     if analysis.holes is not None and source.holes is None:
         counts = Counts(filled=int(np.count_nonzero(analysis.holes[region].any(axis=-1))))
 
-    target = model.normalisation.restoring(out, volume.dtype)
+    target = model.preparation.restoring(out, volume.dtype)
     if pipeline is None:
         target.write(target.whole, converted(source.read(region), target.dtype))
         return counts

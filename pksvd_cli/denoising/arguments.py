@@ -3,11 +3,16 @@
 from collections.abc import Callable
 from dataclasses import replace
 from math import prod
-from typing import Any
+from numbers import Integral
+from os import PathLike
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from pksvd_cli.denoising.volumes import region_of
 from pksvd_cli.errors import InputError, UsageError
+from pksvd_cli.noise.model import NoiseModel
+from pksvd_cli.noise.region import SMALLEST_REGION
 from pksvd_cli.volume.blocks import loaded_unless_large
 from pksvd_cli.volume.casting import check_fits
 from pksvd_cli.volume.lazy import (
@@ -22,12 +27,28 @@ from pksvd_cli.volume.lazy import (
 from pksvd_cli.volume.volume import Region, Volume, shape_of
 
 
+class NoiseArgument(NamedTuple):
+    """What `noise=` may be: a kind, a model, or an array of σ for each value."""
+
+    kind: str = "auto"
+    model: NoiseModel | None = None
+    sigmas: Any = None
+
+    @classmethod
+    def of(cls, noise: Any) -> Self:
+        if isinstance(noise, str | PathLike):
+            return cls(kind=str(noise))
+        if isinstance(noise, NoiseModel):
+            return cls(model=noise)
+        return cls(sigmas=noise)
+
+
 def input_volume(image: Any, channel_axis: int | None, sigmas: Any = None) -> AnyVolume:
     """Only a large array stays on disk. `sigmas` is an array of σ for each value, if the caller gave one."""
     volume = loaded_unless_large(as_volume(image, channel_axis))
     if sigmas is None:
         return volume
-    complaint = "noise must be a model from estimate_noise, or an array of σ with the image's shape"
+    complaint = "noise must be a kind, a model from estimate_noise, or an array of σ with the image's shape"
     per_value = _per_value(sigmas, volume, channel_axis, complaint)
     if not all((np.isfinite(block) & (block >= 0)).all() for block in map(per_value, pass_regions(volume))):
         raise UsageError("each σ in noise must be a finite number, 0 or more")
@@ -90,6 +111,31 @@ def full_index(region: Any, shape: tuple[int, ...]) -> Region:
     if not all(ranges):
         raise UsageError(f"the region {region!r} holds no pixel of an image of shape {shape}")
     return tuple(slice(each.start, each.stop) for each in ranges)
+
+
+def without_channels(index: Region, channel_axis: int | None) -> Region:
+    """The region of a volume, from that of a caller's array."""
+    if channel_axis is None:
+        return index
+    axis = channel_axis % len(index)
+    return index[:axis] + index[axis + 1 :]
+
+
+def noise_region(region: Any, volume: AnyVolume, channel_axis: int | None = None) -> Region:
+    """A region to measure the noise in, from slices of the caller's array or from x, y, width and height."""
+    if isinstance(region, tuple | list) and len(region) == 4 and all(isinstance(each, Integral) for each in region):
+        x, y, width, height = map(int, region)
+        if min(x, y) < 0 or x + width > volume.width or y + height > volume.height:
+            size = f"{volume.width}×{volume.height}"
+            raise UsageError(f"the region {x},{y},{width},{height} does not lie inside the {size} image")
+        spans = region_of(volume, (x, y, width, height))
+    else:
+        spans = without_channels(full_index(region, _array_shape(volume, channel_axis)), channel_axis)
+    height, width = shape_of(spans[-2:])
+    if min(height, width) < SMALLEST_REGION:
+        least = f"{SMALLEST_REGION}×{SMALLEST_REGION}"
+        raise UsageError(f"a region of {width}×{height} pixels is too small to measure noise in: it takes {least}")
+    return spans
 
 
 def masked_like(result: np.ndarray, image: Any) -> np.ndarray:

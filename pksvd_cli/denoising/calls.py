@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from pksvd_cli.denoising.arguments import input_volume, result_type, with_holes
+from pksvd_cli.denoising.arguments import NoiseArgument, input_volume, noise_region, result_type, with_holes
 from pksvd_cli.denoising.denoiser import Denoiser
-from pksvd_cli.denoising.model import sample_noise
 from pksvd_cli.denoising.options import DenoiseOptions
 from pksvd_cli.denoising.preset_names import DEFAULT_PRESET
+from pksvd_cli.denoising.series_noise import SeriesImage, measure_series
 from pksvd_cli.denoising.volumes import denoise_volume
+from pksvd_cli.errors import UsageError
 from pksvd_cli.noise.model import Detector, NoiseModel
 from pksvd_cli.threads import Workers
 from pksvd_cli.volume.lazy import empty_result
@@ -33,6 +34,8 @@ def denoise(
     trained: bool = True,
     remove_outliers: bool = False,
     plane_by_plane: bool = False,
+    remove_stripes: bool = False,
+    cfa: str | None = None,
 ) -> np.ndarray:
     """Denoise an image or a stack.
 
@@ -62,8 +65,8 @@ def denoise(
         The same for the differences between the channels alone. By default it is `strength`.
     detector : Detector, optional
         The gain, read noise and offset, if they are known.
-    noise : NoiseModel or array, optional
-        A model from `estimate_noise`, or σ for each pixel.
+    noise : {"auto", "white", "photon", "correlated", "photo"}, NoiseModel or array, optional
+        The kind of noise to measure, a model from `estimate_noise` or `load_noise`, or σ for each pixel.
     dtype : dtype, optional
         The result's type, if it is to differ. Only uint8 to uint16 changes the scale, by 257.
     trained : bool
@@ -72,6 +75,10 @@ def denoise(
         Find hot, dead and impulse pixels, which are otherwise kept, and fill them.
     plane_by_plane : bool
         No plane borrows from its neighbours.
+    remove_stripes : bool
+        Offsets of whole rows and columns are noise, however strong they are.
+    cfa : str, optional
+        The colour filter pattern from the array's first pixel, such as "RGGB", or "none". By default it is detected.
 
     Returns
     -------
@@ -94,6 +101,8 @@ def denoise(
         trained=trained,
         remove_outliers=remove_outliers,
         plane_by_plane=plane_by_plane,
+        remove_stripes=remove_stripes,
+        cfa=cfa,
     )
     return denoiser(image)
 
@@ -113,6 +122,9 @@ def inpaint(
     trained: bool = True,
     remove_outliers: bool = False,
     plane_by_plane: bool = False,
+    noise: str | NoiseModel | None = None,
+    remove_stripes: bool = False,
+    cfa: str | None = None,
 ) -> np.ndarray:
     """Fill the pixels where `mask` is not 0, and those that are NaN, infinite or masked.
 
@@ -123,8 +135,11 @@ def inpaint(
     mask : array, optional
         With the image's shape. One without the channel axis, or of one plane, serves for all.
     sigma : float, optional
-        Also remove white noise of this strength. Without it, the known pixels stay as they are.
-    preset, method, dictionary, channel_axis, threads, seed, dtype, trained, remove_outliers, plane_by_plane
+        Also remove white noise of this strength. Without it or `noise`, the known pixels stay as they are.
+    noise : str or NoiseModel, optional
+        Also remove noise of this kind, or of this model.
+    preset, method, dictionary, channel_axis, threads, seed, dtype, trained, remove_outliers, plane_by_plane,
+    remove_stripes, cfa
         As for `denoise`.
 
     Returns
@@ -132,8 +147,17 @@ def inpaint(
     array
         It has the image's shape, dtype and scale.
     """
+    given = NoiseArgument.of(noise)
+    if given.sigmas is not None:
+        raise UsageError("for inpaint, noise must be a kind or a model")
+    if sigma is None and noise is None:
+        sigma = 0
     options = DenoiseOptions(
-        sigma=0 if sigma is None else sigma,
+        sigma=sigma,
+        noise=given.model,
+        noise_kind=given.kind,
+        remove_stripes=remove_stripes,
+        cfa=cfa,
         preset=preset,
         method=method,
         dictionary=dictionary,
@@ -150,18 +174,35 @@ def inpaint(
     return out.to_array(channel_axis)
 
 
-def estimate_noise(image: Any, *, channel_axis: int | None = None) -> NoiseModel:
+def estimate_noise(
+    image: Any,
+    *,
+    channel_axis: int | None = None,
+    noise: str = "auto",
+    region: Any = None,
+    remove_stripes: bool = False,
+    cfa: str | None = None,
+) -> NoiseModel:
     """Measure the noise of an image or a stack.
 
     Parameters
     ----------
-    image, channel_axis
-        As for `denoise`.
+    image, channel_axis, remove_stripes, cfa
+        As for `denoise`. A stack of dark or flat frames also gives the sensor's fixed pattern.
+    noise : {"auto", "white", "photon", "correlated", "photo"}
+        The kind of noise to measure.
+    region : tuple of slices, or (x, y, width, height), optional
+        A part that holds nothing but noise on a smooth background, as in `image[region]`.
 
     Returns
     -------
     NoiseModel
-        `describe()` gives it in words, and `denoise` takes it as `noise`.
+        `describe()` gives it in words, `save(path)` writes it to a file, and `denoise` takes it as `noise`.
     """
+    if not isinstance(noise, str):
+        raise UsageError('for estimate_noise, noise must be a kind, such as "white"')
+    options = DenoiseOptions(noise_kind=noise, remove_stripes=remove_stripes, cfa=cfa)
+    volume = input_volume(image, channel_axis)
+    spans = None if region is None else noise_region(region, volume, channel_axis)
     with Workers() as workers:
-        return sample_noise(input_volume(image, channel_axis), DenoiseOptions(), workers).noise.model
+        return measure_series([SeriesImage.of(volume, spans)], options, workers)

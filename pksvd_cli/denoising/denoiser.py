@@ -5,8 +5,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from pksvd_cli.denoising.arguments import full_index, input_volume, masked_like, result_type
-from pksvd_cli.denoising.options import DenoiseOptions
+from pksvd_cli.denoising.arguments import (
+    NoiseArgument,
+    full_index,
+    input_volume,
+    masked_like,
+    result_type,
+    without_channels,
+)
+from pksvd_cli.denoising.given_models import shifted
+from pksvd_cli.denoising.options import ONE_SOURCE_OF_NOISE, DenoiseOptions
 from pksvd_cli.denoising.preset_names import DEFAULT_PRESET
 from pksvd_cli.denoising.volumes import Fitted
 from pksvd_cli.errors import UsageError
@@ -33,7 +41,7 @@ class Denoiser:
     Parameters
     ----------
     sigma, preset, method, dictionary, channel_axis, threads, seed, strength, colour_strength, detector, noise, dtype,
-    trained, remove_outliers, plane_by_plane
+    trained, remove_outliers, plane_by_plane, remove_stripes, cfa
         As for `denoise`.
     """
 
@@ -55,12 +63,15 @@ class Denoiser:
         trained: bool = True,
         remove_outliers: bool = False,
         plane_by_plane: bool = False,
+        remove_stripes: bool = False,
+        cfa: str | None = None,
     ) -> None:
-        is_model = isinstance(noise, NoiseModel)
+        given = NoiseArgument.of(noise)
         self._options = DenoiseOptions(
             sigma=sigma,
             detector=detector,
-            noise=noise if is_model else None,
+            noise=given.model,
+            noise_kind=given.kind,
             preset=preset,
             method=method,
             dictionary=dictionary,
@@ -71,10 +82,12 @@ class Denoiser:
             trained=trained,
             remove_outliers=remove_outliers,
             plane_by_plane=plane_by_plane,
+            remove_stripes=remove_stripes,
+            cfa=cfa,
         )
-        if noise is not None and (sigma is not None or detector is not None):
-            raise UsageError("give only one of sigma, detector and noise")
-        self._sigmas = None if is_model else noise
+        if given.sigmas is not None and self._options.has_known_level:
+            raise UsageError(ONE_SOURCE_OF_NOISE)
+        self._sigmas = given.sigmas
         self._channel_axis = channel_axis
         self._dtype = dtype
         # The fitted image, and then the last other one.
@@ -83,7 +96,8 @@ class Denoiser:
     @property
     def noise(self) -> NoiseModel:
         """The noise that `fit` measured or was given."""
-        return self._fitted().model.noise
+        model = self._fitted().model
+        return shifted(model.noise, model.preparation.normalisation.base)
 
     @property
     def dictionary(self) -> Dictionary | None:
@@ -129,7 +143,8 @@ class Denoiser:
         volume = self._volume_of(image)
         index = full_index(region, np.shape(image))
         if out is not None:
-            self._fitted_for(volume).apply(volume, self._spans(index), self._target(out, volume, index))
+            spans = without_channels(index, self._channel_axis)
+            self._fitted_for(volume).apply(volume, spans, self._target(out, volume, index))
             return out
         result = self._denoised(self._fitted_for(volume), volume, index, result_type(self._dtype, volume))
         return masked_like(result, image[index]) if np.ma.isMaskedArray(image) else result
@@ -160,15 +175,8 @@ class Denoiser:
         self._known = (self._known[0], _Known(checksum, fitted))
         return fitted
 
-    def _spans(self, index: Region) -> Region:
-        """The region of the volume, which has no channel axis."""
-        if self._channel_axis is None:
-            return index
-        axis = self._channel_axis % len(index)
-        return index[:axis] + index[axis + 1 :]
-
     def _denoised(self, fitted: Fitted, volume: AnyVolume, index: Region, dtype: np.dtype) -> np.ndarray:
-        spans = self._spans(index)
+        spans = without_channels(index, self._channel_axis)
         out = empty_result(volume, spans, dtype)
         fitted.apply(volume, spans, out)
         if self._channel_axis is None:

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pksvd_cli.denoising.defects import DEFECT_HALO, with_sharp_marked, with_stuck_marked
+from pksvd_cli.denoising.given_models import shifted
 from pksvd_cli.denoising.inpainting import INPAINTING_HALO, Inpainter, inpainting_axes
 from pksvd_cli.denoising.noise_source import fit_maps, fit_noise
 from pksvd_cli.denoising.options import DenoiseOptions
 from pksvd_cli.denoising.pipeline import Pipeline
+from pksvd_cli.denoising.preparation import Preparation
 from pksvd_cli.errors import UsageError
 from pksvd_cli.noise.cfa_detection import cfa_of
 from pksvd_cli.noise.estimate import Measurement, measure_noise
@@ -19,7 +21,7 @@ from pksvd_cli.sparse.dictionary import Dictionary
 from pksvd_cli.threads import Progress, Workers, between, no_progress
 from pksvd_cli.volume.blocks import is_large, sample_of
 from pksvd_cli.volume.lazy import AnyVolume
-from pksvd_cli.volume.normalisation import Normalisation, has_equal_channels
+from pksvd_cli.volume.normalisation import has_equal_channels
 from pksvd_cli.volume.tiles import Halo
 from pksvd_cli.volume.volume import Region, Volume
 
@@ -42,14 +44,13 @@ class Analysis(NamedTuple):
 class Model:
     """It can be pickled, and several threads may use it at once.
 
-    channels: how many the fitted volume had, before any were found to be copies.
+    noise: that of the prepared values.
     pipeline: None if there is no noise to remove.
     inpainter: None if the fitted volume had nothing to fill.
     """
 
     options: DenoiseOptions
-    channels: int
-    normalisation: Normalisation
+    preparation: Preparation
     noise: NoiseModel
     pipeline: Pipeline | None = None
     inpainter: Inpainter | None = None
@@ -80,17 +81,24 @@ class Model:
 
     def check_suits(self, volume: AnyVolume) -> None:
         """Refuse a volume that cannot be from the fitted sensor."""
-        if volume.channels != self.channels:
-            raise UsageError(f"the denoiser was fitted to {self.channels} channel(s), and this has {volume.channels}")
-        if self.normalisation.is_grey and not has_equal_channels(volume):
+        channels = self.preparation.channels
+        normalisation = self.preparation.normalisation
+        if volume.channels != channels:
+            raise UsageError(f"the denoiser was fitted to {channels} channel(s), and this has {volume.channels}")
+        if normalisation.is_grey and not has_equal_channels(volume):
             raise UsageError("the denoiser was fitted to a grey image, and this one has colours")
         sample = sample_of(volume)
-        if not self.normalisation.suits(sample):
+        if not normalisation.suits(sample):
             raise UsageError("the denoiser was fitted to values of quite another size")
-        if self.pipeline and self.options.built_preset.robust:
-            own = cfa_of(self.normalisation.forward(sample))
+        if self.pipeline and self.options.built_preset.robust and self.options.cfa is None:
+            own = cfa_of(normalisation.forward(sample))
             if own and not (self.noise.mosaic and own.matches(self.noise.mosaic)):
                 raise UsageError("this image has a CFA pattern that the fitted one lacked, or that starts elsewhere")
+
+    def for_image(self, volume: AnyVolume) -> Model:
+        """For another image, which may have more or less of the fixed pattern."""
+        self.check_suits(volume)
+        return replace(self, preparation=self.preparation.for_image(volume, self.options))
 
     def extrapolated(self) -> Model:
         """For other data than the sample, which may be brighter."""
@@ -101,7 +109,7 @@ class Model:
     ) -> Analysis:
         """For another volume than the fitted one. Its holes are not yet filled."""
         progress("noise", 0)
-        volume = self.normalisation.forward(volume)
+        volume = self.preparation.forward(volume)
         if self.options.remove_outliers:
             volume = with_stuck_marked(volume)
         noise = self.noise.extrapolated()
@@ -122,7 +130,7 @@ class Model:
         """The normalised volume, with at least the holes of `region` filled."""
         if analysis.filled is not None:
             return analysis.filled
-        volume = replace(self.normalisation.forward(volume), holes=None)
+        volume = replace(self.preparation.forward(volume), holes=None)
         if analysis.holes is None or not analysis.holes.any():
             return volume
         volume = replace(volume, holes=analysis.holes)
@@ -135,10 +143,10 @@ def fit_model(
 ) -> tuple[Model, Analysis | None]:
     """The model, and the volume's own analysis. A large volume has none, since each block gets its own."""
     progress("noise", 0)
-    normalisation, sample, noise = sample_noise(volume, options, workers)
+    preparation, sample, noise = sample_noise(volume, options, workers)
     if options.remove_outliers:
         sample = _with_defects_marked(sample, noise, options, workers, progress)
-    model = Model(options, volume.channels, normalisation, noise.model)
+    model = Model(options, preparation, noise.model)
     analysis = Analysis(noise.maps, sample.holes)
 
     has_holes = sample.holes is not None and sample.holes.any()
@@ -157,21 +165,29 @@ def fit_model(
 
 
 class SampledNoise(NamedTuple):
-    """`sample` is normalised, and any stuck pixels are among its holes."""
+    """`sample` is prepared, and any stuck pixels are among its holes."""
 
-    normalisation: Normalisation
+    preparation: Preparation
     sample: Volume
     noise: Measurement
+
+    @property
+    def model(self) -> NoiseModel:
+        """In the volume's own values."""
+        return shifted(self.noise.model, self.preparation.normalisation.base)
 
 
 def sample_noise(volume: AnyVolume, options: DenoiseOptions, workers: Workers) -> SampledNoise:
     """The first half of fitting, which is all that it takes to describe the noise."""
-    sample = sample_of(volume)
-    normalisation = Normalisation.fit(volume, sample)
-    sample = normalisation.forward(sample)
+    preparation, sample = Preparation.fit(volume, options)
+    region = None
+    if options.noise_region:
+        region = preparation.region_of(volume, options.noise_region)
     if options.remove_outliers:
         sample = with_stuck_marked(sample)
-    return SampledNoise(normalisation, sample, fit_noise(sample, options, normalisation.base, workers))
+        region = region and with_stuck_marked(region)
+    noise = fit_noise(sample, options, preparation.normalisation.base, workers, region)
+    return SampledNoise(preparation, sample, noise)
 
 
 def _with_defects_marked(

@@ -1,25 +1,25 @@
 """Dictionaries of image patches, learned from many images."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import isqrt
 
 import numpy as np
 
-from pksvd_cli.denoising.options import check_patch_dictionary
+from pksvd_cli.denoising.model import sample_noise
+from pksvd_cli.denoising.options import DenoiseOptions, check_patch_dictionary
+from pksvd_cli.denoising.preparation import Preparation
 from pksvd_cli.errors import InputError, UsageError, check_count, check_number
 from pksvd_cli.learning.learn import check_sizes, learn
 from pksvd_cli.learning.settings import LearningSettings
-from pksvd_cli.noise.estimate import Measurement, measure_noise
+from pksvd_cli.noise.estimate import Measurement
 from pksvd_cli.noise.maps import ImageMaps
 from pksvd_cli.noise.model import ChannelNoise, NoiseModel
 from pksvd_cli.space.working import fit_space
 from pksvd_cli.sparse.dictionary import MAX_SIGNAL_LENGTH, Dictionary
 from pksvd_cli.stages.dictionary import PATCH_3D, PATCH_SIZE, filter_atoms, in_pixel_units, training_signals
 from pksvd_cli.threads import Progress, Workers, no_progress
-from pksvd_cli.volume.blocks import sample_of
 from pksvd_cli.volume.lazy import AnyVolume
-from pksvd_cli.volume.normalisation import normalised
 from pksvd_cli.volume.sampling import sample_patches
 from pksvd_cli.volume.volume import Volume
 
@@ -31,12 +31,13 @@ _MAX_VALUES = 2**29
 
 @dataclass(frozen=True)
 class TrainingImage:
-    """It is clean if it has a target or σ = 0; without either, its noise is measured."""
+    """It is clean if it has a target or σ = 0; without either, its noise is as the `options` have it."""
 
     volume: AnyVolume
     sigma: float | None = None
     target_rmse: float | None = None
     full_range: float = 1.0
+    options: DenoiseOptions = field(default_factory=DenoiseOptions)
 
 
 def learn_from_images(
@@ -68,8 +69,7 @@ def learn_from_images(
     unit = None
     log_amplitudes = []
     for image in images:
-        volume = normalised(sample_of(image.volume))
-        noise, clean = _scale_of(image, volume)
+        volume, noise, clean = _sampled(image)
         if unit is None:
             unit = noise.model.sigma
             settings = replace(settings, sigma=float(not clean), target_rmse=1.0 if image.target_rmse else None)
@@ -128,15 +128,17 @@ def _smallest_keys(population: int, count: int, rng: np.random.Generator) -> np.
     return np.cumsum(rng.standard_exponential(count) / (population - np.arange(count)))
 
 
-def _scale_of(image: TrainingImage, sample: Volume) -> tuple[Measurement, bool]:
-    """The model whose σ is the image's unit, and whether the image is clean."""
+def _sampled(image: TrainingImage) -> tuple[Volume, Measurement, bool]:
+    """The prepared sample, the model whose σ is the image's unit, and whether the image is clean."""
     check_number("sigma", image.sigma)
     check_number("target RMSE", image.target_rmse)
     if image.target_rmse is None and image.sigma is None:
-        noise = measure_noise(sample)
+        _, sample, noise = sample_noise(image.volume, image.options, Workers(1))
         if noise.model.sigma > 0:
-            return noise, False
+            return sample, noise, False
+    else:
+        _, sample = Preparation.fit(image.volume, image.options)
     clean = bool(image.target_rmse) or not image.sigma
     # With nothing else to go by, an image's unit is one grey level of 255.
     unit = image.target_rmse or image.sigma or image.full_range / 255
-    return Measurement(NoiseModel((ChannelNoise(unit),) * sample.channels), ImageMaps()), clean
+    return sample, Measurement(NoiseModel((ChannelNoise(unit),) * sample.channels), ImageMaps()), clean

@@ -54,6 +54,8 @@ def estimate_error(volume: AnyVolume, denoised: Denoised, options: DenoiseOption
         return ErrorEstimate(None, "there is no noise to estimate it from")
     if denoised.filled:
         return ErrorEstimate(None, "some pixels were filled in")
+    if denoised.pattern_rms:
+        return ErrorEstimate(None, "a fixed pattern was taken out")
     regions = sample_regions(volume)
     channels = len(denoised.noise.channels)
     sample = read_regions(volume, regions)
@@ -73,7 +75,7 @@ def estimate_error(volume: AnyVolume, denoised: Denoised, options: DenoiseOption
 
     result = windows(read_regions(denoised.volume, regions), budget, _WINDOW).values[..., :channels]
     result = result / np.float64(scale_to(denoised.volume.dtype, volume.dtype))
-    white = replace(options, sigma=sigma, detector=None)
+    white = options.with_white_noise(sigma)
     divergences = _divergences(noisy, result, clipped, valid, limits, white)
     # The residual of a clipped pixel is that of the tail it hides.
     distance = (result[valid] - noisy.values[valid]) / sigma

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from math import hypot
 from typing import Self
 
 from pksvd_cli.denoising.applying import BlockRunner, apply_model
@@ -20,7 +21,10 @@ Box = tuple[int, int, int, int]
 
 @dataclass(frozen=True)
 class Denoised:
-    """`timings` has the seconds of each stage, fitting included. `outliers` and `filled` count pixels."""
+    """`timings` has the seconds of each stage, fitting included. `outliers` and `filled` count pixels.
+
+    `pattern_rms` is the part of `removed_rms` that was a fixed pattern.
+    """
 
     volume: AnyVolume
     noise: NoiseModel
@@ -29,6 +33,7 @@ class Denoised:
     removed_rms: float = 0.0
     outliers: int = 0
     filled: int = 0
+    pattern_rms: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -48,14 +53,14 @@ class Fitted:
 
     def for_other(self, volume: AnyVolume) -> Fitted:
         """The same model, for another volume from the same sensor."""
-        self.model.check_suits(volume)
+        model = self.model.for_image(volume)
         if is_large(volume):
-            return Fitted(self.model, None, {})
+            return Fitted(model, None, {})
         whole = volume.read(volume.whole)
-        with Workers(self.model.options.threads) as workers:
-            analysis = self.model.analyse(whole, workers)
-            analysis = self.model.with_all_filled(whole, analysis, workers, no_progress)
-        return Fitted(self.model.extrapolated(), analysis, {})
+        with Workers(model.options.threads) as workers:
+            analysis = model.analyse(whole, workers)
+            analysis = model.with_all_filled(whole, analysis, workers, no_progress)
+        return Fitted(model.extrapolated(), analysis, {})
 
     def apply(
         self,
@@ -74,8 +79,19 @@ class Fitted:
             counts = apply_model(model, volume, self.analysis, region, out, workers, stopwatch.start, runner)
         timings = Counter(self.timings)
         timings.update(stopwatch.finish())
-        removed_rms = (counts.removed / (out.pixels * len(model.noise.channels))) ** 0.5
-        return Denoised(out, model.noise, model.dictionary, dict(timings), removed_rms, counts.outliers, counts.filled)
+        noise_rms = (counts.removed / (out.pixels * len(model.noise.channels))) ** 0.5
+        correction = model.preparation.correction
+        pattern_rms = correction.rms if correction else 0.0
+        return Denoised(
+            out,
+            model.noise,
+            model.dictionary,
+            dict(timings),
+            removed_rms=hypot(noise_rms, pattern_rms),
+            outliers=counts.outliers,
+            filled=counts.filled,
+            pattern_rms=pattern_rms,
+        )
 
 
 def denoise_volume(

@@ -93,7 +93,7 @@ class Picture:
         """A copy on the same scale, except that 8 bits are stretched over 16."""
         return self.with_series([series.as_type(dtype) for series in self.series])
 
-    def box_in_pixels(self, x: int, y: int, width: int, height: int) -> tuple[int, int, int, int]:
+    def box_in_pixels(self, x: int, y: int, width: int, height: int, name: str = "crop") -> tuple[int, int, int, int]:
         """A region of what viewers show, as `cropped` and the parts count it. They include a raw file's margin."""
         series = self.series[0]
         container = series.metadata.container
@@ -104,7 +104,7 @@ class Picture:
         across = columns.stop - columns.start
         down = rows.stop - rows.start
         if x + width > across or y + height > down:
-            raise InputError(f"the crop {x},{y},{width},{height} does not lie inside the {across}×{down} image")
+            raise InputError(f"the {name} {x},{y},{width},{height} does not lie inside the {across}×{down} image")
         return columns.start + x, rows.start + y, width, height
 
     def cropped(self, x: int, y: int, width: int, height: int) -> Picture:

@@ -205,9 +205,9 @@ class NoiseModel:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a `.npz` file that `load_noise` and `--noise` read. It replaces any file of that name."""
-        from pksvd_cli.files.noise_models import save_noise
+        from pksvd_cli.noise.model_file import save_noise
 
-        save_noise(self, path)
+        save_noise([self], path, overwrite=True)
 
     def white_part(self) -> NoiseModel:
         """The even, white noise that lies under this one."""

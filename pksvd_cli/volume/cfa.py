@@ -1,10 +1,13 @@
 """The colour filter array (CFA) of a sensor."""
 
 from dataclasses import dataclass
-from math import lcm
+from itertools import product
+from math import isqrt, lcm
 from typing import Self
 
 import numpy as np
+
+from pksvd_cli.errors import UsageError
 
 GREEN = 1
 _BAYER = np.array([[0, 1], [1, 2]])
@@ -23,6 +26,8 @@ PATTERNS = {
     "quad Bayer": np.kron(_BAYER, np.ones((2, 2), int)),
     "X-Trans": _X_TRANS,
 }
+NO_CFA = "none"
+_COLOUR_LETTERS = "RGB"
 
 # The rows and the columns of evenly spaced pixels.
 Sites = tuple[slice, slice]
@@ -48,6 +53,24 @@ class CFAPattern:
             if np.array_equal(np.sort(known, axis=None), np.sort(square, axis=None)):
                 return cls(name, square)
         return cls(f"{period}×{period}", square)
+
+    @classmethod
+    def named(cls, name: str) -> Self:
+        """From the letters of a known pattern at any shift, row by row, or from "quad-RGGB" or "X-Trans"."""
+        letters = name.upper()
+        if letters == "X-TRANS":
+            return cls.of(_X_TRANS)
+        colours = np.array([_COLOUR_LETTERS.find(letter) for letter in letters.removeprefix("QUAD-")])
+        side = isqrt(len(colours))
+        square = colours[: side * side].reshape(side, side)
+        if letters.startswith("QUAD-"):
+            square = square.repeat(2, axis=0).repeat(2, axis=1)
+        if side * side != len(colours) or not _is_known(square):
+            raise UsageError(
+                f"{name!r} is not a CFA pattern: give RGGB, BGGR, GRBG or GBRG, one of those after quad-, X-Trans, "
+                f"the 16 or 36 letters of a shifted quad Bayer or X-Trans pattern, or {NO_CFA}"
+            )
+        return cls.of(square)
 
     @property
     def sites(self) -> list[Sites]:
@@ -90,6 +113,15 @@ class CFAPattern:
             np.copyto(own, mean, where=colours == colour)
             overall += mean * np.float32(np.mean(self.pattern == colour))
         return own - overall
+
+
+def _is_known(square: np.ndarray) -> bool:
+    """Whether it is one of `PATTERNS`, turned or shifted in any way."""
+    for known in PATTERNS.values():
+        for turns, shift in product(range(4), np.ndindex(known.shape)):
+            if np.array_equal(square, np.roll(np.rot90(known, turns), shift, (0, 1))):
+                return True
+    return False
 
 
 def site_sets(cfa: CFAPattern | None) -> list[Sites]:

@@ -94,6 +94,16 @@ def transformed(volume: AnyVolume, function: Callable[[Volume, Region], Volume])
     return replace(volume, load=lambda region: function(volume.read(region), region))
 
 
+def cropped(volume: AnyVolume, region: Region) -> LazyVolume:
+    """A region as a volume of its own, of which nothing is read yet."""
+
+    def load(part: Region) -> Volume:
+        pairs = zip(region, part, strict=True)
+        return volume.read(tuple(slice(outer.start + inner.start, outer.start + inner.stop) for outer, inner in pairs))
+
+    return LazyVolume(shape_of(region), volume.channels, volume.dtype, volume.axes, load)
+
+
 def reshaped(volume: AnyVolume, plane_shape: tuple[int, ...], axes: str) -> AnyVolume:
     """The same planes in the same order, counted along other axes."""
     if plane_shape == volume.shape[:-2]:

@@ -60,10 +60,6 @@ class Normalisation:
         return np.where(is_near, clipped, values).astype(dtype) + dtype.type(self.base)
 
 
-def normalised(sample: Volume) -> Volume:
-    return Normalisation.fit(sample, sample).forward(sample)
-
-
 def has_equal_channels(volume: AnyVolume) -> bool:
     """Whether its channels are copies of each other. Those hold nothing more, and share their noise."""
     if volume.channels == 1:

@@ -29,6 +29,7 @@ class Origin(Enum):
 
     SENSOR = "sensor"
     DEVELOPED = "developed photo"
+    UNFILTERED = "unknown, but for having no CFA"
     UNKNOWN = "unknown"
 
 

@@ -5,7 +5,7 @@ import pytest
 import tifffile
 
 from pksvd_cli.files import images
-from pksvd_cli.volume.normalisation import normalised
+from pksvd_cli.volume.normalisation import has_equal_channels
 from pksvd_cli.volume.sampling import sample_patches, sorted_values
 from pksvd_cli.volume.volume import Volume
 
@@ -34,6 +34,6 @@ def test_missing_values_are_in_no_sample():
 
 def test_channels_count_as_one_only_if_all_of_them_agree():
     values = np.repeat(np.random.default_rng(0).random((3, 40, 9, 1)), 3, axis=3)
-    assert normalised(Volume(values, "T")).channels == 1
+    assert has_equal_channels(Volume(values, "T"))
     values[2, 39, 8, 2] = 0
-    assert normalised(Volume(values, "T")).channels == 3
+    assert not has_equal_channels(Volume(values, "T"))

@@ -20,6 +20,7 @@ from pksvd_cli.denoising.volumes import Denoised
 from pksvd_cli.files.formats import format_for_extension
 from pksvd_cli.files.picture import Picture
 from pksvd_cli.files.scratch import Scratch
+from pksvd_cli.noise.model import Evidence
 from pksvd_cli.reports.excerpts import PageBudget
 from pksvd_cli.reports.pictures import Snapshot
 from pksvd_cli.reports.records import Record, Treatment
@@ -108,12 +109,13 @@ class _Run:
         denoised, estimates = denoise_parts(
             tasks, result, self._settings, self._timings, self._progress, estimate_psnr=wants_estimate, runner=runner
         )
+        parts = [task.part for task in tasks]
+        self._notes += facts.doubts(parts, [each.noise for each in denoised])
         self._notes += _remarks(self._settings, denoised)
         result = result.with_history(facts.history(self._settings.options, denoised, fills=self._settings.fills))
         result.clip()
         content = self._write(picture, for_residual, result, denoised)
 
-        parts = [task.part for task in tasks]
         dictionary = next((each.dictionary for each in denoised if each.dictionary), None)
         written = self._delivery.as_written(result, content) if comparison or before else result
         scores = facts.estimated_scores(parts, estimates, full_range)
@@ -204,12 +206,13 @@ class _Run:
         options = self._settings.options
         sigma = self._settings.sigma
         parts = [task.part for task in tasks]
+        is_as_saved = options.noise and all(each.noise.evidence is Evidence.GIVEN for each in denoised)
         return replace(
             facts.noise_facts(parts, [each.noise for each in denoised]),
             preset=options.preset,
             method=options.dictionary.method if options.dictionary else options.method,
             atoms=dictionary.size if dictionary else None,
-            noise_source="given" if sigma or options.detector else "measured",
+            noise_source="given" if sigma or options.detector or is_as_saved else "measured",
             sigma_setting=str(sigma) if sigma else None,
             removed_rms=facts.overall_rms(parts, [each.removed_rms for each in denoised]),
         )
@@ -226,6 +229,9 @@ def _remarks(settings: DenoiseSettings, denoised: Sequence[Denoised]) -> list[st
     if outliers and not settings.options.remove_outliers:
         fate = "kept, in case of stars: --remove-outliers replaces them"
         notes.append(f"{counted(outliers, 'isolated pixel')} far from the neighbours {fate}")
+    has_pattern = any(each.noise.fixed_pattern for each in denoised)
+    if has_pattern and settings.options.strength and not any(each.pattern_rms for each in denoised):
+        notes.append("the model's fixed pattern does not show in this image, and so was not taken out")
     if settings.sigma is None and min(settings.options.strengths) > 0 and all(map(is_idle, denoised)):
         notes.append("next to no noise was found or removed: if you see some, give its level, as in --sigma 2%")
     return notes

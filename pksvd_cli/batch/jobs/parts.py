@@ -45,10 +45,11 @@ def plan_tasks(picture: Picture, mask: Picture | None, settings: DenoiseSettings
     parts, full_ranges = zip(*settings.reader.ranged_parts(picture), strict=True)
     if settings.fills:
         parts = tuple(with_holes(parts, mask))
+    all_options = settings.given_noise.options_for(picture, settings.options)
     tasks = []
-    for part, full_range in zip(parts, full_ranges, strict=True):
+    for part, full_range, options in zip(parts, full_ranges, all_options, strict=True):
         sigma = settings.sigma.in_pixel_values(part, full_range) if settings.sigma else None
-        tasks.append(Task(part, replace(settings.options, sigma=sigma, threads=threads, fills=settings.fills)))
+        tasks.append(Task(part, replace(options, sigma=sigma, threads=threads, fills=settings.fills)))
     return tasks
 
 

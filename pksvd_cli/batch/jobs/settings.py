@@ -1,11 +1,12 @@
 """What the user asked of a run of `denoise` or `inpaint`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from pksvd_cli.batch.inputs.amounts import Amount
 from pksvd_cli.batch.inputs.sources import Source
+from pksvd_cli.batch.jobs.given_noise import GivenNoise
 from pksvd_cli.batch.jobs.job import Reader
 from pksvd_cli.denoising.options import DenoiseOptions
 
@@ -26,6 +27,7 @@ class DenoiseSettings:
     match_intensity: bool = False
     fills: bool = False
     mask: Source | None = None
+    given_noise: GivenNoise = field(default_factory=GivenNoise)
 
     @property
     def result_type(self) -> np.dtype | None:

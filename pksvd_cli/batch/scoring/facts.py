@@ -29,6 +29,10 @@ def history(options: DenoiseOptions, results: Sequence[Denoised], *, fills: bool
         choices.append(f"strength {options.strength:.3g}")
     if options.remove_outliers:
         choices.append("outliers filled")
+    if any(denoised.pattern_rms for denoised in results):
+        choices.append("fixed pattern")
+    if options.remove_stripes:
+        choices.append("stripes")
     return f"{'Inpainted' if fills else 'Denoised'} by pksvd {version('pksvd')}: {', '.join(choices)}"[:72]
 
 
@@ -47,6 +51,15 @@ def noise_facts(parts: Sequence[Part], models: Sequence[NoiseModel]) -> Treatmen
             f"{part.name}: {line}" if part.name else line for part, model in pairs for line in model.describe()
         ],
     )
+
+
+def doubts(parts: Sequence[Part], models: Sequence[NoiseModel]) -> list[str]:
+    """A note for each thing that was kept though it may be noise, with the names of its parts unless all have it."""
+    notes = []
+    for doubt in dict.fromkeys(doubt for model in models for doubt in model.doubts):
+        names = [part.name for part, model in zip(parts, models, strict=True) if doubt in model.doubts]
+        notes.append(doubt.value if len(names) == len(parts) else f"{'; '.join(names)}: {doubt.value}")
+    return notes
 
 
 def named_noises(parts: Sequence[Part], results: Sequence[Denoised]) -> list[tuple[str, NoiseModel]]:
