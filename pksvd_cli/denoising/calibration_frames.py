@@ -92,8 +92,9 @@ def calibrate(read_frames: FrameReader, height: int, width: int) -> Calibration 
     frames = list(read_frames(preview))
     if len(frames) < 2:
         return None
-    cfa = cfa_of(frames[0])
     is_dark, is_flat = _darks_and_flats(frames)
+    # Colour filters do not show in the dark.
+    cfa = cfa_of(frames[np.argmax(is_flat if is_flat.any() else is_dark)])
     calibration = _calibration(frames, is_dark, is_flat, cfa)
     # Most stacks show a scene, and are spared a pass over whole frames.
     if calibration is None or frames[0].shape == (height, width):

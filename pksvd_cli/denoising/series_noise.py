@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -148,10 +149,11 @@ def _pooled(images: Sequence[SeriesImage], preparation: Preparation, regions: Se
 
 def _runs_of_planes(shape: tuple[int, ...], count: int) -> list[tuple[int, ...]]:
     """The first planes and the last, since neighbours show the noise best and a stack may hold darks and then flats."""
-    planes = list(np.ndindex(shape))
-    if len(planes) <= count:
-        return planes
-    return planes[: count - count // 2] + planes[len(planes) - count // 2 :]
+    planes = prod(shape)
+    if planes <= count:
+        return list(np.ndindex(shape))
+    numbers = np.r_[: count - count // 2, planes - count // 2 : planes]
+    return list(zip(*np.unravel_index(numbers, shape), strict=True))
 
 
 def _common_windows(sizes: Sequence[tuple[int, ...]], most_pixels: int) -> list[list[Region]]:

@@ -39,6 +39,13 @@ def test_darks_and_flats_give_the_detector():
     assert (channel.gain, channel.read_noise, channel.offset) == pytest.approx((1, READ_NOISE, BLACK), rel=0.05)
 
 
+def test_the_colours_of_a_mosaic_are_no_gains():
+    sensor = Sensor()
+    light = np.tile([[8000, 5000], [5000, 2500]], (48, 64))
+    pattern = estimate_noise(np.concatenate([sensor.frames(0, 12), sensor.frames(light, 12)])).fixed_pattern
+    assert rms(pattern.gains[..., 0] - sensor.gains) < 0.008
+
+
 def test_the_noise_of_the_frames_is_measured_without_their_pattern():
     assert estimate_noise(Sensor().frames(0, 16)).sigma == pytest.approx(READ_NOISE, rel=0.12)
 
@@ -133,6 +140,13 @@ def test_the_type_of_the_result_and_a_strength_of_zero():
     assert rms(denoise(image, noise=model, preset="fast", dtype="uint16") / 257 - BLACK) < 1.5
     assert denoise(image, noise=model, preset="fast").dtype == np.uint8
     assert np.array_equal(denoise(image, noise=model, strength=0), image)
+
+
+def test_a_long_stack_gives_its_pattern():
+    sensor = Sensor(shape=(48, 56))
+    model = estimate_noise(sensor.frames(0, 300).reshape(3, 100, 48, 56))
+    assert model.fixed_pattern.frames == 256
+    assert model.sigma == pytest.approx(READ_NOISE, rel=0.12)
 
 
 def test_another_size_and_the_published_pipeline_are_refused():

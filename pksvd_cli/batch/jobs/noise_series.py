@@ -61,8 +61,9 @@ class NoiseSeries:
         assert self._first is not None
         _, parts, image = self._first
         notes = facts.doubts(parts, models)
-        if len(self) > 1 and not any(model.fixed_pattern for model in models):
-            notes.append("it holds no fixed pattern: that takes dark or flat frames of one size, which share one")
+        has_several_frames = len(self) > 1 or parts[0].volume.planes > 1
+        if has_several_frames and not any(model.fixed_pattern for model in models):
+            notes.append("no fixed pattern was found: it takes dark or flat frames of one size, with no scene")
         return Record(name, image=image, treatment=facts.noise_facts(parts, models), notes=tuple(notes))
 
     def _add(self, source: Source) -> Outcome:
