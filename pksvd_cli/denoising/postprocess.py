@@ -10,6 +10,7 @@ from pksvd_cli.denoising.preprocess import Preprocessed
 from pksvd_cli.noise.clipping import unclipped
 from pksvd_cli.noise.maps import ImageMaps
 from pksvd_cli.space.brightness import conserved, conserved_in_photo, free_of_clipping
+from pksvd_cli.space.data_range import within_range
 from pksvd_cli.space.working import WorkingSpace
 from pksvd_cli.stages.stage import Plane
 from pksvd_cli.threads import Workers
@@ -24,16 +25,15 @@ class Estimate(NamedTuple):
     stable: np.ndarray
     noisy: Preprocessed
     maps: ImageMaps
-    core: Region
 
 
-# Gives the core of each channel in pixel values.
+# Gives each channel in pixel values.
 Inverse = Callable[[WorkingSpace, Estimate, Workers], list[np.ndarray]]
 
 
 def algebraic_inverse(space: WorkingSpace, estimate: Estimate, workers: Workers) -> list[np.ndarray]:
     def invert(channel: int) -> np.ndarray:
-        return space.stabilising.stabilisers[channel].inverse(estimate.stable[channel][estimate.core])
+        return space.stabilising.stabilisers[channel].inverse(estimate.stable[channel])
 
     return list(workers.map(invert, range(len(estimate.stable))))
 
@@ -50,7 +50,7 @@ def unbiased_inverse(space: WorkingSpace, estimate: Estimate, workers: Workers) 
             stable, noisy_stable, pixels, valid = (each[channel][sites] for each in arrays)
             values[sites] = conserved(stabiliser, stable, noisy_stable, pixels, valid, noisy.source.corner)
         clipping = estimate.maps.clipping or space.noise.channels
-        return unclipped(values[estimate.core], clipping[space.channels[channel]])
+        return unclipped(values, clipping[space.channels[channel]])
 
     return list(workers.map(invert, range(len(estimate.stable))))
 
@@ -62,20 +62,23 @@ def photo_inverse(space: WorkingSpace, estimate: Estimate, workers: Workers) -> 
 
     def invert(channel: int) -> np.ndarray:
         values = space.stabilising.stabilisers[channel].inverse(estimate.stable[channel])
-        values = conserved_in_photo(values, noisy.pixels[channel], noisy.valid[channel], free, noisy.source.corner)
-        return values[estimate.core]
+        return conserved_in_photo(values, noisy.pixels[channel], noisy.valid[channel], free, noisy.source.corner)
 
     return list(workers.map(invert, range(len(estimate.stable))))
 
 
 @dataclass(frozen=True)
 class Postprocessing:
-    """`cast` rounds values to a type. `strengths` are for brightness and for colour."""
+    """`cast` rounds values to a type. `strengths` are for brightness and for colour.
+
+    bounded: the result is held within the range of the data around it.
+    """
 
     space: WorkingSpace
     inverse: Inverse
     cast: Callable[[np.ndarray, np.dtype], np.ndarray]
     strengths: tuple[float, float] = (1.0, 1.0)
+    bounded: bool = False
 
     def apply(
         self, plane: Plane, noisy: Preprocessed, maps: ImageMaps, core: Region, dtype: np.dtype, workers: Workers
@@ -83,7 +86,10 @@ class Postprocessing:
         """The `core` of the result (height, width, channels) in `dtype`, and the sum of the squares removed from it."""
         source = noisy.source.read(core)
         stable = self.space.unwhitened(plane.estimate.pixels, workers)
-        estimates = self.inverse(self.space, Estimate(stable, noisy, maps, core), workers)
+        estimates = self.inverse(self.space, Estimate(stable, noisy, maps), workers)
+        if self.bounded:
+            self._bound(estimates, noisy, workers)
+        estimates = [values[core] for values in estimates]
         valid = noisy.valid[:, *core]
         residuals = [
             np.subtract(source.values[..., channel], values, out=np.zeros_like(values), where=where)
@@ -103,6 +109,22 @@ class Postprocessing:
             return float(np.einsum("yx,yx->", residuals[row], residuals[row]))
 
         return out, sum(workers.map(write, range(len(estimates))))
+
+    def _bound(self, estimates: list[np.ndarray], noisy: Preprocessed, workers: Workers) -> None:
+        """This changes the list's arrays."""
+        known = noisy.valid
+        if (protected := noisy.source.protected) is not None:
+            gaps = noisy.source.gaps()
+            in_picture = protected if gaps is None else protected & ~gaps
+            known = known | noisy.source.channels_first(in_picture)[self.space.channels]
+        arrays = (estimates, noisy.pixels, known, noisy.valid)
+
+        def bound(channel: int) -> None:
+            for sites in site_sets(self.space.noise.mosaic):
+                values, pixels, own_known, valid = (each[channel][sites] for each in arrays)
+                values[...] = within_range(values, pixels, own_known, valid, noisy.source.corner)
+
+        workers.run(bound, range(len(estimates)))
 
     def _weaken(self, estimates: list[np.ndarray], residuals: list[np.ndarray], valid: np.ndarray) -> None:
         """A strength below 1 puts a share of the residual back. This changes both lists' arrays."""

@@ -34,8 +34,8 @@ class Preset:
 
     patches: the size of the sample that the stages are fitted to.
     stages: they run in order. Data of a kind that is left out get the general ones.
-    robust: padding and outliers are set aside, and the mean brightness is conserved. Without it, the noise is taken as
-        white and even, as the papers take it.
+    robust: padding and outliers are set aside, the mean brightness is conserved, and the result stays within the range
+        of the data. Without it, the noise is taken as white and even, as the papers take it.
     """
 
     patches: int

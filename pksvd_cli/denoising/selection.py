@@ -62,7 +62,7 @@ def select_postprocessing(space: WorkingSpace, preset: Preset, options: DenoiseO
     if not preset.robust:
         return Postprocessing(space, algebraic_inverse, cast_like, options.strengths)
     inverse = photo_inverse if space.noise.correlated_channels else unbiased_inverse
-    return Postprocessing(space, inverse, cast_keeping_means, options.strengths)
+    return Postprocessing(space, inverse, cast_keeping_means, options.strengths, bounded=True)
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,9 @@ def conserved(
     residual = np.subtract(pixels, values, out=np.zeros_like(values), where=valid)
     if not stabiliser.is_linear and valid.any():
         beyond_tangent = residual / slope - (stable - estimate)
-        bias = slope * _mean_by_level(beyond_tangent, estimate, valid)
+        levels, shifts = _mean_by_level(beyond_tangent, estimate, valid)
+        # Above the levels that were measured, a steep curve would multiply their shift many times.
+        bias = np.minimum(slope, np.max(stabiliser.slope(levels))) * np.interp(estimate, levels, shifts)
         values += bias
         residual -= bias * valid
     # In units of the steepest slope, any image's values fit float32.
@@ -59,8 +61,8 @@ def conserved(
     return values
 
 
-def _mean_by_level(errors: np.ndarray, estimate: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """For each pixel, the mean of the `errors` among the valid pixels that have about its `estimate`.
+def _mean_by_level(errors: np.ndarray, estimate: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The levels of `estimate` that many valid pixels have, and the mean of the `errors` at each.
 
     A curved transform moves the mean of noise. This measures by how much, as Duan's smearing estimate does.
     """
@@ -72,7 +74,7 @@ def _mean_by_level(errors: np.ndarray, estimate: np.ndarray, valid: np.ndarray) 
     well_filled = counts >= min(_FEWEST_PIXELS_PER_LEVEL, counts.max())
     mean_levels = np.bincount(bins, levels) / counts.clip(1)
     mean_errors = np.bincount(bins, errors.take(sample)) / counts.clip(1)
-    return np.interp(estimate, mean_levels[well_filled], mean_errors[well_filled])
+    return mean_levels[well_filled], mean_errors[well_filled]
 
 
 def at_limits(planes: np.ndarray) -> np.ndarray:
