@@ -27,6 +27,30 @@ class Rotation:
         return _mixed(self.basis.T * self.scales, planes, workers)
 
 
+def scaled_rotation(basis: np.ndarray, brightness: float, colour: float) -> Rotation:
+    """The rotation for noise of one σ in the mean of the channels, and of another in their differences.
+
+    The further the two lie apart, the nearer the first row of `basis` is turned to that mean. So the result is
+    continuous in both, and keeps `basis` if they are equal.
+    """
+    channels = len(basis)
+    if brightness == colour or channels == 1:
+        return Rotation(basis, np.full(channels, brightness, np.float32))
+    grey = np.full(channels, channels**-0.5)
+    share = 1 - (min(brightness, colour) / max(brightness, colour)) ** 2
+    first = (1 - share) * basis[0] + share * grey
+    turned = basis @ _turning(basis[0], first / np.linalg.norm(first)).T
+    in_brightness = np.square(turned @ grey)
+    scales = np.sqrt(brightness**2 * in_brightness + colour**2 * (1 - in_brightness))
+    return Rotation(turned.astype(np.float32), scales.astype(np.float32))
+
+
+def _turning(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """The least rotation that takes one unit vector to another, by Rodrigues' formula."""
+    generator = np.outer(end, start) - np.outer(start, end)
+    return np.asarray(np.eye(len(start)) + generator + generator @ generator / (1 + start @ end))
+
+
 def _mixed(matrix: np.ndarray, planes: np.ndarray, workers: Workers) -> np.ndarray:
     if np.array_equal(matrix, np.eye(len(matrix))):
         return planes

@@ -9,15 +9,17 @@ from pksvd_cli.defects.outliers import patches_without_outliers
 from pksvd_cli.noise.frequencies import cosine_basis
 from pksvd_cli.noise.maps import ImageMaps
 from pksvd_cli.noise.model import NoiseModel
-from pksvd_cli.space.colour import Rotation, principal_axes
+from pksvd_cli.space.colour import principal_axes, scaled_rotation
 from pksvd_cli.space.stabilise import LIMIT, Stabiliser, Stabilising
 from pksvd_cli.space.whiten import amplitudes, whitening_for
 from pksvd_cli.sparse.norms import row_norms
 from pksvd_cli.threads import Workers
 from pksvd_cli.volume.sampling import Patches
 
-# A measured spectrum is never exact, and taking one frequency's noise too low costs far more than taking it too high.
-_SPECTRUM_MARGIN = 1.2
+# A measured spectrum is never exact, so σ is taken this many times as high at its quietest frequencies.
+_QUIET_MARGIN = 1.3
+# The network for photos was trained with this margin at every frequency.
+_PHOTO_MARGIN = 1.2
 # No picture has patches whose values span this many times as much as most do.
 _MARKER_RANGE = 1000
 # A patch's RMS is capped at this many σ, or at this many times the upper quartile if that is more.
@@ -60,7 +62,7 @@ class WorkingSpace:
 
     @property
     def margin(self) -> float:
-        """How much stronger than it was measured the noise is taken to be."""
+        """How much stronger than it was measured the noise is taken to be at all frequencies alike."""
         return _margin(self.noise)
 
     @property
@@ -79,7 +81,7 @@ class WorkingSpace:
         return self.guide_weights if self.related else None
 
     def with_curves_of(self, noise: NoiseModel) -> WorkingSpace:
-        """For a model that differs only at values that the sample did not have, so that fitted stages still hold."""
+        """For a model that differs only in its curves. The noise still gets σ = 1, so fitted stages hold."""
         pairs = zip(self.channels, self.stabilising.stabilisers, strict=True)
         stabilisers = tuple(Stabiliser(noise.channels[index], old.centre) for index, old in pairs)
         return replace(self, noise=noise, stabilising=Stabilising(stabilisers))
@@ -145,9 +147,7 @@ def fit_space(
         patches = patches_without_outliers(noise, patches, side, variance)
     patches -= patches.mean(axis=2, keepdims=True)
 
-    brightness_multiplier, colour_multiplier = sigma_multipliers
-    multipliers = [brightness_multiplier] + [colour_multiplier] * (len(channels) - 1)
-    scales = _margin(noise) * np.array(multipliers, np.float32)
+    brightness, colour = (_margin(noise) * multiplier for multiplier in sigma_multipliers)
     basis = cosine_basis(len(channels))
     related = True
     patch_amplitudes = np.ones((side, side), np.float32)
@@ -155,28 +155,45 @@ def fit_space(
     # The spectra and the map of correlated channels are those of the opponent colours, so the rotation comes first.
     rotates_first = noise.correlated_channels
     if rotates_first:
-        later.append(Rotation(basis, scales))
+        later.append(scaled_rotation(basis, brightness, colour))
         patches = later[-1].forward(patches, serial)
     if noise.spectra is not None:
-        whitening = whitening_for(noise)
+        whitening = whitening_for(_with_spectral_margin(noise))
         later.append(whitening)
         patches = whitening.forward_patches(patches, side)
-        patch_amplitudes = amplitudes(noise.spectra[0], side, side)
+        patch_amplitudes = amplitudes(whitening.spectra[0], side, side)
     if variance is not None:
         patches /= np.sqrt(variance)
     _cap_contrast(patches)
     if not rotates_first:
-        # A multiplier for colour alone has a meaning only in the opponent colours.
-        if brightness_multiplier == colour_multiplier:
-            basis, related = principal_axes(patches)
-        later.append(Rotation(basis, scales))
-        patches = later[-1].forward(patches, serial)
+        axes, related = principal_axes(patches)
+        rotation = scaled_rotation(axes, brightness, colour)
+        basis = rotation.basis
+        later.append(rotation)
+        patches = rotation.forward(patches, serial)
     powers = _signal_powers(patches)
     return WorkingSpace(noise, channels, stabilising, tuple(later), basis, patches, patch_amplitudes, powers, related)
 
 
 def _margin(noise: NoiseModel) -> float:
-    return 1.0 if noise.is_white else _SPECTRUM_MARGIN
+    return _PHOTO_MARGIN if noise.correlated_channels and not noise.is_white else 1.0
+
+
+def _with_spectral_margin(noise: NoiseModel) -> NoiseModel:
+    """With its quiet frequencies raised, where whitening would amplify any error of the measurement.
+
+    The loud ones are nearly left as they are. They are mostly the low ones, where a margin erases faint detail.
+    """
+    if noise.correlated_channels:
+        return noise
+
+    def raised(spectra: np.ndarray | None) -> np.ndarray | None:
+        if spectra is None:
+            return None
+        loudness = spectra / spectra.mean(axis=(1, 2), keepdims=True)
+        return np.asarray(spectra * (1 + (_QUIET_MARGIN**2 - 1) / (1 + loudness)))
+
+    return replace(noise, spectra=raised(noise.spectra), full_spectra=raised(noise.full_spectra))
 
 
 def _without_graphics(sample: Patches, channels: list[int], maps: ImageMaps) -> tuple[np.ndarray, np.ndarray | None]:

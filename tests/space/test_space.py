@@ -8,6 +8,7 @@ from pksvd_cli import Detector
 from pksvd_cli.noise.estimate import measure_noise
 from pksvd_cli.noise.given import detector_noise
 from pksvd_cli.noise.maps import ImageMaps
+from pksvd_cli.noise.model import ChannelNoise, NoiseModel
 from pksvd_cli.space.working import fit_space
 from pksvd_cli.threads import Workers
 from pksvd_cli.volume.sampling import sample_patches
@@ -38,6 +39,15 @@ def test_the_chain_whitens_and_can_be_undone():
 
     whitened = forward(noisy)
     noise = whitened - forward(clean)
-    assert abs(np.corrcoef(noise[..., 1:].ravel(), noise[..., :-1].ravel())[0, 1]) < 0.25
+    assert abs(np.corrcoef(noise[..., 1:].ravel(), noise[..., :-1].ravel())[0, 1]) < 0.3
     restored = space.stabilising.inverse(space.unwhitened(whitened, serial), serial)
     assert np.moveaxis(restored, 0, -1) == pytest.approx(noisy, abs=0.7)
+
+
+def test_the_margin_on_a_spectrum_spares_its_loud_frequencies():
+    spectrum = np.exp(-np.hypot(*np.indices((8, 8))), dtype=np.float32)
+    spectrum /= spectrum.mean()
+    model = NoiseModel((ChannelNoise(1.0),), spectra=spectrum[None])
+    space = space_of(grain((64, 64), 1, 1), model, ImageMaps())
+    margins = space.margin * space.patch_amplitudes / np.sqrt(spectrum)
+    assert margins[0, 0] < 1.03 and margins[-1, -1] > 1.25
