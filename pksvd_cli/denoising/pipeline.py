@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from pksvd_cli.denoising.noise_layers import layers_of, needs_layers
 from pksvd_cli.denoising.options import DenoiseOptions
 from pksvd_cli.denoising.postprocess import Postprocessing
 from pksvd_cli.denoising.preprocess import Preprocessed, Preprocessing
@@ -12,11 +13,13 @@ from pksvd_cli.denoising.presets import Preset
 from pksvd_cli.denoising.selection import select_postprocessing, select_stages
 from pksvd_cli.noise.estimate import Measurement
 from pksvd_cli.noise.maps import ImageMaps
+from pksvd_cli.noise.model import NoiseModel
 from pksvd_cli.sparse.dictionary import Dictionary
 from pksvd_cli.stages.dictionary import Coding
 from pksvd_cli.stages.stack import InRuns
 from pksvd_cli.stages.stage import Step, Tile
-from pksvd_cli.threads import Progress, Workers
+from pksvd_cli.threads import Progress, Workers, between
+from pksvd_cli.volume.casting import converted
 from pksvd_cli.volume.lazy import AnyVolume
 from pksvd_cli.volume.tiles import Halo, TileBounds, within
 from pksvd_cli.volume.volume import Region, Volume, planes_in, shape_of
@@ -68,8 +71,10 @@ class Pipeline:
 
     def extrapolated(self) -> Self:
         """For data that may be brighter than what it was fitted to."""
-        space = self.preprocessing.space
-        space = space.with_curves_of(space.noise.extrapolated())
+        return self._with_curves_of(self.preprocessing.space.noise.extrapolated())
+
+    def _with_curves_of(self, noise: NoiseModel) -> Self:
+        space = self.preprocessing.space.with_curves_of(noise)
         preprocessing = replace(self.preprocessing, space=space)
         return replace(self, preprocessing=preprocessing, postprocessing=replace(self.postprocessing, space=space))
 
@@ -91,6 +96,31 @@ class Pipeline:
         self, volume: Volume, maps: ImageMaps, bounds: TileBounds, dtype: np.dtype, workers: Workers, progress: Progress
     ) -> TileResult:
         """`progress` hears of each stage as it starts."""
+        tile = volume.read(bounds.read)
+        noise = self.preprocessing.space.noise
+        if not self.preprocessing.robust or not needs_layers(tile, noise):
+            return self._denoise_at_once(volume, maps, bounds, dtype, workers, progress)
+
+        core = within(bounds.core, bounds.read)
+        values = converted(tile.read(core), dtype).copy()
+        counts = Counts()
+        share_left = 1.0
+        for layer in layers_of(tile, noise):
+            if not layer.own[core].any():
+                continue
+            # How many layers there are is not known, so each takes half of what is left.
+            own_progress = between(progress, 1 - share_left, 1 - share_left / 2)
+            share_left /= 2
+            pipeline = self._with_curves_of(layer.noise)
+            own_bounds = TileBounds(core, tile.whole)
+            result = pipeline._denoise_at_once(layer.volume, layer.maps, own_bounds, dtype, workers, own_progress)
+            np.copyto(values, result.values, where=layer.own[core])
+            counts += result.counts
+        return TileResult(values, counts)
+
+    def _denoise_at_once(
+        self, volume: Volume, maps: ImageMaps, bounds: TileBounds, dtype: np.dtype, workers: Workers, progress: Progress
+    ) -> TileResult:
         progress(self.steps[0].name, 0)
         noisy = self.preprocess_tile(volume, maps, bounds.read, workers)
         tile = self.tile_of(noisy, bounds.read)

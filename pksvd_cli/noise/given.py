@@ -15,6 +15,10 @@ from pksvd_cli.volume.volume import Volume
 # A map of σ is averaged over squares of this side, since a stage takes one value for a whole patch.
 _MAP_CELL = 4
 _LEAST_VARIANCE_RATIO = 1e-3
+# The stages can take values together whose σ differs by up to this factor.
+WIDEST_SIGMA_RATIO = 8
+# The model's level is that of the quietest values that make up this share.
+_QUIET_SHARE = 0.05
 
 
 def known_noise(volume: Volume, sigma: float) -> NoiseModel:
@@ -52,10 +56,16 @@ def mapped_noise(volume: Volume) -> NoiseModel:
     """White noise with the volume's own σ for each value."""
     channels = []
     for variance in _cell_variances(volume):
-        typical = float(np.median(variance[variance > 0])) if variance.any() else 0.0
+        typical = _typical_variance(variance[variance > 0]) if variance.any() else 0.0
         channels.append(ChannelNoise(float(np.sqrt(variance.mean())), variance=(typical,)))
     model = NoiseModel(tuple(channels), mosaic=cfa_of(volume))
     return replace(model, places=given_map(volume, model))
+
+
+def _typical_variance(variances: np.ndarray) -> float:
+    """The median of the quiet ones. They are what the stages must be fitted to, however many others there are."""
+    ceiling = WIDEST_SIGMA_RATIO**2 * np.quantile(variances, _QUIET_SHARE, method="lower")
+    return float(np.median(variances[variances <= ceiling]))
 
 
 def given_map(volume: Volume, model: NoiseModel) -> VarianceMap:
