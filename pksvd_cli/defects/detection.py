@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pksvd_cli.defects.neighbourhoods import Neighbourhoods, confirm_within_colour, square_offsets
+from pksvd_cli.defects.clusters import sharp_clusters
+from pksvd_cli.defects.neighbourhoods import Neighbourhoods, confirm_within_colour, detrended, square_offsets
 from pksvd_cli.threads import spans
 from pksvd_cli.volume.cfa import CFAPattern
 from pksvd_cli.volume.smoothing import blurred, box_taps
@@ -47,14 +48,14 @@ def sharp_pixels(plane: np.ndarray) -> np.ndarray:
     found = np.zeros(plane.shape, bool)
     rows, columns = np.nonzero(_suspects(plane))
     for part in spans(len(rows), _SUSPECTS_AT_ONCE):
-        squares = _detrended(neighbourhoods.at(rows[part], columns[part]))
+        squares = _as_peaks(neighbourhoods.at(rows[part], columns[part]))
         inner = np.sort(squares[:, _INNER_RING])
         outer = np.sort(squares[:, _OUTER_RING])
         outer_roughness = (outer[:, 11] - outer[:, 4] - _OUTER_NOISE_RANGE).clip(0)
         roughness = np.maximum(outer_roughness, inner[:, 5] - inner[:, 2] - _INNER_NOISE_RANGE)
         is_isolated = _is_isolated(squares, inner, roughness)
         found[rows[part], columns[part]] = is_isolated | _is_on_track(squares, inner, outer_roughness)
-    return found
+    return found | sharp_clusters(plane)
 
 
 def sharp_under_cfa(plane: np.ndarray, cfa: CFAPattern, corner: tuple[int, int]) -> np.ndarray:
@@ -76,14 +77,9 @@ def _suspects(plane: np.ndarray) -> np.ndarray:
     return np.abs(plane - blurred(plane, box_taps(3))) > _SUSPECT_SIGMAS
 
 
-def _detrended(squares: np.ndarray) -> np.ndarray:
-    """Neighbourhoods (N, 25) less the level and the slope of their outer rings, negated where the centre is a pit."""
-    grids = squares.reshape(-1, 5, 5)
-    rises_down = grids[:, -1] - grids[:, 0]
-    rises_across = grids[:, :, -1] - grids[:, :, 0]
-    slopes = np.median([rises_down, rises_across], axis=2) / 4
-    squares = squares - np.einsum("an,sa->ns", slopes, _OFFSETS)
-    squares -= np.median(squares[:, _OUTER_RING], axis=1, keepdims=True)
+def _as_peaks(squares: np.ndarray) -> np.ndarray:
+    """Detrended neighbourhoods (N, 25), negated where the centre is a pit."""
+    squares = detrended(squares)
     signs = np.sign(squares[:, _CENTRE] - np.median(squares[:, _INNER_RING], axis=1))
     return np.asarray(squares * signs[:, None])
 

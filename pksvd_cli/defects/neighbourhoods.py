@@ -1,6 +1,7 @@
 """What an outlier test compares a pixel with: its neighbours, and under a CFA those of its own colour too."""
 
 from collections.abc import Callable
+from math import isqrt
 
 import numpy as np
 
@@ -11,6 +12,19 @@ def square_offsets(radius: int) -> np.ndarray:
     """((2 × radius + 1)², 2): the row and the column of each pixel of a square from its centre, in reading order."""
     side = 2 * radius + 1
     return np.indices((side, side)).reshape(2, -1).T - radius
+
+
+def detrended(squares: np.ndarray) -> np.ndarray:
+    """Flattened squares (N, side²) less the level and the slope of their outer rings."""
+    side = isqrt(squares.shape[1])
+    offsets = square_offsets(side // 2)
+    grids = squares.reshape(-1, side, side)
+    rises_down = grids[:, -1] - grids[:, 0]
+    rises_across = grids[:, :, -1] - grids[:, :, 0]
+    slopes = np.median([rises_down, rises_across], axis=2) / (side - 1)
+    squares = squares - np.einsum("an,sa->ns", slopes, offsets)
+    outer_ring = np.abs(offsets).max(axis=1) == side // 2
+    return np.asarray(squares - np.median(squares[:, outer_ring], axis=1, keepdims=True))
 
 
 class Neighbourhoods:

@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 
+from pksvd_cli.defects.clusters import coloured_specks
 from pksvd_cli.defects.detection import passing_pixels, sharp_pixels, sharp_under_cfa, stuck_pixels, stuck_values
 from pksvd_cli.defects.outliers import stable_deviation
 from pksvd_cli.noise.estimate import Measurement
@@ -13,7 +14,7 @@ from pksvd_cli.threads import Workers
 from pksvd_cli.volume.masks import filled
 from pksvd_cli.volume.sampling import raw_patches, sorted_values
 from pksvd_cli.volume.tiles import Halo, TileBounds, Tiling, within
-from pksvd_cli.volume.volume import Region, Volume
+from pksvd_cli.volume.volume import Origin, Region, Volume
 
 DEFECT_HALO = Halo(16)
 # A plane is compared with this many others, and with the nearest of them alone.
@@ -66,7 +67,17 @@ def with_sharp_marked(volume: Volume, noise: Measurement, workers: Workers, *, p
         found = searches[row].find(tuple(span.start for span in core[:-2]), read[-2:])
         marks[core][..., noisy[row]] = found[within(core, read)[-2:]]
 
-    workers.run(mark, product(Tiling.of(volume, volume.whole, DEFECT_HALO).tiles, range(len(noisy))))
+    def mark_specks(bounds: TileBounds) -> None:
+        core, read = bounds
+        planes = np.array([search.plane(tuple(span.start for span in core[:-2]), read[-2:]) for search in searches])
+        marks[core] |= coloured_specks(planes)[within(core, read)[-2:]][..., None]
+
+    tiles = Tiling.of(volume, volume.whole, DEFECT_HALO).tiles
+    workers.run(mark, product(tiles, range(len(noisy))))
+    # In other data, such as stains, a spot in one channel is what the user is looking for.
+    is_photo = noise.model.correlated_channels or volume.origin is Origin.DEVELOPED
+    if is_photo and len(noisy) == volume.channels == 3:
+        workers.run(mark_specks, tiles)
     return _with_holes(volume, marks)
 
 
@@ -80,14 +91,18 @@ class _Search:
     row: int
     axis: int | None
 
+    def plane(self, index: tuple[int, ...], window: Region) -> np.ndarray:
+        """In units of the local σ."""
+        return self._stable(index, window) / self._deviation(index, window)
+
     def find(self, index: tuple[int, ...], window: Region) -> np.ndarray:
-        deviation = self._deviation(index, window)
-        plane = self._stable(index, window) / deviation
+        plane = self.plane(index, window)
         if cfa := self.noise.model.mosaic:
             return sharp_under_cfa(plane, cfa, self.channel.plane(index).read(window).corner)
         found = sharp_pixels(plane)
         if self.axis is None:
             return found
+        deviation = self._deviation(index, window)
         others = [self._stable(other, window) / deviation for other in self._nearest_frames(index, self.axis)]
         # A hot pixel that is too faint for one frame shows in their median.
         lasting = np.median([plane, *others], axis=0) * np.float32(((len(others) + 1) / 1.6) ** 0.5)
