@@ -133,7 +133,8 @@ class Pipeline:
         kept = planes_in(bounds.core)
 
         def postprocess(index: tuple[int, ...], own_workers: Workers) -> tuple[np.ndarray, float]:
-            return self.postprocessing.apply(planes[index], noisy[index], maps, core, dtype, own_workers)
+            beside = [noisy[other] for other in _indices_beside(index, self.spanned_in(volume)) if other in noisy]
+            return self.postprocessing.apply(planes[index], noisy[index], maps, core, dtype, own_workers, beside)
 
         results, removed = zip(*workers.share(postprocess, kept), strict=True)
         values = np.array(results).reshape(*shape_of(bounds.core), volume.channels)
@@ -157,3 +158,7 @@ class Pipeline:
         lacking = -min(self.spanned, default=0) - len(shape)
         first = next(iter(noisy.values()))
         return Tile(tuple(each.plane for each in noisy.values()), first.source.corner, (1,) * lacking + shape)
+
+
+def _indices_beside(index: tuple[int, ...], axes: tuple[int, ...]) -> list[tuple[int, ...]]:
+    return [(*index[:axis], index[axis] + step, *index[axis + 1 :]) for axis in axes for step in (-1, 1)]

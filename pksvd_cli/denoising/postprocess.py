@@ -1,6 +1,6 @@
 """Taking the estimate of one plane from the working space back to the image's values and type."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -81,14 +81,24 @@ class Postprocessing:
     bounded: bool = False
 
     def apply(
-        self, plane: Plane, noisy: Preprocessed, maps: ImageMaps, core: Region, dtype: np.dtype, workers: Workers
+        self,
+        plane: Plane,
+        noisy: Preprocessed,
+        maps: ImageMaps,
+        core: Region,
+        dtype: np.dtype,
+        workers: Workers,
+        beside: Sequence[Preprocessed] = (),
     ) -> tuple[np.ndarray, float]:
-        """The `core` of the result (height, width, channels) in `dtype`, and the sum of the squares removed from it."""
+        """The `core` of the result (height, width, channels) in `dtype`, and the sum of the squares removed from it.
+
+        `beside` are the neighbouring planes, if this one borrowed from them.
+        """
         source = noisy.source.read(core)
         stable = self.space.unwhitened(plane.estimate.pixels, workers)
         estimates = self.inverse(self.space, Estimate(stable, noisy, maps), workers)
         if self.bounded:
-            self._bound(estimates, noisy, workers)
+            self._bound(estimates, noisy, beside, workers)
         estimates = [values[core] for values in estimates]
         valid = noisy.valid[:, *core]
         residuals = [
@@ -110,21 +120,29 @@ class Postprocessing:
 
         return out, sum(workers.map(write, range(len(estimates))))
 
-    def _bound(self, estimates: list[np.ndarray], noisy: Preprocessed, workers: Workers) -> None:
+    def _bound(
+        self, estimates: list[np.ndarray], noisy: Preprocessed, beside: Sequence[Preprocessed], workers: Workers
+    ) -> None:
         """This changes the list's arrays."""
-        known = noisy.valid
-        if (protected := noisy.source.protected) is not None:
-            gaps = noisy.source.gaps()
-            in_picture = protected if gaps is None else protected & ~gaps
-            known = known | noisy.source.channels_first(in_picture)[self.space.channels]
-        arrays = (estimates, noisy.pixels, known, noisy.valid)
 
         def bound(channel: int) -> None:
+            planes = [self._picture(each, channel) for each in (noisy, *beside)]
             for sites in site_sets(self.space.noise.mosaic):
-                values, pixels, own_known, valid = (each[channel][sites] for each in arrays)
-                values[...] = within_range(values, pixels, own_known, valid, noisy.source.corner)
+                values, pixels, valid = (each[channel][sites] for each in (estimates, noisy.pixels, noisy.valid))
+                data = [plane[sites] for plane in planes]
+                values[...] = within_range(values, pixels, data, valid, noisy.source.corner)
 
         workers.run(bound, range(len(estimates)))
+
+    def _picture(self, noisy: Preprocessed, channel: int) -> np.ndarray:
+        """The channel's valid and protected pixels, with NaN for the others."""
+        known = noisy.valid[channel]
+        source = noisy.source.channel(self.space.channels[channel])
+        if source.protected is not None:
+            gaps = source.gaps()
+            protected = source.protected if gaps is None else source.protected & ~gaps
+            known = known | protected[..., 0]
+        return noisy.pixels[channel] if known.all() else np.where(known, noisy.pixels[channel], np.nan)
 
     def _weaken(self, estimates: list[np.ndarray], residuals: list[np.ndarray], valid: np.ndarray) -> None:
         """A strength below 1 puts a share of the residual back. This changes both lists' arrays."""

@@ -96,4 +96,9 @@ def conserved_in_photo(
 ) -> np.ndarray:
     """`values` with the sums of `pixels`, where those are `free` of clipping. Elsewhere the sums are themselves off."""
     residual = np.subtract(pixels, values, out=np.zeros_like(free), where=valid, casting="same_kind")
-    return values + redistributed(residual * free, valid * free, _PHOTO_SPACING, origin)
+    values = values + redistributed(residual * free, valid * free, _PHOTO_SPACING, origin)
+    if valid.any():
+        # Where no sum is kept, what passes a limit is cut off, and is owed to no other pixel.
+        measured = pixels[valid]
+        np.clip(values, measured.min(), measured.max(), out=values, where=free == 0)
+    return values

@@ -1,5 +1,8 @@
 """Holding an estimate within the range of the data around it. Nothing here relies on the noise model being right."""
 
+from collections.abc import Sequence
+from functools import reduce
+
 import numpy as np
 
 from pksvd_cli.defects.neighbourhoods import Neighbourhoods, square_offsets
@@ -15,7 +18,7 @@ _SLACK = 2
 
 
 def within_range(
-    values: np.ndarray, pixels: np.ndarray, known: np.ndarray, valid: np.ndarray, origin: tuple[int, int]
+    values: np.ndarray, pixels: np.ndarray, data: Sequence[np.ndarray], valid: np.ndarray, origin: tuple[int, int]
 ) -> np.ndarray:
     """Cut off what lies beyond the nearby data by more than the noise, or beyond all the data. The sum is conserved.
 
@@ -23,19 +26,16 @@ def within_range(
     ----------
     values, pixels : ndarray
         The denoised and the noisy plane (height, width), in pixel values.
-    known : ndarray
-        The mask of the pixels that give the range.
+    data : sequence of ndarray
+        The planes that give the range, with NaN in their gaps: this one, and any beside it that it borrowed from.
     valid : ndarray
-        The mask of those of them that were estimated. No other is changed.
+        The mask of the pixels that were estimated. No other is changed.
     origin : (int, int)
         Where the plane starts in the whole image, which fixes the cells.
     """
     if not valid.any():
         return values
-    if valid.all():
-        limited = _limited(values, pixels, origin)
-    else:
-        limited = _limited(np.where(valid, values, np.nan), np.where(known, pixels, np.nan), origin)
+    limited = _limited(values if valid.all() else np.where(valid, values, np.nan), pixels, data, origin)
     if limited is None:
         return values
     excess = np.subtract(values, limited, out=np.zeros_like(values), where=valid)
@@ -43,8 +43,10 @@ def within_range(
     return values - excess + _handed_back(excess, residual, origin) - _handed_back(-excess, -residual, origin)
 
 
-def _limited(values: np.ndarray, pixels: np.ndarray, origin: tuple[int, int]) -> np.ndarray | None:
-    """`values` clipped to their cells' limits, or None if none passes them. Both planes have NaN in their gaps."""
+def _limited(
+    values: np.ndarray, pixels: np.ndarray, data: Sequence[np.ndarray], origin: tuple[int, int]
+) -> np.ndarray | None:
+    """`values` clipped to their cells' limits, or None if none passes them. They have NaN in their gaps."""
     rows, columns = (
         (start % _CELL + np.arange(size)) // _CELL for start, size in zip(origin, values.shape, strict=True)
     )
@@ -54,7 +56,7 @@ def _limited(values: np.ndarray, pixels: np.ndarray, origin: tuple[int, int]) ->
     limited = None
     for extreme, inward, sign in ((np.fmax, np.fmin, 1), (np.fmin, np.fmax, -1)):
         reached = _per_cell(extreme, values, origin)
-        limits = _with_neighbours(extreme, _per_cell(extreme, pixels, origin).astype(np.float64))
+        limits = _with_neighbours(extreme, _per_cell(extreme, reduce(extreme, data), origin).astype(np.float64))
         outermost = extreme.reduce(limits, axis=None)
         beyond = np.nonzero(sign * (reached - limits) > 0)
         limits[beyond] += sign * _SLACK * np.median(residuals.at(*beyond), axis=1)

@@ -20,7 +20,7 @@ def test_an_overshoot_is_cut_and_its_light_stays(excess, origin):
     values = np.full(PIXELS.shape, 100.0)
     values[80, 80] = 5000
     values[20, 20] += excess
-    result = within_range(values, PIXELS, EVERYWHERE, EVERYWHERE, origin)
+    result = within_range(values, PIXELS, [PIXELS], EVERYWHERE, origin)
     assert abs(result[20, 20] - 100) < 10 and result[80, 80] == pytest.approx(values[80, 80], rel=0.01)
     assert result.sum() == pytest.approx(values.sum(), abs=0.01)
 
@@ -29,14 +29,14 @@ def test_gaps_give_no_range_and_are_not_changed():
     valid = PIXELS < 1000
     values = np.where(valid, 100.0, -7.0)
     values[80, 81] = 900
-    result = within_range(values, PIXELS, valid, valid, (0, 0))
+    result = within_range(values, PIXELS, [np.where(valid, PIXELS, np.nan)], valid, (0, 0))
     assert result[80, 81] < 110 and result[80, 80] == -7
 
 
 def test_a_faint_glow_is_kept_where_no_photon_arrived():
     counts = np.random.default_rng(0).poisson(0.005, PIXELS.shape).astype(float)
     glow = np.full(counts.shape, counts.mean())
-    assert np.array_equal(within_range(glow, counts, EVERYWHERE, EVERYWHERE, (0, 0)), glow)
+    assert np.array_equal(within_range(glow, counts, [counts], EVERYWHERE, (0, 0)), glow)
 
 
 @pytest.mark.parametrize("options", [{"preset": "fast"}, {"preset": "balanced"}, {"trained": False}])
