@@ -27,7 +27,8 @@ _DARK_TAIL_SIGMAS = 6
 _LEAST_STUCK_SHARE = 1e-3
 _FEWEST_STUCK = 8
 _STUCK_SIGMAS = 3.5
-# It is not if this many times as many pixels stop within this share of the way to it.
+# It is not if this many times as many pixels stop in the last part of the way to it, or if under this share of those
+# that arrive come from the further half of the picture.
 _TAIL_RATIO = 0.25
 _LAST_OF_THE_WAY = 0.3
 # The third and the sixth of eight normal values lie this many σ apart.
@@ -130,13 +131,18 @@ def _replace_stuck(images: np.ndarray, deviation: np.ndarray) -> np.ndarray:
 
 
 def _ends_a_tail(images: np.ndarray, levels: np.ndarray, deviation: np.ndarray, value: float) -> bool:
-    """Whether many pixels go most of the way from their `levels` to the value, as where heavy noise is clipped."""
+    """Whether the value is where heavy noise was clipped.
+
+    Then many pixels go most of the way to it from their `levels`, or fewer arrive the longer that way is.
+    """
     ways = np.abs(levels - value)
     is_far = ways > _STUCK_SIGMAS * deviation
-    left = np.abs(images - value)[is_far] / ways[is_far]
+    ways = ways[is_far]
+    left = np.abs(images - value)[is_far] / ways
     arrived = np.count_nonzero(left == 0)
     nearly_arrived = np.count_nonzero(left < _LAST_OF_THE_WAY) - arrived
-    return bool(nearly_arrived > _TAIL_RATIO * arrived)
+    from_further_half = np.count_nonzero(left[ways >= np.median(ways)] == 0)
+    return bool(nearly_arrived > _TAIL_RATIO * arrived or from_further_half < _TAIL_RATIO * arrived)
 
 
 def _median_replaced(

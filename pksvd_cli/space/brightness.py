@@ -71,7 +71,7 @@ def _mean_by_level(errors: np.ndarray, estimate: np.ndarray, valid: np.ndarray) 
     bin_width = max(_LEVEL_STEP, np.ptp(levels) / _MOST_LEVELS)
     bins = ((levels - levels.min()) / bin_width).astype(int)
     counts = np.bincount(bins)
-    well_filled = counts >= min(_FEWEST_PIXELS_PER_LEVEL, counts.max())
+    well_filled = counts >= min(_FEWEST_PIXELS_PER_LEVEL, int(counts.max()))
     mean_levels = np.bincount(bins, levels) / counts.clip(1)
     mean_errors = np.bincount(bins, errors.take(sample)) / counts.clip(1)
     return mean_levels[well_filled], mean_errors[well_filled]

@@ -91,3 +91,11 @@ def test_the_clipped_end_of_a_heavy_tail_is_not_stuck():
     plane = np.random.default_rng(0).laplace(4, 0.9, (1, 256, 256)).clip(0).astype(np.float32)
     _, outliers = set_outliers_aside(NoiseModel((ChannelNoise(1.0),)), plane, None)
     assert np.mean(plane == 0) > 0.004 and outliers[plane == 0].mean() < 0.05
+
+
+def test_nor_is_a_black_that_only_the_shadows_fall_to():
+    levels = np.linspace(5, 12, 256)
+    plane = with_noise(np.tile(levels, (1, 256, 1)), 1).astype(np.float32)
+    plane[np.random.default_rng(1).random(plane.shape) < 0.03 * np.exp(5 - levels)] = 0
+    _, outliers = set_outliers_aside(NoiseModel((ChannelNoise(1.0),)), plane, None)
+    assert outliers[plane == 0].mean() < 0.4
