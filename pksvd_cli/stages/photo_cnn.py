@@ -14,6 +14,7 @@ from pksvd_cli.networks.network import Network
 from pksvd_cli.space.brightness import at_limits
 from pksvd_cli.space.working import WorkingSpace
 from pksvd_cli.stages.cnn import FAR, NEAR, ROWS_PER_JOB, local_means
+from pksvd_cli.stages.residual_correction import excess_detail
 from pksvd_cli.stages.stage import Halo, Plane, Sample, Tile
 from pksvd_cli.threads import Workers, spans
 from pksvd_cli.volume.smoothing import blurred, coarsely_blurred
@@ -54,6 +55,8 @@ class PhotoStep:
         for channel, coarse in zip(correction, coarse_parts, strict=True):
             channel[...] = coarse + _FINE_SHARE * (channel - coarse)
         estimate = np.add(correction, inputs.estimate, out=correction)
+        # The network judges the noise's strength anew, and may take a fine texture for it.
+        estimate[0] += excess_detail(inputs.brightness(), estimate[0], inputs.brightness_variance())
         return replace(plane, estimate=Canvas.of(inputs.whitening.forward(estimate, workers)))
 
 
@@ -93,6 +96,14 @@ class PhotoFeatures:
     def opponent(self, stable: np.ndarray) -> np.ndarray:
         """Stabilised colours (3, height, width), in the space of `estimate`."""
         return np.einsum("oc,cyx->oyx", self._basis / self._margin, stable)
+
+    def brightness(self) -> np.ndarray:
+        """The noisy plane's first opponent colour, in the space of `estimate`."""
+        return np.einsum("c,cyx->yx", self._basis[0] / self._margin, self._stable)
+
+    def brightness_variance(self) -> np.ndarray:
+        """That of its noise, as it was measured."""
+        return self._variance[0] * (self._channel_variances[0] / self._margin**2)
 
     def features(self, rows: slice) -> np.ndarray:
         """(3, FEATURES, rows, width). None depends on the values' scale."""

@@ -24,6 +24,10 @@ _APERTURE_RADIUS = 2.5
 _UNIT_RING = np.exp(2j * np.pi * np.arange(12) / 12)
 _NEAREST_ROWS = np.array([-1, 0, 0, 1])
 _NEAREST_COLUMNS = np.array([0, -1, 1, 0])
+# What may be removed from a photo, as a multiple of the noise's variance: the least under texture, the most where it is
+# even, and the texture's energy from which that falls. `training/envelope.py` compares values.
+PHOTO_LIMITS = 0.5, 1.5, 1.3
+_PHOTO_WINDOW = gaussian_taps(6)
 _ROWS_PER_JOB = 256
 _CONTEXT = 20
 
@@ -73,6 +77,26 @@ def only_noise(residual: np.ndarray) -> np.ndarray:
     energy_limit = 1 + 2 * _SIGNIFICANT * _standard_error(_NARROW) * 2**0.5
     excess = np.maximum(blurred(np.square(padded), _NARROW) / energy_limit, 1)
     return (padded / excess)[inner]
+
+
+def excess_detail(noisy: np.ndarray, estimate: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """What an `estimate` has removed from a plane of a photo beyond what noise of this `variance` can explain.
+
+    Where the picture is even, all the noise can go. Where it is textured throughout, a Wiener filter would remove the
+    less, the stronger the texture. Coarse changes are left, since they also undo what clipping did to the tones.
+    """
+    removed = _detail(noisy - estimate)
+    # A geometric mean, so that an edge in an even area does not count as texture.
+    energies = blurred(np.square(_detail(noisy)) / variance, _NARROW)
+    texture = np.exp(blurred(np.log(energies + 1e-3), _PHOTO_WINDOW))
+    least, most, knee = PHOTO_LIMITS
+    limit = (most * knee / texture).clip(least, most)
+    # Of a residual with energy E, noise is no more than the share limit / E.
+    return removed * (1 - limit / np.maximum(blurred(np.square(removed) / variance, _PHOTO_WINDOW), limit))
+
+
+def _detail(plane: np.ndarray) -> np.ndarray:
+    return plane - blurred(plane, _BROAD)
 
 
 def restore_sources(noisy: np.ndarray, residual: np.ndarray, deviation: np.ndarray | np.float32) -> None:
