@@ -74,7 +74,7 @@ def synthetic(options: Namespace) -> None:
 def random_patches(images: list[np.ndarray], count: int) -> np.ndarray:
     """Distinct patches of images of one shape, on the scale 0–1."""
     windows = sliding_window_view(np.asarray(images) / np.float32(255), (1, SIDE, SIDE))
-    chosen = np.random.default_rng(0).choice(np.prod(windows.shape[:3]), count, replace=False)
+    chosen = np.random.default_rng(0).choice(int(np.prod(windows.shape[:3])), count, replace=False)
     return windows[np.unravel_index(chosen, windows.shape[:3])].reshape(count, -1)
 
 

@@ -93,7 +93,8 @@ class Choice(NamedTuple):
 
 
 CHOICES = [
-    Choice(["space.working"], "_SPECTRUM_MARGIN", (1.0, 1.2, 1.4), correlated_noise),
+    Choice(["space.working"], "_QUIET_MARGIN", (1.0, 1.3, 1.6), correlated_noise),
+    Choice(["space.working"], "_PHOTO_MARGIN", (1.0, 1.2, 1.4), camera_noise),
     Choice(["stages.photo_cnn"], "_FINE_SHARE", (0.4, 0.7, 1.0), camera_noise),
     Choice(["denoising.inpainting"], "_FIRST_LEVEL", (4.0, 8.0, 16.0), missing_pixels),
     Choice(["denoising.inpainting"], "_LAST_LEVEL", (0.2, 0.35, 0.7), missing_pixels),

@@ -4,9 +4,12 @@ Signals (N, n) and atoms (K, n) are rows. A signal takes at most T pursuit steps
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+
+# It is slow to import, and denoising does not need it.
+lazy from scipy.sparse import csr_array
 
 from pksvd_cli.errors import InputError, check_count, check_number
 from pksvd_cli.kernels.buffers import LANES, PANEL_ROWS, aligned_zeros, padded, round_up, row_pitch
@@ -24,9 +27,6 @@ from pksvd_cli.kernels.pursuit import (
 )
 from pksvd_cli.sparse.dictionary import Dictionary, as_dictionary, known_signals
 from pksvd_cli.threads import Workers, spans
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 # OMP stops at an RMS error of this many σ (Elad and Aharon, 2006).
 ERROR_GAIN = 1.15
@@ -316,8 +316,6 @@ def _scale_for_squaring(signals: np.ndarray) -> float:
 
 def _as_sparse_array(codes: Codes, dictionary: Dictionary, scale: float) -> csr_array:
     """The coefficients (N, K) times `scale`, with the means as those of a fixed DC atom."""
-    from scipy.sparse import csr_array  # Slow to import, and denoising does not need it.
-
     count = len(codes.counts)
     indices = codes.indices
     values = codes.values
