@@ -13,7 +13,7 @@ from scenes import Photos, SceneMaker
 from scipy import ndimage
 from textures import texture
 
-from pksvd_cli.noise.estimator import COLOUR_OFFSET_WIDTH
+from pksvd_cli.noise.reader import COLOUR_OFFSET_WIDTH
 
 SIDE = 256
 # A clean photo counts as having white noise of this variance, on the scale 0–255.

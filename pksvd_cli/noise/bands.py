@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+lazy from scipy import fft
 
 from pksvd_cli.volume.volume import Volume
 
@@ -33,22 +34,29 @@ class Bands:
     def of_channel(self, channel: int) -> Bands:
         return Bands(self.rows[..., channel, None, :], self.columns[..., channel, None, :])
 
+    def channels_first(self) -> Bands:
+        """For a stack of one channel, whose first axis is these channels."""
+        return Bands(*(np.moveaxis(offsets, -2, 0)[..., None, :] for offsets in (self.rows, self.columns)))
+
 
 def measure_bands(volume: Volume, *, forced: bool = False) -> Bands | None:
-    """The offsets of every plane, or None if there is no significant banding."""
+    """The offsets of every plane, or None if there is no significant banding.
+
+    If it is `forced`, whatever a whole line has in common is an offset, even where it repeats as a grating does.
+    """
     if min(volume.height, volume.width) < _SHORTEST_LINE:
         return None
-    rows = _line_offsets(volume, axis=0)
-    columns = _line_offsets(volume, axis=1)
+    rows = _line_offsets(volume, axis=0, forced=forced)
+    columns = _line_offsets(volume, axis=1, forced=forced)
     return Bands(rows, columns) if rows.any() or columns.any() else None
 
 
-def _line_offsets(volume: Volume, axis: int) -> np.ndarray:
+def _line_offsets(volume: Volume, axis: int, forced: bool) -> np.ndarray:
     """(..., C, lines), for rows along axis 0 of a plane or for columns along axis 1."""
     indices = list(volume.plane_indices())
     sampled = indices[:: 1 + len(indices) // _MOST_PLANES]
     sampled_steps = np.array([_steps(volume.plane(index), axis) for index in sampled])
-    ratios = [_banding_to_error_ratio(sampled_steps[:, channel]) for channel in range(volume.channels)]
+    ratios = [_banding_to_error_ratio(sampled_steps[:, channel], forced) for channel in range(volume.channels)]
     offsets = np.zeros((*volume.shape[:-2], volume.channels, volume.shape[axis - 2]))
     if any(ratios):
         for index in indices:
@@ -73,7 +81,7 @@ def _steps(plane: Volume, axis: int) -> np.ndarray:
     return ranked[..., quarter:-quarter].mean(axis=-1)
 
 
-def _banding_to_error_ratio(steps: np.ndarray) -> float:
+def _banding_to_error_ratio(steps: np.ndarray, forced: bool) -> float:
     """The variance of the offsets over that of a step's error, or 0. `steps` is (planes, segments, lines − 1).
 
     A random offset makes a step up and then a step down, in every segment alike. An edge makes one step, a thin line
@@ -85,6 +93,9 @@ def _banding_to_error_ratio(steps: np.ndarray) -> float:
     same_line, next_line, *further = map(np.mean, agreements)
     standard_error = agreements[1].std() / np.sqrt(agreements[1].size)
     periodicity = max(0, np.abs(further).max() - 2 * standard_error)
+    if forced:
+        next_line = -same_line
+        periodicity = 0
     if min(same_line / 2, -next_line - 1.5 * periodicity) <= _SIGNIFICANCE * standard_error:
         return 0.0
     # Sheppard's formula gives the correlation between segments, which is 2 variance / (2 variance + a segment's error).
@@ -101,8 +112,6 @@ def _sign_agreement(signs: np.ndarray, lag: int) -> np.ndarray:
 
 def _wiener_offsets(steps: np.ndarray, ratio: float) -> np.ndarray:
     """The Wiener estimate of the lines' offsets, in the cosine domain. The scene's slope hides the slowest changes."""
-    from scipy import fft
-
     # Steps beyond four robust standard deviations are edges of the scene.
     limit = 4 * np.median(np.abs(steps)) / _NORMAL_MAD
     profile = np.r_[0, np.cumsum(np.where(np.abs(steps) <= limit, steps, 0))]

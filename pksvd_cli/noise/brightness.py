@@ -17,7 +17,7 @@ _CANDIDATES = [0], [0, 1], [0, 2], [0, 1, 2]
 _TERM_COST = 8
 _REWEIGHTINGS = 6
 _PARABOLA_KNOTS = 48
-_FEWEST_SKEW_CELLS = 100
+_FEWEST_EVEN_CELLS = 100
 
 
 class _Bins(NamedTuple):
@@ -35,7 +35,9 @@ class _Fit(NamedTuple):
     cost: float
 
 
-def fit_curve(means: np.ndarray, log_variances: np.ndarray, weights: np.ndarray, lowest: float) -> ChannelNoise:
+def fit_curve(
+    means: np.ndarray, log_variances: np.ndarray, weights: np.ndarray, lowest: float, *, is_line: bool = False
+) -> ChannelNoise:
     """Fit the simplest noise level function that explains the cells.
 
     Parameters
@@ -44,6 +46,8 @@ def fit_curve(means: np.ndarray, log_variances: np.ndarray, weights: np.ndarray,
         The brightness of each cell, its noise, and the precision of that. Cells of weight 0 take no part.
     lowest : float
         A line goes on a little below the darkest cells, or down to this value if that is further.
+    is_line : bool
+        The noise is known to be that of photons, so a rising line is taken wherever one fits.
 
     Returns
     -------
@@ -55,7 +59,10 @@ def fit_curve(means: np.ndarray, log_variances: np.ndarray, weights: np.ndarray,
     cells = cells[np.argsort(means.ravel()[cells], kind="stable")]
     means, log_variances, weights = (each.ravel()[cells].astype(np.float64) for each in (means, log_variances, weights))
     bins = _binned(means, log_variances, weights)
-    best = min((_robust_fit(bins, powers) for powers in _CANDIDATES), key=lambda fit: fit.cost)
+    fits = [_robust_fit(bins, powers) for powers in _CANDIDATES]
+    best = min(fits, key=lambda fit: fit.cost)
+    if is_line:
+        best = fits[1] if np.isfinite(fits[1].cost) else fits[0]
     constant, slope, bend = best.coefficients.tolist()
     if slope == bend == 0:
         return ChannelNoise(constant**0.5)
@@ -138,13 +145,59 @@ def _parabola_noise(constant: float, slope: float, bend: float, darkest: float, 
     )
 
 
+def with_measured_gain(
+    noise: ChannelNoise, means: np.ndarray, energies: np.ndarray, level_error: float
+) -> ChannelNoise:
+    """Correct a line by the cells that hold nothing but noise, and give its slope a standard error.
+
+    Over a narrow range of brightness, the estimator's levels lean towards their mean, and the slope comes out too low.
+
+    Parameters
+    ----------
+    noise : ChannelNoise
+        The line that was fitted to levels.
+    means, energies : ndarray
+        The brightness of each cell, and an unbiased measure of its variance. That is NaN where the cell holds picture.
+    level_error : float
+        How far the levels may be off from one brightness to another, as a share.
+    """
+    if noise.gain is None:
+        return noise
+    means = means.astype(np.float64)
+    centre, spread = _weighted_moments(means, noise.variance_at(means) ** -2.0)
+    variance = float(noise.variance_at(centre))
+    gains = [noise.gain]
+    errors = [level_error * variance / max(spread, 1e-9 * variance / noise.gain)]
+    even = np.isfinite(energies)
+    if np.count_nonzero(even) >= _FEWEST_EVEN_CELLS and np.ptp(means[even]) > 0:
+        weights = 1 / noise.variance_at(means[even])
+        (slope, at_centre), covariance = np.polyfit(means[even] - centre, energies[even], 1, w=weights, cov=True)
+        variance = float(np.clip(at_centre, (1 - 2 * level_error) * variance, variance))
+        gains.append(slope)
+        errors.append(np.hypot(covariance[0, 0] ** 0.5, _LEAST_RELATIVE_ERROR * slope))
+
+    precisions = np.power(errors, -2.0)
+    gain = float(np.average(gains, weights=precisions))
+    error = float(precisions.sum() ** -0.5)
+    if gain <= 0:
+        return replace(noise, gain_error=error)
+    line = line_noise(gain, variance - gain * centre, noise.variance[0], noise.brightness[-1])
+    return replace(line, gain_error=error)
+
+
+def _weighted_moments(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """The mean and the standard deviation."""
+    mean = np.average(values, weights=weights)
+    return float(mean), float(np.sqrt(np.average(np.square(values - mean), weights=weights)))
+
+
 def with_offset(noise: ChannelNoise, means: np.ndarray, third_moments: np.ndarray) -> ChannelNoise:
     """Split a line's intercept into offset and read noise, if the image holds enough dark, even cells.
 
     Variance alone cannot tell them apart. Skew can: the third moment is gain² × (value − offset).
     """
     even = np.isfinite(third_moments)
-    if noise.gain is None or noise.intercept is None or np.count_nonzero(even) < _FEWEST_SKEW_CELLS:
+    if noise.gain is None or noise.intercept is None or np.count_nonzero(even) < _FEWEST_EVEN_CELLS:
         return noise
     offsets = means[even] - third_moments[even] / noise.gain**2
     # The variance of a third moment grows with the cube of the noise's variance.

@@ -1,4 +1,4 @@
-"""Measuring the noise of an image from the image alone: the estimator's prediction for each cell, made into a model."""
+"""Measuring the noise of an image from the image alone: the best evidence for each cell, made into a model."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -6,25 +6,24 @@ from typing import NamedTuple
 import numpy as np
 
 from pksvd_cli.noise import outputs
-from pksvd_cli.noise.bands import Bands, measure_bands
-from pksvd_cli.noise.brightness import fit_curve, with_offset
+from pksvd_cli.noise.brightness import fit_curve, with_measured_gain, with_offset
+from pksvd_cli.noise.cells import CellNoise
 from pksvd_cli.noise.cfa_detection import cfa_of
+from pksvd_cli.noise.channels import GroupEvidence, VolumeEvidence, gather_evidence
 from pksvd_cli.noise.clipping import with_clipping
-from pksvd_cli.noise.estimator import Offsets, Prediction, offsets_of, predict_noise
 from pksvd_cli.noise.frequencies import CELL
 from pksvd_cli.noise.hints import Hints
-from pksvd_cli.noise.levels import cell_log_variances, grey_map, photo_levels, photo_maps, white_colour_map
+from pksvd_cli.noise.levels import grey_map, if_significant, photo_levels, photo_maps, white_colour_map
 from pksvd_cli.noise.maps import ImageMaps, VarianceMap
-from pksvd_cli.noise.model import ChannelNoise, NoiseModel
-from pksvd_cli.noise.scale import Scale
+from pksvd_cli.noise.model import ChannelNoise, Evidence, NoiseModel
+from pksvd_cli.noise.spectrum import full_or_interpolated
 from pksvd_cli.threads import Workers
 from pksvd_cli.volume.cfa import CFAPattern
-from pksvd_cli.volume.sampling import sorted_values
 from pksvd_cli.volume.volume import Volume
 
-# A variance map is kept if over this share of its cells differ from the curve by more than this log.
-_UNEVEN_SHARE = 0.02
-_UNEVEN_LOG = 0.2
+# How far levels may be off from one brightness to another, as a share.
+_GUESSED_LEVEL_ERROR = 0.1
+_MEASURED_LEVEL_ERROR = 0.02
 
 
 class Measurement(NamedTuple):
@@ -37,17 +36,17 @@ class Measurement(NamedTuple):
 class _ChannelEstimate(NamedTuple):
     """The noise of one channel, or of one opponent channel.
 
-    spectrum: (8, 8), the relative variance of each DCT coefficient.
+    spectrum, full_spectrum: the relative variance at each frequency.
     logs, graphics: (..., rows, columns), the log of the variance map and the mask of graphics.
     is_plain: it is white, even and Gaussian.
     """
 
     curve: ChannelNoise
     spectrum: np.ndarray
+    full_spectrum: np.ndarray | None
     logs: np.ndarray
     graphics: np.ndarray
     is_plain: bool
-    dark_outliers: bool = False
 
 
 def measure_noise(volume: Volume, workers: Workers | None = None, hints: Hints | None = None) -> Measurement:
@@ -59,153 +58,135 @@ def measure_noise(volume: Volume, workers: Workers | None = None, hints: Hints |
         An image or a stack in memory.
     workers : Workers, optional
         By default, one thread does the work.
+    hints : Hints, optional
+        What the user has said of the noise.
 
     Returns
     -------
     Measurement
         A channel with nothing to measure has σ = 0.
     """
-    workers = workers or Workers(1)
-    samples = sorted_values(volume)
-    measurable = [is_measurable(volume, values) for values in samples]
-    if not any(measurable):
-        return _no_noise(volume)
-    cfa = cfa_of(volume)
-    bands = None if cfa else measure_bands(volume)
-
-    if measurable == [True] * 3:
-        scale = Scale.of_channels(samples)
-        prediction = predict_noise(volume, scale, bands, workers)
-        if prediction.indicates(outputs.CORRELATED_CHANNELS) or prediction.indicates(outputs.EQUAL_CHANNELS):
-            colours = _estimate_colour(prediction, scale.unit)
-            is_correlated = not prediction.indicates(outputs.WHITE)
-            return _combined(volume, samples, colours, cfa, bands, correlated_channels=is_correlated)
-
-    estimates: list[_ChannelEstimate | None] = [None] * volume.channels
-    for channel, values in enumerate(samples):
-        if measurable[channel]:
-            pattern = offsets_of(cfa, bands, channel)
-            estimates[channel] = _estimate_grey(volume.channel(channel), values, pattern, workers)
-    return _combined(volume, samples, estimates, cfa, bands, correlated_channels=False)
+    hints = hints or Hints()
+    return fit_measurement(volume, gather_evidence(volume, cfa_of(volume), hints, workers or Workers(1)), hints)
 
 
-def _no_noise(volume: Volume) -> Measurement:
-    return Measurement(NoiseModel((ChannelNoise(0.0),) * volume.channels), ImageMaps())
+def fit_measurement(volume: Volume, found: VolumeEvidence, hints: Hints) -> Measurement:
+    """The model that explains the evidence, and the maps of what it leaves."""
+    estimates: list[_ChannelEstimate | None] = []
+    for group in found.groups:
+        if group.cells is None or not group.cells.measured.any():
+            estimates += [None] * len(group.samples)
+        elif found.is_joint:
+            estimates += _estimate_colour(group.cells, group.scale.unit)
+        else:
+            estimates.append(_estimate_grey(group, group.cells, found.cfa, hints))
 
-
-def _combined(
-    volume: Volume,
-    samples: list[np.ndarray],
-    estimates: list[_ChannelEstimate | None],
-    cfa: CFAPattern | None,
-    bands: Bands | None,
-    *,
-    correlated_channels: bool,
-) -> Measurement:
-    """From the estimate of each channel, which is None if that has no noise."""
+    all_cells = [group.cells for group in found.groups if group.cells]
+    weakest = max((cells.evidence for cells in all_cells), key=list(Evidence).index, default=Evidence.BOUND)
+    doubts = tuple(dict.fromkeys([*found.doubts, *(doubt for cells in all_cells for doubt in cells.doubts)]))
+    model = NoiseModel(_curves(volume, found, estimates), evidence=weakest, doubts=doubts)
     noisy = [each for each in estimates if each]
     if not noisy:
-        return _no_noise(volume)
-    channels = [each.curve if each else ChannelNoise(0.0) for each in estimates]
-    for channel, each in enumerate(estimates):
-        if each and each.is_plain:
-            channels[channel] = with_clipping(each.curve, samples[channel], volume.channel(channel))
-    spectra = np.array([each.spectrum for each in noisy])
+        return Measurement(model, ImageMaps())
+
     logs = np.array([each.logs for each in noisy])
     graphics = np.array([each.graphics for each in noisy])
-    variance = VarianceMap(logs if logs.any() else None)
-    # The sites of a sensor are independent, whatever their pattern makes the estimator believe.
-    is_white = cfa is not None or np.ptp(spectra) == 0
-    model = NoiseModel(
-        tuple(channels),
-        spectra=None if is_white else spectra,
-        correlated_channels=correlated_channels,
-        dark_outliers=any(each.dark_outliers for each in noisy),
-        mosaic=cfa,
-        places=variance,
-        bands=bands,
+    model = replace(
+        model,
+        dark_outliers=not found.is_joint and any(cells.indicates(outputs.DARK_OUTLIERS) for cells in all_cells),
+        mosaic=found.cfa,
+        places=VarianceMap(logs if logs.any() else None),
+        bands=found.bands,
         graphics_share=float(graphics.mean()),
     )
-    return Measurement(model, ImageMaps(variance, graphics if graphics.any() else None, bands, model.channels))
-
-
-def is_measurable(volume: Volume, values: np.ndarray) -> bool:
-    """Whether a channel varies and holds a whole cell. `values` is its sorted sample."""
-    return len(values) > 0 and values[0] < values[-1] and min(volume.height, volume.width) >= CELL
-
-
-def _estimate_colour(prediction: Prediction, unit: float) -> list[_ChannelEstimate | None]:
-    """Three colours with one noise. They get no curves, which would differ and so leak brightness into colour."""
-    if not prediction.weights.any():
-        return [None] * 3
-    if prediction.indicates(outputs.WHITE):
-        level = np.array([np.average(levels, weights=prediction.weights) for levels in prediction.levels]).mean()
-        logs = if_significant(white_colour_map(prediction, level), prediction)
-        curve = ChannelNoise(unit * _rounded_sigma(level))
-        estimate = _ChannelEstimate(curve, np.ones((CELL, CELL)), logs, prediction.graphics, is_plain=not logs.any())
-        return [estimate] * 3
-    levels = photo_levels(prediction)
-    spectra = prediction.spectra * np.exp(levels)[:, None, None]
-    curve = ChannelNoise(unit * float(np.sqrt(spectra.mean())))
-    return [
-        _ChannelEstimate(curve, spectrum / spectra.mean(), logs, prediction.graphics, is_plain=False)
-        for spectrum, logs in zip(spectra, photo_maps(prediction, levels), strict=True)
-    ]
-
-
-def _estimate_grey(volume: Volume, values: np.ndarray, pattern: Offsets, workers: Workers) -> _ChannelEstimate | None:
-    """`volume` has one channel, and `values` is its sorted sample."""
-    scale = Scale.of(values)
-    prediction = predict_noise(volume, scale, pattern, workers)
-    if not prediction.weights.any():
-        return None
-    log_variances = cell_log_variances(prediction)
-    if prediction.indicates(outputs.CONSTANT):
-        curve = ChannelNoise(_rounded_sigma(np.average(log_variances, weights=prediction.weights)))
-    else:
-        # The darkest colour under a CFA lies far below the mean of any cell.
-        lowest = scale.forward(values[len(values) // 200]) if isinstance(pattern, CFAPattern) else np.inf
-        curve = fit_curve(prediction.means, log_variances, prediction.weights, lowest)
-        curve = with_offset(curve, prediction.means, prediction.third_moments)
-    logs = if_significant(grey_map(prediction, log_variances, curve), prediction)
-    if isinstance(pattern, CFAPattern) and curve.is_constant:
-        curve = _curve_over_colours(volume, pattern, scale, workers) or curve
-
-    measured = prediction.weights > 0
-    variances = curve.variance_at(prediction.means[measured]) * np.exp(logs[measured])
-    sigma = float(np.sqrt(np.mean(variances)))
-    is_gaussian = prediction.indicates(outputs.CONSTANT) and curve.is_constant
-    (spectrum,) = prediction.spectra
-    return _ChannelEstimate(
-        scale.in_pixel_values(replace(curve, sigma=sigma)),
-        spectrum / spectrum.mean(),
-        logs,
-        prediction.graphics,
-        is_plain=is_gaussian and prediction.indicates(outputs.WHITE) and not logs.any(),
-        dark_outliers=prediction.indicates(outputs.DARK_OUTLIERS),
+    spectra = np.array([each.spectrum for each in noisy])
+    # The sites of a sensor are independent, whatever their pattern makes the estimator believe.
+    if found.cfa is None and np.ptp(spectra) > 0:
+        model = replace(model, spectra=spectra, full_spectra=_full_spectra(noisy), correlated_channels=found.is_joint)
+    return Measurement(
+        model, ImageMaps(model.places, graphics if graphics.any() else None, model.bands, model.channels)
     )
 
 
-def _curve_over_colours(volume: Volume, cfa: CFAPattern, scale: Scale, workers: Workers) -> ChannelNoise | None:
-    """An even scene, such as a night sky, shows how noise grows with brightness only from one colour to the next."""
-    height = volume.height // len(cfa.pattern)
-    width = volume.width // len(cfa.pattern)
-    if min(height, width) < CELL:
-        return None
-    first = volume.plane((0,) * len(volume.axes))
-    by_site = first.map(lambda array: np.stack([array[sites][:height, :width] for sites in cfa.sites]), "Q")
-    prediction = predict_noise(by_site, scale, None, workers)
-    if not prediction.weights.any():
-        return None
-    log_variances = prediction.levels[0] + np.log(prediction.spectra.mean())
-    curve = fit_curve(prediction.means, log_variances, prediction.weights, np.inf)
-    return None if curve.is_constant else curve
+def _curves(
+    volume: Volume, found: VolumeEvidence, estimates: list[_ChannelEstimate | None]
+) -> tuple[ChannelNoise, ...]:
+    samples = [values for group in found.groups for values in group.samples]
+    curves = [each.curve if each else ChannelNoise(0.0) for each in estimates]
+    for channel, each in enumerate(estimates):
+        if each and each.is_plain:
+            curves[channel] = with_clipping(each.curve, samples[channel], volume.channel(channel))
+    return tuple(curves)
 
 
-def if_significant(logs: np.ndarray, prediction: Prediction) -> np.ndarray:
-    """The map, or zeros if too little of it differs from the curve."""
-    is_uneven = np.mean(np.abs(logs) > _UNEVEN_LOG) > _UNEVEN_SHARE or not prediction.indicates(outputs.EVEN)
-    return logs if is_uneven else np.zeros_like(logs)
+def _full_spectra(estimates: list[_ChannelEstimate]) -> np.ndarray | None:
+    """If one channel needs its full spectrum, all get one."""
+    shape = next((each.full_spectrum.shape for each in estimates if each.full_spectrum is not None), None)
+    if shape is None:
+        return None
+    return np.array([full_or_interpolated(each.full_spectrum, each.spectrum, shape) for each in estimates])
+
+
+def _estimate_colour(cells: CellNoise, unit: float) -> list[_ChannelEstimate]:
+    """Three colours with one noise. They get no curves, which would differ and so leak brightness into colour."""
+    if cells.indicates(outputs.WHITE):
+        level = np.array([np.average(levels, weights=cells.weights) for levels in cells.levels]).mean()
+        logs = if_significant(white_colour_map(cells, level), cells)
+        curve = ChannelNoise(unit * _rounded_sigma(level))
+        return [_ChannelEstimate(curve, np.ones((CELL, CELL)), None, logs, cells.graphics, not logs.any())] * 3
+    levels = photo_levels(cells)
+    variance = np.mean(cells.spectra * np.exp(levels)[:, None, None])
+    curve = ChannelNoise(unit * float(np.sqrt(variance)))
+    estimates = []
+    for channel, logs in enumerate(photo_maps(cells, levels)):
+        share = np.exp(levels[channel]) / variance
+        full_spectrum = None if cells.full_spectra is None else share * cells.full_spectra[channel]
+        spectrum = share * cells.spectra[channel]
+        estimates.append(_ChannelEstimate(curve, spectrum, full_spectrum, logs, cells.graphics, is_plain=False))
+    return estimates
+
+
+def _estimate_grey(group: GroupEvidence, cells: CellNoise, cfa: CFAPattern | None, hints: Hints) -> _ChannelEstimate:
+    curve = _grey_curve(group, cells, cfa, hints)
+    logs = if_significant(grey_map(cells, curve), cells)
+    curve = _calibrated(curve, cells, cfa)
+    if cfa and curve.is_constant and group.by_site and hints.kind != "white":
+        # An even scene, such as a night sky, shows how noise grows with brightness only from one colour to the next.
+        over_colours = _grey_curve(group, replace(group.by_site, properties=frozenset()), None, hints)
+        curve = curve if over_colours.is_constant else over_colours
+
+    variances = curve.variance_at(cells.means[cells.measured]) * np.exp(logs[cells.measured])
+    sigma = float(np.sqrt(np.mean(variances)))
+    is_gaussian = cells.indicates(outputs.CONSTANT) and curve.is_constant
+    (spectrum,) = cells.spectra
+    return _ChannelEstimate(
+        group.scale.in_pixel_values(replace(curve, sigma=sigma)),
+        spectrum / spectrum.mean(),
+        None if cells.full_spectra is None else cells.full_spectra[0] / spectrum.mean(),
+        logs,
+        cells.graphics,
+        is_plain=is_gaussian and cells.indicates(outputs.WHITE) and not logs.any(),
+    )
+
+
+def _grey_curve(group: GroupEvidence, cells: CellNoise, cfa: CFAPattern | None, hints: Hints) -> ChannelNoise:
+    if cells.indicates(outputs.CONSTANT):
+        return ChannelNoise(_rounded_sigma(np.average(cells.log_variances, weights=cells.weights)))
+    (values,) = group.samples
+    # The darkest colour under a CFA lies far below the mean of any cell.
+    lowest = group.scale.forward(values[len(values) // 200]) if cfa else np.inf
+    return fit_curve(cells.means, cells.log_variances, cells.weights, lowest, is_line=hints.kind == "photon")
+
+
+def _calibrated(curve: ChannelNoise, cells: CellNoise, cfa: CFAPattern | None) -> ChannelNoise:
+    """With what the cells that hold only noise say of the detector."""
+    is_guess = cells.tails is not None
+    # Taking out a CFA's colour offsets takes some of the finest noise with them.
+    is_direct = np.isfinite(cells.third_moments) & (is_guess and cells.indicates(outputs.WHITE) and not cfa)
+    energies = np.where(is_direct, cells.finest, np.nan)[cells.measured]
+    level_error = _GUESSED_LEVEL_ERROR if is_guess else _MEASURED_LEVEL_ERROR
+    curve = with_measured_gain(curve, cells.means[cells.measured], energies, level_error)
+    return with_offset(curve, cells.means, cells.third_moments)
 
 
 def _rounded_sigma(log_variance: float) -> float:

@@ -1,158 +1,98 @@
-"""The trained noise estimator: a network that predicts the noise in every cell of 8×8 pixels of a volume."""
+"""The trained noise estimator: a network that guesses the noise in every cell of 8×8 pixels of a volume."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
-from math import ceil
-from typing import Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pksvd_cli.kernels.buffers import round_up
 from pksvd_cli.networks.network import Network, shipped_network
 from pksvd_cli.noise import outputs
-from pksvd_cli.noise.bands import Bands
+from pksvd_cli.noise.cells import CellNoise, precision
 from pksvd_cli.noise.features import THIRDS, around, band_means, cell_features, in_cells, transformed
-from pksvd_cli.noise.frequencies import CELL, cosine_basis
-from pksvd_cli.noise.scale import Scale
+from pksvd_cli.noise.frequencies import CELL
+from pksvd_cli.noise.reader import Reader, cell_grid, pixels_of
 from pksvd_cli.threads import Workers
-from pksvd_cli.volume.cfa import CFAPattern
 from pksvd_cli.volume.masks import filled
 from pksvd_cli.volume.tiles import even_spans, within
 from pksvd_cli.volume.volume import Region, Volume
 
-# Under a CFA, the network sees the plane less its colour offsets over this width.
-COLOUR_OFFSET_WIDTH = 2
 # In cells: the side of a tile's core, the context around it, and the least side that the network is given.
 _TILE = 72
 _HALO = 3
 _SMALLEST_INPUT = 32
-# Values this many times the picture's own spread away mark missing data.
-_MARKER_DISTANCE = 1e5
 # From this share of a tile on, graphics bias the prediction for the rest.
 _BIASING_SHARE = 0.05
-# Neighbouring cells err alike by about this much, so that no cell counts for more.
-_CORRELATED_ERROR = 0.05
 # Cells that vary this many times as much as their noise hold picture too.
 _MOST_VARIANCE_RATIO = 1.3
 _MOST_DITHER_LEVELS = 16
 
-# What repeats over a plane and is taken out before its noise is estimated.
-Offsets = Bands | CFAPattern | None
 
-
-@dataclass(frozen=True)
-class Prediction:
-    """What the estimator says of each cell, as arrays (..., rows, columns). Values are on the `Scale` it was given.
-
-    levels: (C, ..., rows, columns), the log variance in the middle band. Three channels are the opponent ones.
-    errors: the expected error of the first level.
-    weights: the precision of the first level, or 0 where the cell is no measurement.
-    tails: the log of the factor by which skewed noise counts as stronger.
-    graphics: the mask of text, labels, dither and padding.
-    means: the brightness of the first channel.
-    third_moments: those of the first channel. They are NaN unless the cell holds nothing but noise.
-    finest: the first channel's mean energy at the highest third of the frequencies.
-    summary: one vector for the whole volume, laid out as `outputs` says.
-    """
+class _Cells(NamedTuple):
+    """The fields of `CellNoise` that have an entry for each cell."""
 
     levels: np.ndarray
     errors: np.ndarray
-    weights: np.ndarray
+    measured: np.ndarray
     tails: np.ndarray
     graphics: np.ndarray
     means: np.ndarray
     third_moments: np.ndarray
     finest: np.ndarray
-    summary: np.ndarray
-
-    @classmethod
-    def empty(cls, channels: int, grid: tuple[int, ...]) -> Self:
-        """PageBudget for a `grid` of cells."""
-        return cls(
-            levels=np.empty((channels, *grid), np.float32),
-            errors=np.empty(grid, np.float32),
-            weights=np.empty(grid, np.float32),
-            tails=np.empty(grid, np.float32),
-            graphics=np.empty(grid, bool),
-            means=np.empty(grid, np.float32),
-            third_moments=np.empty(grid, np.float32),
-            finest=np.empty(grid, np.float32),
-            summary=np.empty(0),
-        )
-
-    def paste(self, target: tuple[int | slice, ...], tile: Self, source: Region) -> None:
-        """Copy the `source` cells of a tile's prediction to the `target` cells of this one."""
-        for name in vars(self).keys() - {"summary"}:
-            getattr(self, name)[..., *target] = getattr(tile, name)[..., *source]
-
-    def indicates(self, kind: int) -> bool:
-        """Whether the noise has a property, such as `outputs.WHITE`."""
-        return bool(self.summary[kind] > 0)
-
-    @property
-    def spectra(self) -> np.ndarray:
-        """(C, 8, 8): the variance of each DCT coefficient, over the exponential of the level."""
-        channels = len(self.levels)
-        if self.indicates(outputs.WHITE):
-            return np.ones((channels, CELL, CELL))
-        brightness, colour = self.summary[outputs.SPECTRA].reshape(2, CELL, CELL)
-        logs = np.array([brightness, colour, colour][:channels])
-        # Where repeated pixels or JPEG's blocks line up with the cells, single frequencies of a cell are empty. Those
-        # of the whole image are not.
-        for along in (logs, logs.swapaxes(1, 2)):
-            along[:, 1:-1] = np.maximum(along[:, 1:-1], (along[:, :-2] + along[:, 2:]) / 2)
-        return np.exp(logs.astype(np.float64))
 
 
-def offsets_of(cfa: CFAPattern | None, bands: Bands | None, channel: int) -> Offsets:
-    """That of one channel. Under a CFA no bands are measured."""
-    if cfa:
-        return cfa
-    return bands.of_channel(channel) if bands else None
-
-
-def cell_grid(volume: Volume) -> tuple[int, ...]:
-    """The shape (..., rows, columns) of the cells that cover a volume."""
-    return (*volume.shape[:-2], ceil(volume.height / CELL), ceil(volume.width / CELL))
-
-
-def predict_noise(volume: Volume, scale: Scale, pattern: Offsets, workers: Workers) -> Prediction:
+def guess_noise(reader: Reader, workers: Workers) -> CellNoise:
     """Run the estimator over a volume, tile by tile.
 
     Parameters
     ----------
-    volume : Volume
-        It has one channel or three, and planes of at least one cell.
-    scale : Scale
-        The centre and the spread of its values.
-    pattern : Bands, CFAPattern or None
-        What to take out of it first.
+    reader : Reader
+        Its volume has planes of at least one cell.
     workers : Workers
         They share the tiles.
 
     Returns
     -------
-    Prediction
-        Its summary is the mean of those of the tiles, weighted by their precision.
+    CellNoise
+        Its spectra and properties are from the mean summary of the tiles, weighted by their precision.
     """
     network = shipped_network("noise_estimator")
-    reader = _TileReader(volume, scale, pattern)
+    volume = reader.volume
     grid = cell_grid(volume)
-    prediction = Prediction.empty(volume.channels, grid)
+    cells = _Cells(
+        levels=np.empty((volume.channels, *grid), np.float32),
+        errors=np.empty(grid, np.float32),
+        measured=np.empty(grid, bool),
+        tails=np.empty(grid, np.float32),
+        graphics=np.empty(grid, bool),
+        means=np.empty(grid, np.float32),
+        third_moments=np.empty(grid, np.float32),
+        finest=np.empty(grid, np.float32),
+    )
 
     def predict_tile(job: tuple[tuple[int, ...], tuple[slice, slice], tuple[slice, slice]]) -> np.ndarray:
         index, row_spans, column_spans = job
         core, with_halo = zip(row_spans, column_spans, strict=True)
-        window = tuple(slice(span.start * CELL, span.stop * CELL) for span in with_halo)
-        tile = _predict_around_graphics(network, reader.read(index, window))
+        tile, summary = _predict_around_graphics(network, _read_tile(reader, index, pixels_of(with_halo)))
         inner = within(core, with_halo)
-        prediction.paste((*index, *core), tile, inner)
-        return tile.weights[inner].sum() * tile.summary
+        target: tuple[Any, ...] = (..., *index, *core)
+        source: tuple[Any, ...] = (..., *inner)
+        for whole, part in zip(cells, tile, strict=True):
+            whole[target] = part[source]
+        return precision(tile.errors, tile.measured)[inner].sum() * summary
 
     down, across = (even_spans(slice(0, size), size, _TILE, _HALO) for size in grid[-2:])
     weighted_sum = sum(workers.map(predict_tile, product(volume.plane_indices(), down, across)))
-    total_weight = max(prediction.weights.sum(dtype=np.float64), 1e-9)
-    return replace(prediction, summary=np.asarray(weighted_sum) / total_weight)
+    total_weight = max(precision(cells.errors, cells.measured).sum(dtype=np.float64), 1e-9)
+    summary = np.asarray(weighted_sum) / total_weight
+
+    properties = frozenset(np.flatnonzero(summary[outputs.KINDS] > 0).tolist())
+    brightness, colour = summary[outputs.SPECTRA].reshape(2, CELL, CELL).astype(np.float64)
+    spectra = np.exp([brightness, colour, colour][: volume.channels])
+    if outputs.WHITE in properties:
+        spectra[...] = 1
+    return CellNoise(*cells, spectra, properties)
 
 
 @dataclass(frozen=True)
@@ -172,59 +112,36 @@ class _Tile:
         return _Tile(planes, gaps, change)
 
 
-@dataclass(frozen=True)
-class _TileReader:
-    volume: Volume
-    scale: Scale
-    pattern: Offsets
-
-    def read(self, index: tuple[int, ...], window: Region) -> _Tile:
-        planes, gaps = self._opponent_planes(index, window)
-        neighbour = self._neighbour(index)
-        if len(planes) > 1 or neighbour is None:
-            return _Tile(planes, gaps, None)
-        other, _ = self._opponent_planes(neighbour, window)
-        return _Tile(planes, gaps, planes[0] - other[0])
-
-    def _opponent_planes(self, index: tuple[int, ...], window: Region) -> tuple[np.ndarray, np.ndarray]:
-        """Scaled planes (C, height, width) without the pattern, and the mask of the gaps that were filled in."""
-        part = self.volume.plane(index).read(window)
-        values = part.channels_first(part.values) - np.float64(self.scale.centre)
-        if isinstance(self.pattern, Bands):
-            values -= self.pattern.offsets(index, window)
-        values /= self.scale.unit
-        missing = ~(np.abs(values) < _MARKER_DISTANCE)
-        gaps = part.gaps()
-        if gaps is not None:
-            missing |= part.channels_first(gaps)
-        for channel in np.flatnonzero(missing.any(axis=(1, 2))):
-            values[channel] = filled(values[channel], missing[channel])
-        if isinstance(self.pattern, CFAPattern):
-            values -= self.pattern.colour_offsets(values[0], part.corner, COLOUR_OFFSET_WIDTH)
-        planes = np.einsum("oc,cyx->oyx", cosine_basis(len(values)), values.astype(np.float32))
-        return planes, missing.any(axis=0)
-
-    def _neighbour(self, index: tuple[int, ...]) -> tuple[int, ...] | None:
-        """The adjacent plane in time if there is one, or else along the last axis that has several."""
-        axes = [axis for axis in self.volume.stack_axes if self.volume.shape[axis] > 1]
-        if not axes:
-            return None
-        time_axes = [axis for axis in axes if self.volume.axes[axis] == "T"]
-        axis = time_axes[0] if time_axes else axes[-1]
-        adjacent = index[axis] - 1 if index[axis] else 1
-        return (*index[:axis], adjacent, *index[axis + 1 :])
+def _read_tile(reader: Reader, index: tuple[int, ...], window: Region) -> _Tile:
+    planes, gaps = reader.read(index, window)
+    neighbour = _neighbour(reader.volume, index)
+    if len(planes) > 1 or neighbour is None:
+        return _Tile(planes, gaps, None)
+    other = reader.read(neighbour, window).planes
+    return _Tile(planes, gaps, planes[0] - other[0])
 
 
-def _predict_around_graphics(network: Network, tile: _Tile) -> Prediction:
+def _neighbour(volume: Volume, index: tuple[int, ...]) -> tuple[int, ...] | None:
+    """The adjacent plane in time if there is one, or else along the last axis that has several."""
+    axes = [axis for axis in volume.stack_axes if volume.shape[axis] > 1]
+    if not axes:
+        return None
+    time_axes = [axis for axis in axes if volume.axes[axis] == "T"]
+    axis = time_axes[0] if time_axes else axes[-1]
+    adjacent = index[axis] - 1 if index[axis] else 1
+    return (*index[:axis], adjacent, *index[axis + 1 :])
+
+
+def _predict_around_graphics(network: Network, tile: _Tile) -> tuple[_Cells, np.ndarray]:
     """Graphics bias the prediction for the rest of a tile, so that is made again without them."""
-    first = _predict(network, tile)
+    first, summary = _predict(network, tile)
     if not _BIASING_SHARE < first.graphics.mean() < 1 - _BIASING_SHARE:
-        return first
-    second = _predict(network, tile.without(first.graphics))
-    return replace(second, graphics=first.graphics)
+        return first, summary
+    second, summary = _predict(network, tile.without(first.graphics))
+    return second._replace(graphics=first.graphics), summary
 
 
-def _predict(network: Network, tile: _Tile) -> Prediction:
+def _predict(network: Network, tile: _Tile) -> tuple[_Cells, np.ndarray]:
     features, base = cell_features(tile.planes, tile.gaps if tile.gaps.any() else None, tile.change)
     on_cells, summary = _run(network, features)
     levels = np.moveaxis(on_cells[..., : len(tile.planes)], -1, 0) + base
@@ -240,13 +157,12 @@ def _predict(network: Network, tile: _Tile) -> Prediction:
     is_saturated = (cells == cells.max()).mean(axis=-1) >= 0.5
     is_gap = in_cells(tile.gaps).mean(axis=-1) >= 0.9
     is_measured = ~(graphics | is_saturated | is_gap)
-    weights = is_measured / (errors**2 + _CORRELATED_ERROR**2)
 
     variances = np.exp(levels[0])
     means = cells.mean(axis=-1)
     third_moments = _third_moments(cells - means[..., None], variances)
     means = _pooled_means(means, variances)
-    return Prediction(levels, errors, weights, tails, graphics, means, third_moments, finest, summary)
+    return _Cells(levels, errors, is_measured, tails, graphics, means, third_moments, finest), summary
 
 
 def _run(network: Network, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,3 +11,7 @@ class Hints:
 
     kind: str = "auto"
     remove_stripes: bool = False
+
+    @property
+    def is_white(self) -> bool:
+        return self.kind in ("white", "photon")

@@ -1,9 +1,9 @@
-"""From the estimator's level in each cell to a variance map: the log of the variance over what a curve gives."""
+"""From the level in each cell to a variance map: the log of the variance over what a curve gives."""
 
 import numpy as np
 
 from pksvd_cli.noise import outputs
-from pksvd_cli.noise.estimator import Prediction
+from pksvd_cli.noise.cells import CellNoise
 from pksvd_cli.noise.model import ChannelNoise
 from pksvd_cli.volume.smoothing import blurred, gaussian_taps
 
@@ -12,66 +12,54 @@ _LEAST_DEVIATION = 0.1
 _NEIGHBOURHOOD = gaussian_taps(5)
 # The least that the map may say, as a log. The working space rounds its values to 1/64 σ.
 _QUIETEST = -7
+# A map is kept if over this share of its cells differ from the curve by more than this log.
+_UNEVEN_SHARE = 0.02
+_UNEVEN_LOG = 0.2
 
 
-def cell_log_variances(prediction: Prediction) -> np.ndarray:
-    """(..., rows, columns): the log variance of a single channel's noise, over all frequencies."""
-    (spectrum,) = prediction.spectra
-    log_variances = prediction.levels[0] + np.float32(np.log(spectrum.mean()))
-    if prediction.indicates(outputs.WHITE) and not prediction.indicates(outputs.CONSTANT):
-        return _capped_by_finest_detail(log_variances, prediction)
-    return log_variances
-
-
-def grey_map(prediction: Prediction, log_variances: np.ndarray, curve: ChannelNoise) -> np.ndarray:
+def grey_map(cells: CellNoise, curve: ChannelNoise) -> np.ndarray:
     """The map of a single channel, against its noise level function."""
-    if not prediction.indicates(outputs.CONSTANT):
-        log_variances = log_variances + prediction.tails
-    return _shrunk(log_variances - np.log(curve.effective_variance_at(prediction.means)), prediction)
+    if cells.tails is None:
+        return _shrunk(cells.log_variances - np.log(curve.variance_at(cells.means)), cells)
+    log_variances = cells.log_variances if cells.indicates(outputs.CONSTANT) else cells.log_variances + cells.tails
+    return _shrunk(log_variances - np.log(curve.effective_variance_at(cells.means)), cells)
 
 
-def white_colour_map(prediction: Prediction, level: float) -> np.ndarray:
+def white_colour_map(cells: CellNoise, level: float) -> np.ndarray:
     """One map for three colours whose noise is white, with this log variance."""
-    return _shrunk(prediction.levels.mean(axis=0) - level, prediction)
+    return _shrunk(cells.levels.mean(axis=0) - level, cells)
 
 
-def photo_levels(prediction: Prediction) -> np.ndarray:
+def photo_levels(cells: CellNoise) -> np.ndarray:
     """(3,): the log of each opponent channel's mean variance."""
-    measured = prediction.weights > 0
-    return np.array([np.log(np.mean(np.exp(levels[measured]))) for levels in prediction.levels])
+    measured = cells.measured
+    return np.array([np.log(np.mean(np.exp(levels[measured]))) for levels in cells.levels])
 
 
-def photo_maps(prediction: Prediction, typical_levels: np.ndarray) -> list[np.ndarray]:
+def photo_maps(cells: CellNoise, typical_levels: np.ndarray) -> list[np.ndarray]:
     """A photo has no curves, so its maps follow the estimator in every cell."""
     return [
-        np.where(prediction.weights > 0, levels - typical, 0).clip(_QUIETEST)
-        for levels, typical in zip(prediction.levels, typical_levels.tolist(), strict=True)
+        np.where(cells.measured, levels - typical, 0).clip(_QUIETEST)
+        for levels, typical in zip(cells.levels, typical_levels.tolist(), strict=True)
     ]
 
 
-def _capped_by_finest_detail(log_variances: np.ndarray, prediction: Prediction) -> np.ndarray:
-    """White noise is no stronger than a region's finest detail, which is that noise and some of the picture.
-
-    This corrects the estimator's usual error only. Where it says far more, it has seen rare and large values.
-    """
-    ratios = prediction.finest / np.exp(log_variances)
-    capped = log_variances.copy()
-    for plane in np.ndindex(ratios.shape[:-2]):
-        weights = prediction.weights[plane] + 1e-9
-        ratio = blurred(weights * ratios[plane], _NEIGHBOURHOOD) / blurred(weights, _NEIGHBOURHOOD)
-        capped[plane] += np.log(ratio.clip(1 - _LEAST_DEVIATION, 1))
-    return capped
+def if_significant(logs: np.ndarray, cells: CellNoise) -> np.ndarray:
+    """The map, or zeros if too little of it differs from the curve."""
+    is_uneven = np.mean(np.abs(logs) > _UNEVEN_LOG) > _UNEVEN_SHARE or not cells.indicates(outputs.EVEN)
+    return logs if is_uneven else np.zeros_like(logs)
 
 
-def _shrunk(deviations: np.ndarray, prediction: Prediction) -> np.ndarray:
+def _shrunk(deviations: np.ndarray, cells: CellNoise) -> np.ndarray:
     """Each cell's deviation from the curve, shrunk by its error: first its neighbourhood's mean, then its own."""
     logs = np.zeros(deviations.shape, np.float32)
+    all_weights = cells.weights
     for plane in np.ndindex(deviations.shape[:-2]):
-        weights = prediction.weights[plane]
+        weights = all_weights[plane]
         precision = blurred(weights, _NEIGHBOURHOOD) + 1e-9
         mean = blurred(weights * deviations[plane], _NEIGHBOURHOOD) / precision
         regional = _garrote(mean, precision**-0.5)
-        own = _garrote(deviations[plane] - regional, 2 * prediction.errors[plane])
+        own = _garrote(deviations[plane] - regional, 2 * cells.errors[plane])
         logs[plane] = regional + np.where(weights > 0, own, 0)
     return logs.clip(_QUIETEST)
 

@@ -14,6 +14,9 @@ from pksvd_cli.noise.frequencies import CELL
 from pksvd_cli.noise.maps import VarianceMap
 from pksvd_cli.volume.cfa import CFAPattern
 
+# It needs this module.
+lazy from pksvd_cli.noise.description import describe_channel, describe_model
+
 # A curve is carried on for this many times the range of values that it was measured on.
 _EXTRAPOLATED_SPANS = 1000
 
@@ -33,7 +36,7 @@ class Doubt(Enum):
 
     STRIPES = "strong stripes were kept, since they may be part of the picture: --remove-stripes removes them"
     GRAIN = (
-        "coarse grain was kept, since it may be part of the picture:"
+        "grain was kept, since it may be part of the picture:"
         " if it is noise, pass --noise correlated, or mark an empty area with --noise-from"
     )
     TEXTURE = "fine texture was kept where it is stronger than the noise elsewhere: if it is noise, pass --noise photo"
@@ -128,28 +131,7 @@ class ChannelNoise:
 
     def describe(self) -> str:
         """The channel's noise in plain words."""
-        text = f"σ = {self.sigma:.3g}"
-        if self.gain is not None:
-            text += self._describe_shot_noise()
-        elif not self.is_constant:
-            quietest = self._describe_knot(int(np.argmin(self.variance)))
-            noisiest = self._describe_knot(int(np.argmax(self.variance)))
-            text += f", varying with brightness from {quietest} to {noisiest}"
-        if self.clipping_limits:
-            text += "; clipped at " + " and ".join(f"{limit:g}" for limit in self.clipping_limits)
-        return text
-
-    def _describe_shot_noise(self) -> str:
-        intercept = f"{self.intercept:+.3g}"
-        sign = "+" if intercept[0] == "+" else "−"
-        text = f", growing with brightness as shot noise with a gain of {self.gain:.3g}"
-        text += f": variance = {self.gain:.3g} × value {sign} {intercept[1:]}"
-        if self.offset is not None:
-            text += f" (offset {self.offset:.4g}, read noise {self.read_noise:.3g})"
-        return text
-
-    def _describe_knot(self, knot: int) -> str:
-        return f"{self.variance[knot] ** 0.5:.3g} at value {self.brightness[knot]:.3g}"
+        return describe_channel(self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -227,41 +209,7 @@ class NoiseModel:
 
     def describe(self) -> list[str]:
         """The model in plain words."""
-        if self.sigma == 0:
-            return ["No noise found."]
-        if len(set(self.channels)) == 1:
-            lines = [f"Noise: {self.channels[0].describe()}."]
-        else:
-            lines = [f"Noise: σ = {self.sigma:.3g} over all channels."]
-            lines += [f"Channel {index}: {each.describe()}." for index, each in enumerate(self.channels, 1)]
-        least, most = self.places.extent
-        spread = (most / least) ** 0.5
-        if spread >= 1.15:
-            lines.append(f"It is uneven: up to {spread:.1f} times as strong in some places as in others.")
-        if self.bands is not None:
-            for line, offsets in (("row", self.bands.rows), ("column", self.bands.columns)):
-                if offsets.std():
-                    lines.append(f"There is banding: each {line} is offset by about {offsets.std():.3g}.")
-        if self.graphics_share >= 0.005:
-            lines.append(f"{self.graphics_share:.0%} of the image is text, labels or padding, and stays as it is.")
-        if self.mosaic:
-            lines.append(f"The image is a sensor's mosaic of colours, in the {self.mosaic.name} pattern.")
-        if self.fixed_pattern:
-            lines.append(self.fixed_pattern.describe())
-        if self.dark_outliers:
-            lines.append("It has a tail of single dark pixels.")
-        if self.correlated_channels:
-            lines.append("The colours share it, as they do in a developed photo.")
-        return [*lines, self._describe_spectrum()]
-
-    def _describe_spectrum(self) -> str:
-        if self.is_white:
-            return "It is white: neighbouring pixels are independent."
-        # Adding 0 takes the sign off −0.
-        across, down = (round(each, 2) + 0 for each in self.neighbour_correlation())
-        if max(abs(across), abs(down)) < 0.05:
-            return "It is nearly white: neighbouring pixels hardly correlate."
-        return f"It is not white: neighbours correlate by {across:.2f} across and {down:.2f} down."
+        return describe_model(self)
 
     def as_dict(self) -> dict[str, Any]:
         """The model as plain values, for JSON."""
@@ -271,9 +219,11 @@ class NoiseModel:
             banding = {"rows": float(self.bands.rows.std()), "columns": float(self.bands.columns.std())}
         return {
             "sigma": self.sigma,
-            "white": self.is_white,
+            "white": self.is_white and Doubt.GRAIN not in self.doubts,
             "correlation": {"across": across, "down": down},
             "local_range": self.places.extent,
+            "evidence": self.evidence.value,
+            "doubts": [doubt.name.lower() for doubt in self.doubts],
             "shared": self.correlated_channels,
             "mosaic": self.mosaic.name if self.mosaic else None,
             "banding": banding,

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from pksvd_cli.noise.bands import Bands, measure_bands
+from pksvd_cli.noise import outputs
+from pksvd_cli.noise.cells import CellNoise
+from pksvd_cli.noise.channels import gather_evidence
 from pksvd_cli.noise.clipping import with_clipping
-from pksvd_cli.noise.estimate import if_significant, is_measurable
-from pksvd_cli.noise.estimator import Offsets, cell_grid, offsets_of, predict_noise
 from pksvd_cli.noise.hints import Hints
-from pksvd_cli.noise.levels import cell_log_variances, grey_map, photo_maps, white_colour_map
+from pksvd_cli.noise.levels import grey_map, if_significant, photo_maps, white_colour_map
 from pksvd_cli.noise.maps import ImageMaps, VarianceMap
-from pksvd_cli.noise.model import ChannelNoise, NoiseModel
-from pksvd_cli.noise.scale import Scale
+from pksvd_cli.noise.model import ChannelNoise, Evidence, NoiseModel
+from pksvd_cli.noise.reader import cell_grid
 from pksvd_cli.threads import Workers
 from pksvd_cli.volume.sampling import sorted_values
 from pksvd_cli.volume.volume import Volume
@@ -31,38 +31,36 @@ def measure_maps(
     model : NoiseModel
         The noise of its sensor.
     workers : Workers
-        They share the estimator's tiles.
+        They share the tiles.
+    hints : Hints, optional
+        What the user has said of the noise.
     is_block : bool
         The model is from a sample of the same data, which may have missed whatever this block holds. Banding and
         uneven noise are then always looked for, and the map has no bound.
     """
-    samples = sorted_values(volume)
-    bands = measure_bands(volume) if model.bands or (is_block and not model.mosaic) else None
+    hints = hints or Hints()
+    has_bands = bool(model.bands) or is_block or hints.remove_stripes
+    joint = _has_joint_colours(model)
+    found = gather_evidence(volume, model.mosaic, hints, workers, joint=joint, has_bands=has_bands)
+
     noisy = [index for index, channel in enumerate(model.channels) if channel.sigma]
     logs = np.zeros((len(noisy), *cell_grid(volume)), np.float32)
     graphics = np.zeros(logs.shape, bool)
-    if _has_joint_colours(model):
-        if any(is_measurable(volume, values) for values in samples):
-            logs[...], graphics[...] = _colour_maps(volume, samples, model, bands, workers)
-    else:
-        for row, index in enumerate(noisy):
-            if is_measurable(volume, samples[index]):
-                pattern = offsets_of(model.mosaic, bands, index)
-                channel = volume.channel(index)
-                logs[row], graphics[row] = _grey_maps(channel, samples[index], model.channels[index], pattern, workers)
-    clipping = measure_clipping(volume, model)
+    for row, index in enumerate([0] if joint else noisy):
+        group = found.groups[index]
+        if group.cells is None:
+            continue
+        rows = slice(None) if joint else row
+        graphics[rows] = group.cells.graphics
+        if not _may_map(group.cells, model):
+            continue
+        curve = group.scale.from_pixel_values(model.channels[index])
+        if joint:
+            logs[rows] = _colour_maps(group.cells, curve.variance[0], model)
+        else:
+            logs[rows] = if_significant(grey_map(group.cells, curve), group.cells)
     variance = VarianceMap(logs if logs.any() else None) if is_block else _within_the_model(logs, model)
-    return ImageMaps(variance, graphics if graphics.any() else None, bands, clipping)
-
-
-def _grey_maps(
-    channel: Volume, values: np.ndarray, noise: ChannelNoise, pattern: Offsets, workers: Workers
-) -> tuple[np.ndarray, np.ndarray]:
-    """The log variance map and the graphics of one channel, of which `values` is a sorted sample."""
-    scale = Scale.of(values)
-    prediction = predict_noise(channel, scale, pattern, workers)
-    logs = grey_map(prediction, cell_log_variances(prediction), scale.from_pixel_values(noise))
-    return if_significant(logs, prediction), prediction.graphics
+    return ImageMaps(variance, graphics if graphics.any() else None, found.bands, measure_clipping(volume, model))
 
 
 def _has_joint_colours(model: NoiseModel) -> bool:
@@ -70,18 +68,21 @@ def _has_joint_colours(model: NoiseModel) -> bool:
     return len(model.channels) == 3 and model.sigma > 0 and len({each.variance for each in model.channels}) == 1
 
 
-def _colour_maps(
-    volume: Volume, samples: list[np.ndarray], model: NoiseModel, bands: Bands | None, workers: Workers
-) -> tuple[np.ndarray, np.ndarray]:
-    """The same for three colours together."""
-    scale = Scale.of_channels(samples)
-    prediction = predict_noise(volume, scale, bands, workers)
-    variance = model.channels[0].variance[0] / scale.unit**2
+def _may_map(cells: CellNoise, model: NoiseModel) -> bool:
+    """Weaker evidence does not correct stronger, and a floor says nothing of single places."""
+    if Evidence.BOUND in (cells.evidence, model.evidence) or not cells.measured.any():
+        return False
+    if model.evidence is Evidence.PLANES and cells.evidence is Evidence.GUESS:
+        return model.is_white and cells.indicates(outputs.WHITE)
+    return model.evidence is not Evidence.REGION
+
+
+def _colour_maps(cells: CellNoise, variance: float, model: NoiseModel) -> np.ndarray:
+    """For three colours together, which have this mean `variance` in the model."""
     if model.spectra is None:
-        return if_significant(white_colour_map(prediction, np.log(variance)), prediction), prediction.graphics
-    ratios = model.spectra.mean(axis=(1, 2)) / prediction.spectra.mean(axis=(1, 2))
-    levels = np.log(variance * ratios).astype(np.float32)
-    return np.array(photo_maps(prediction, levels)), prediction.graphics
+        return if_significant(white_colour_map(cells, np.log(variance)), cells)
+    ratios = model.spectra.mean(axis=(1, 2)) / cells.spectra.mean(axis=(1, 2))
+    return np.array(photo_maps(cells, np.log(variance * ratios).astype(np.float32)))
 
 
 def _within_the_model(logs: np.ndarray, model: NoiseModel) -> VarianceMap:

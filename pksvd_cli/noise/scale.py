@@ -44,6 +44,7 @@ class Scale(NamedTuple):
             brightness=(0.0,) if noise.is_constant else brightness,
             variance=tuple(self.unit * self.unit * value for value in noise.variance),
             gain=None if noise.gain is None else noise.gain * self.unit,
+            gain_error=None if noise.gain_error is None else noise.gain_error * self.unit,
             offset=None if noise.offset is None else self.centre + self.unit * noise.offset,
             read_noise=None if noise.read_noise is None else noise.read_noise * self.unit,
         )

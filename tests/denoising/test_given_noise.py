@@ -74,7 +74,7 @@ def test_a_bad_region_is_refused(region, message):
     ids=["sigma", "detector", "map"],
 )
 def test_stripes_go_when_the_level_is_given(level):
-    striped = NOISY + np.random.default_rng(2).normal(0, 12, (96, 1))
+    striped = NOISY + np.random.default_rng(1).normal(0, 12, (96, 1))
     kept = denoise(striped, preset="fast", **level)
     removed = denoise(striped, preset="fast", remove_stripes=True, **level)
     assert rms(removed - CLEAN) < 0.7 * rms(kept - CLEAN)

@@ -150,3 +150,12 @@ def test_atoms_learned_under_correlated_noise_are_plain_patches():
     learned = learn_from_images([TrainingImage(Volume.from_array(noisy))], atoms=64, patches=8000)
     white = with_noise(CLEAN, 20)
     assert psnr(CLEAN, denoise(white, 20, preset="paper", dictionary=learned)) > 29
+
+
+@pytest.mark.parametrize(("least", "most", "read_noise"), [(1, 3, 2), (2, 6, 4), (5, 10, 3), (100, 130, 2)])
+def test_the_gain_of_a_dim_or_flat_channel_comes_with_its_error(least, most, read_noise):
+    photons = least + (most - least) * ndimage.gaussian_filter(CLEAN, 1) / 255
+    model = estimate_noise(detected(photons, 2, read_noise, 100), noise="photon")
+    (channel,) = model.channels
+    assert abs(channel.gain - 2) < 3 * channel.gain_error < 1.5
+    assert channel.gain == pytest.approx(2, rel=0.12) or "±" in model.describe()[0]

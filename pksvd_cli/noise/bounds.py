@@ -1,0 +1,108 @@
+"""Holding a reading of the noise to the floor that the data show."""
+
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from pksvd_cli.kernels.products import inner_products
+from pksvd_cli.noise import outputs
+from pksvd_cli.noise.cells import CellNoise
+from pksvd_cli.noise.floor import LEAST_VARIANCE, Energies, Floor
+from pksvd_cli.noise.model import Evidence
+from pksvd_cli.noise.sample import Sample
+
+_FEWEST_CELLS = 16
+_FEWEST_QUIET_CELLS = 64
+# A guess may lie this far above the plateau, since real noise is seldom quite white.
+_PLATEAU_SLACK = 1.5
+# Where the picture hides the floor, a guess keeps this share of its variance.
+_HIDDEN_SHARE = 0.25
+# A floor below this is the rounding of float32.
+_ROUNDING = 100 * LEAST_VARIANCE
+_FLATNESS = 0.8
+_EVENNESS = 1.2
+_BRIGHTNESS_BINS = 8
+_BIN_ERROR = 0.1
+
+
+def under_floor(guess: CellNoise, sample: Sample) -> CellNoise:
+    """A guess of white noise, lowered if the data do not show so much."""
+    usable = guess.measured[sample.places] & sample.intact
+    if usable.sum() < max(_FEWEST_CELLS, usable.size / 10):
+        return guess
+    floor = Floor.of(_energies(sample), usable, np.exp(guess.levels.mean(axis=0)[sample.places]))
+    factor = max(_PLATEAU_SLACK * floor.plateau + 2 * floor.error * floor.most, _HIDDEN_SHARE * min(floor.most, 1))
+    if not 0 < factor < 1:
+        return guess
+    return replace(guess, levels=guess.levels + np.float32(np.log(factor)))
+
+
+class QuietFloor(NamedTuple):
+    """The `variance` of the even, white noise that is surely there, and the one that a `reading` gives the same cells.
+
+    is_flat: the floor is level over the whole sample, and is not merely the tail of a spectrum that falls slowly.
+    is_even: it is also no higher over the whole sample than in the quietest cells.
+    """
+
+    variance: float = 0.0
+    reading: float = 0.0
+    is_flat: bool = False
+    is_even: bool = False
+
+
+def floor_of(guess: CellNoise, sample: Sample) -> QuietFloor:
+    usable = guess.measured[sample.places]
+    if (usable & sample.intact).sum() >= _FEWEST_CELLS:
+        usable = usable & sample.intact
+    energies = _energies(sample)
+    # Even noise is no stronger than in the quietest cells. A plateau that rises elsewhere is sharp detail.
+    others = np.sort(energies.others[usable & (energies.others > _ROUNDING)])
+    if not len(others):
+        return QuietFloor()
+    quiet_count = min(len(others), max(_FEWEST_QUIET_CELLS, len(others) // 10))
+    is_quiet = usable & (energies.others <= others[quiet_count - 1])
+    reading = float(np.exp(np.median(guess.log_variances[sample.places][is_quiet])))
+    whole = Floor.of(energies, usable)
+    is_flat = whole.plateau > (_FLATNESS - whole.error) * whole.most
+    quiet = Floor.of(energies, is_quiet)
+    is_even = is_flat and np.mean(energies.emptiest[usable]) < _EVENNESS * quiet.most
+    return QuietFloor(quiet.sure, reading, is_flat, bool(is_even))
+
+
+def above_floor(guess: CellNoise, sample: Sample) -> CellNoise:
+    """A guess of white noise, or the floor if that is far higher. Only noise is level at every frequency and place."""
+    floor = floor_of(guess, sample)
+    is_sure = floor.is_even and sample.intact.sum() >= _FEWEST_QUIET_CELLS
+    return as_floor(guess, floor.variance) if is_sure and floor.variance > _PLATEAU_SLACK * floor.reading else guess
+
+
+def as_floor(guess: CellNoise, variance: float) -> CellNoise:
+    """Even, white noise of this variance. If that is 0, no cell is measured."""
+    cells = guess.as_white(np.log(variance + LEAST_VARIANCE), Evidence.BOUND, outputs.CONSTANT, outputs.EVEN)
+    return replace(cells, measured=guess.measured & (variance > _ROUNDING))
+
+
+def as_photon_floor(guess: CellNoise, sample: Sample) -> CellNoise:
+    """White noise that is as strong as the floor at each brightness."""
+    energies = _energies(sample)
+    usable = guess.measured[sample.places]
+    means = guess.means[sample.places]
+    edges = np.quantile(means[usable], np.linspace(0, 1, _BRIGHTNESS_BINS + 1))
+    bins = [usable & (means >= low) & (means <= high) for low, high in pairwise(edges)]
+    points = [(np.median(means[each]), Floor.of(energies, each).sure) for each in bins if each.any()]
+    points = [(brightness, variance) for brightness, variance in points if variance > _ROUNDING]
+    if not points:
+        return as_floor(guess, 0.0)
+    brightness, variances = np.transpose(points)
+    cells = guess.as_white(np.log(np.interp(guess.means, brightness, variances)), Evidence.BOUND, outputs.EVEN)
+    is_known = (guess.means >= brightness[0]) & (guess.means <= brightness[-1]) | (len(points) == 1)
+    return replace(cells, measured=guess.measured & is_known, errors=np.full_like(guess.errors, _BIN_ERROR))
+
+
+def _energies(sample: Sample) -> Energies:
+    """Those of the mix of the channels that has the least detail. What another band has too is not noise."""
+    steps = np.diff(sample.planes, axis=3).reshape(len(sample.planes), -1)
+    emptiest = np.linalg.eigh(inner_products(steps, steps)).eigenvectors[:, 0]
+    return Energies.of(np.einsum("c,cnyx->nyx", emptiest, sample.planes))

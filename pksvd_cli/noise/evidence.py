@@ -1,0 +1,129 @@
+"""Choosing the strongest evidence of the noise: what planes measure, a guess that passes its tests, or a bound."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pksvd_cli.noise import outputs
+from pksvd_cli.noise.bounds import above_floor, as_floor, as_photon_floor, floor_of, under_floor
+from pksvd_cli.noise.cells import CellNoise
+from pksvd_cli.noise.envelope import within_envelope
+from pksvd_cli.noise.frequencies import CELL
+from pksvd_cli.noise.hints import Hints
+from pksvd_cli.noise.model import Doubt, Evidence
+from pksvd_cli.noise.planes import PlaneNoise, measure_planes
+from pksvd_cli.noise.quiet import as_in_quietest_windows, has_even_grain
+from pksvd_cli.noise.reader import Reader
+from pksvd_cli.noise.sample import Sample
+from pksvd_cli.noise.spectrum import full_or_interpolated
+from pksvd_cli.noise.verification import has_single_dark_pixels, is_harmless, is_supported, statistics_of
+from pksvd_cli.threads import Workers
+
+# Blinking and flowing particles are independent between planes too, but are far more skewed than correlated noise.
+_MOST_SKEW = 1.0
+# A guess agrees with a measurement if its level and its spectrum are within these logs of it.
+_LEVEL_TOLERANCE = 0.08
+_SPECTRUM_TOLERANCE = 0.2
+
+
+def planes_of(reader: Reader, usable: np.ndarray, hints: Hints, workers: Workers) -> list[PlaneNoise] | None:
+    """What the planes measure in each channel, if they do in all, and if that is of the kind that the user named."""
+    found = []
+    for channel in range(reader.volume.channels):
+        noise = measure_planes(reader, channel, usable, workers, any_ripple=hints.remove_stripes)
+        if noise is None:
+            return None
+        if noise.spectrum is not None and (hints.is_white or (abs(noise.skew) > _MOST_SKEW and hints.kind == "auto")):
+            return None
+        found.append(noise)
+    return found if np.logical_and.reduce([each.measured for each in found]).any() else None
+
+
+def best_evidence(reader: Reader, guess: CellNoise, planes: list[PlaneNoise] | None, hints: Hints) -> CellNoise:
+    """From the estimator's `guess`, which has some measured cells, and what the `planes` measured."""
+    if planes:
+        cells = _from_planes(guess, planes)
+        if any(each.shares_noise for each in planes) and guess.indicates(outputs.WHITE):
+            # Planes cannot see what they share, and the estimator can.
+            verified = _verified(reader, guess)
+            is_stronger = np.median((verified.log_variances - cells.log_variances)[cells.measured]) > 0
+            cells = verified if is_stronger else cells
+    elif hints.kind == "auto":
+        return _verified(reader, guess)
+    else:
+        cells = _as_told(reader, guess, hints)
+    if hints.kind == "white":
+        return replace(cells, properties=cells.properties | {outputs.CONSTANT})
+    if hints.kind == "photon":
+        return replace(cells, properties=cells.properties - {outputs.CONSTANT})
+    return cells
+
+
+def _verified(reader: Reader, guess: CellNoise) -> CellNoise:
+    sample = Sample.of(reader, guess.measured)
+    if not guess.measured[sample.places].any():
+        return guess
+    if guess.indicates(outputs.DARK_OUTLIERS) and not has_single_dark_pixels(guess, sample):
+        guess = replace(guess, properties=guess.properties - {outputs.DARK_OUTLIERS})
+    if guess.indicates(outputs.WHITE):
+        cells = under_floor(guess, sample)
+        if cells is guess:
+            cells = above_floor(guess, sample)
+        # Noise that lacks only some frequencies has no floor, and is tested as other correlated noise is.
+        elif is_supported(statistics_of(guess, sample, reader.scale)):
+            return guess
+        return cells.doubting(Doubt.GRAIN) if has_even_grain(reader, cells) else cells
+    reading = within_envelope(guess)
+    found = statistics_of(reading, sample, reader.scale)
+    if is_harmless(found) or is_supported(found):
+        return reading
+    return as_floor(guess, floor_of(reading, sample).variance).doubting(Doubt.GRAIN)
+
+
+def _as_told(reader: Reader, guess: CellNoise, hints: Hints) -> CellNoise:
+    """The guess if it is of that kind. Otherwise its levels are of no use, and the noise is measured anew."""
+    sample = Sample.of(reader, guess.measured)
+    if not hints.is_white:
+        return as_in_quietest_windows(reader, guess) if guess.indicates(outputs.WHITE) else guess
+    if guess.indicates(outputs.WHITE):
+        return under_floor(guess, sample)
+    return (
+        as_photon_floor(guess, sample) if hints.kind == "photon" else as_floor(guess, floor_of(guess, sample).variance)
+    )
+
+
+def _from_planes(guess: CellNoise, planes: list[PlaneNoise]) -> CellNoise:
+    first = planes[0]
+    is_white = all(each.spectrum is None for each in planes)
+    spectra = np.array([np.ones((CELL, CELL)) if each.spectrum is None else each.spectrum for each in planes])
+    levels = np.log([each.variances for each in planes], dtype=np.float32)
+    if np.ptp(np.median(levels[:, first.measured], axis=1)) > 2 * _LEVEL_TOLERANCE:
+        is_white = False
+    full_spectra = None
+    fulls = [each.full_spectrum for each in planes]
+    if shapes := [full.shape for full in fulls if full is not None]:
+        full_spectra = np.array([full_or_interpolated(*each, shapes[0]) for each in zip(fulls, spectra, strict=True)])
+    measured = replace(
+        guess,
+        levels=levels,
+        errors=np.full_like(guess.errors, first.error),
+        measured=np.logical_and.reduce([each.measured for each in planes]),
+        tails=None,
+        means=first.means,
+        spectra=spectra,
+        full_spectra=full_spectra,
+        properties=frozenset({outputs.EVEN, outputs.WHITE} if is_white else {outputs.EVEN}),
+    )
+    # A guess that is borne out also knows the noise's tails, its clipping, and the places that could not be measured.
+    cells = guess if _agree(guess, measured) else measured
+    cells = replace(cells if is_white else within_envelope(cells), evidence=Evidence.PLANES)
+    return cells.doubting(Doubt.STRIPES) if any(each.keeps_ripple for each in planes) else cells
+
+
+def _agree(guess: CellNoise, measured: CellNoise) -> bool:
+    if measured.full_spectra is not None or guess.indicates(outputs.WHITE) != measured.indicates(outputs.WHITE):
+        return False
+    shapes = np.log(guess.spectra / guess.spectra.mean(axis=(1, 2), keepdims=True) / measured.spectra)
+    levels = (guess.log_variances - measured.log_variances)[measured.measured]
+    scatter = np.quantile(np.abs(levels), 0.75) - 2 * measured.errors.mean()
+    return bool(max(abs(np.median(levels)), scatter) < _LEVEL_TOLERANCE and shapes.std() < _SPECTRUM_TOLERANCE)

@@ -1,0 +1,81 @@
+"""The noise in windows that hold nothing else: a region that the user names, or the quietest parts of a picture."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pksvd_cli.noise import outputs
+from pksvd_cli.noise.cells import CellNoise
+from pksvd_cli.noise.floor import LEAST_VARIANCE
+from pksvd_cli.noise.frequencies import CELL
+from pksvd_cli.noise.model import Evidence
+from pksvd_cli.noise.reader import Reader
+from pksvd_cli.noise.sample import Sample
+from pksvd_cli.noise.spectrum import (
+    cell_spectrum,
+    detrended,
+    narrow_peaks,
+    needs_full_spectrum,
+    periodogram,
+    smooth_spectrum,
+    white_level,
+)
+
+_QUIET_SHARE = 0.25
+_GRAIN_RATIO = 1.5
+_FEWEST_WINDOWS = 16
+# The variances of three colours count as equal within this log.
+_EQUAL_TOLERANCE = 0.2
+
+
+def as_in_quietest_windows(reader: Reader, guess: CellNoise) -> CellNoise:
+    """Even noise that is like what the quietest windows of the volume hold."""
+    sample, usable = _small_windows(reader, guess)
+    windows = detrended(sample.planes[:, usable])
+    variances = windows[0].var(axis=(1, 2))
+    return as_in_windows(guess, windows[:, variances <= np.quantile(variances, _QUIET_SHARE)], Evidence.BOUND)
+
+
+def has_even_grain(reader: Reader, white: CellNoise) -> bool:
+    """Whether the quietest windows vary far more than their finest detail, and most others vary just as much."""
+    sample, usable = _small_windows(reader, white)
+    if usable.sum() < _FEWEST_WINDOWS:
+        return False
+    variances = sample.cells(0)[usable].var(axis=3).mean(axis=(1, 2))
+    finest = white.finest[sample.places][usable].mean(axis=(1, 2))
+    quiet, typical = np.quantile(variances, [0.1, 0.5])
+    is_coarse = np.quantile(variances / (finest + LEAST_VARIANCE), 0.1) > _GRAIN_RATIO
+    return bool(is_coarse and typical < _GRAIN_RATIO * quiet)
+
+
+def _small_windows(reader: Reader, cells: CellNoise) -> tuple[Sample, np.ndarray]:
+    """A sample, and the mask of its windows that are wholly measured. If none is, all count."""
+    sample = Sample.of(reader, cells.measured, longest_side=4)
+    usable = (cells.measured[sample.places] & sample.intact).all(axis=(1, 2))
+    return sample, usable if usable.any() else ~usable
+
+
+def as_in_windows(guess: CellNoise, windows: np.ndarray, evidence: Evidence, *, is_white: bool = False) -> CellNoise:
+    """Even noise that is like `windows` (C, N, height, width). If those are flat, no cell is measured."""
+    variances = np.square(windows).mean(axis=(1, 2, 3))
+    if variances[0] <= 100 * LEAST_VARIANCE:
+        return replace(guess, measured=np.zeros_like(guess.measured), evidence=evidence)
+    spectra = np.array([cell_spectrum(each) for each in windows]) + LEAST_VARIANCE
+    is_flat = all(white_level(spectrum, windows[0].size / CELL**2) for spectrum in spectra)
+    full_spectra = np.array([_full_spectrum(each) for each in windows]) + LEAST_VARIANCE
+    if not any(map(needs_full_spectrum, full_spectra, spectra, strict=True)):
+        full_spectra = None
+        is_white |= is_flat and np.ptp(np.log(variances + LEAST_VARIANCE)) < _EQUAL_TOLERANCE
+
+    even = outputs.CONSTANT, outputs.EVEN
+    if is_white:
+        return guess.as_white(np.log(variances.mean()), evidence, *even)
+    levels = np.zeros_like(guess.levels)
+    cells = replace(guess, levels=levels, tails=None, properties=frozenset(even), evidence=evidence)
+    return replace(cells, spectra=spectra, full_spectra=full_spectra)
+
+
+def _full_spectrum(windows: np.ndarray) -> np.ndarray:
+    power = periodogram(windows) + LEAST_VARIANCE
+    smooth = smooth_spectrum(power, len(windows))
+    return np.where(narrow_peaks(power / smooth, len(windows)), power, smooth)

@@ -1,0 +1,80 @@
+"""Windows from all over a volume, on which a reading of its noise is tested."""
+
+from math import ceil
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from pksvd_cli.noise.features import in_cells
+from pksvd_cli.noise.frequencies import CELL, cosine_basis
+from pksvd_cli.noise.reader import Reader, pixels_of
+from pksvd_cli.volume.sampling import sorted_values, spread_over
+from pksvd_cli.volume.volume import Volume
+
+_SAMPLE_CELLS = 2048
+# This many times as many windows are looked at, and those with the most measured cells are kept.
+_CANDIDATES = 4
+# A cell is clipped if more than this many of its pixels have a channel's least or greatest value.
+_MOST_EXTREMES = 2
+_MOST_GAPS = 16
+_SAME_VALUE = 1e-5
+
+
+class Sample(NamedTuple):
+    """N windows of one size.
+
+    planes: (C, N, height, width).
+    places: the index of their (N, rows, columns) cells, among those of the volume.
+    intact: (N, rows, columns), the cells that are not clipped, and have few gaps.
+    step: the least difference between two values, to which they were rounded.
+    """
+
+    planes: np.ndarray
+    places: tuple[np.ndarray, ...]
+    intact: np.ndarray
+    step: float
+
+    @classmethod
+    def of(cls, reader: Reader, measured: np.ndarray, longest_side: int = 8) -> Self:
+        """`measured` is the mask of the cells that are worth a look. `longest_side` counts cells."""
+        volume = reader.volume
+        extents = np.array([volume.height, volume.width]) // CELL
+        sides = extents // -(-extents // longest_side)
+        count = ceil(_SAMPLE_CELLS / sides.prod())
+        *indices, rows, columns = spread_over((*volume.shape[:-2], *(extents // sides)), _CANDIDATES * count)
+        rows = (rows[:, None] * sides[0] + np.arange(sides[0]))[:, :, None]
+        columns = (columns[:, None] * sides[1] + np.arange(sides[1]))[:, None]
+        places = np.broadcast_arrays(*(index[:, None, None] for index in indices), rows, columns)
+
+        shares = measured[places].mean(axis=(1, 2))
+        (useful,) = np.nonzero(shares >= shares.max() / 2)
+        kept = useful[spread_over(useful.shape, count)]
+        windows = []
+        for *index, top, left in zip(*(each[kept, 0, 0].tolist() for each in places), strict=True):
+            window = pixels_of((slice(top, top + sides[0]), slice(left, left + sides[1])))
+            windows.append(reader.read(tuple(index), window))
+        planes = np.stack([window.planes for window in windows], axis=1)
+        gap_counts = _in_cells(np.array([window.gaps for window in windows])).sum(axis=-1)
+        intact = (_in_cells(_at_extremes(planes)).sum(axis=-1) <= _MOST_EXTREMES) & (gap_counts <= _MOST_GAPS)
+        return cls(planes, tuple(each[kept] for each in places), intact, _step(volume) / reader.scale.unit)
+
+    def cells(self, channel: int) -> np.ndarray:
+        """(N, rows, columns, 64): the pixels of each cell."""
+        return _in_cells(self.planes[channel])
+
+
+def _step(volume: Volume) -> float:
+    steps = np.concatenate([np.diff(values) for values in sorted_values(volume)])
+    return float(steps.min(where=steps > 0, initial=np.inf))
+
+
+def _in_cells(windows: np.ndarray) -> np.ndarray:
+    cells = in_cells(windows.reshape(-1, windows.shape[2]))
+    return cells.reshape(len(windows), -1, *cells.shape[1:])
+
+
+def _at_extremes(planes: np.ndarray) -> np.ndarray:
+    """(N, height, width): the pixels at which one of the original channels has its least or its greatest value."""
+    channels = np.einsum("oc,onyx->cnyx", cosine_basis(len(planes)), planes)
+    least, greatest = (extreme(channels, axis=(1, 2, 3), keepdims=True) for extreme in (np.min, np.max))
+    return ((channels < least + _SAME_VALUE) | (channels > greatest - _SAME_VALUE)).any(axis=0)
