@@ -85,6 +85,14 @@ def _gaussian_blur(rng: Generator) -> Filter:
     return lambda image: ndimage.gaussian_filter(image, widths)
 
 
+def _low_pass(rng: Generator, side: int) -> Filter:
+    """A Butterworth filter. Its flat pass band is round, square or a diamond, as those of interpolation kernels are."""
+    frequencies = np.broadcast_arrays(np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side))
+    radius = np.linalg.norm(frequencies, any_of(rng, 1, 2, 6), axis=0)
+    gains = 1 / np.sqrt(1 + (radius / rng.uniform(0.15, 0.45)) ** rng.uniform(4, 12))
+    return lambda image: np.fft.irfft2(np.fft.rfft2(image) * gains)
+
+
 def _line_blur(rng: Generator) -> Filter:
     """Along the lines of a scan: an amplifier's exponential decay, or a Gaussian."""
     axis = int(rng.random() < 0.75)
@@ -136,10 +144,12 @@ def _resampling(rng: Generator, side: int, kind: str) -> Filter:
 
 
 def _random_correlation(rng: Generator, side: int, scanned: bool) -> _Correlation:
-    blurs = {"round": 4, "lines": 10 if scanned else 3}
+    blurs = {"round": 3, "band": 4, "lines": 10 if scanned else 3}
     kind = one_of(rng, {**blurs, "rotated": 2, "enlarged": 2, "repeated": 2, "sharpened": 1, "tomography": 1.5})
     if kind == "round":
         return _Correlation(_gaussian_blur(rng), rng.random() < 0.7)
+    if kind == "band":
+        return _Correlation(_low_pass(rng, side), rng.random() < 0.7)
     if kind == "lines":
         return _Correlation(_line_blur(rng), rng.random() < 0.5)
     if kind == "sharpened":

@@ -22,8 +22,9 @@ from pksvd_cli.volume.masks import filled
 _CELLS = SIDE // CELL
 # No frequency counts as weaker than this share of the strongest.
 _WEAKEST_SHARE = 1 / 400
+_SHIFT = 1
 _KINDS = {
-    "measured": 52,
+    "measured": 58,
     "clean": 13,
     "graphics": 6,
     "grey camera": 1.5,
@@ -31,9 +32,9 @@ _KINDS = {
     "clean colour": 11,
     "raw": 11,
     "colour graphics": 1.5,
-    "equal channels": 3.5,
+    "equal channels": 5,
     "compressed": 2,
-    "unequal channels": 3.5,
+    "unequal channels": 4,
 }
 # The labels CORRELATED_CHANNELS and EQUAL_CHANNELS, for the kinds that have colour.
 _COLOUR_LABELS = {
@@ -60,7 +61,7 @@ class NoiseSampler:
     """It draws on the training or the validation part of the sets in the folder `data`."""
 
     def __init__(self, data: Path, validation: bool = False) -> None:
-        self._photos = Photos(data, validation)
+        self._photos = Photos(data, validation, further=("train_berkeley", "train_web"))
         self._real = RealPairs(data, validation)
         self.paths = [*self._photos.paths, *self._real.paths]
 
@@ -124,7 +125,10 @@ def _opponent(image: np.ndarray) -> np.ndarray:
 
 def _level_and_spectrum(noise: np.ndarray, variance: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """The labels of one plane of noise, as logs. Without a map of its `variance`, the draw has to show that."""
-    energies = np.square(transformed(in_cells(noise.astype(np.float32))))
+    # Where repeated pixels or JPEG's blocks line up with the cells, single frequencies of a cell are empty. Those of
+    # the whole image are not, so cells that lie elsewhere count too.
+    shifted = np.pad(noise[_SHIFT:, _SHIFT:], (0, _SHIFT), "reflect")
+    energies = np.mean([np.square(transformed(in_cells(each.astype(np.float32)))) for each in (noise, shifted)], axis=0)
     if variance is None:
         energies += 1e-3
         means = _cell_means(noise)

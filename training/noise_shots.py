@@ -9,6 +9,7 @@ from cameras import RealPairs, camera_pair, cfa_light
 from draws import any_of, log_uniform, one_of
 from instruments import Instrument, Shot, position_factor
 from numpy.random import Generator
+from scatter import scatter
 from scenes import Photos, SceneMaker
 from scipy import ndimage
 from textures import texture
@@ -78,12 +79,21 @@ def _colour_texture(rng: Generator, photos: Photos) -> np.ndarray:
     return _busiest([photos.colour(rng, SIDE, 0.4) for _ in range(2)])
 
 
+def _tinted(rng: Generator, grey: np.ndarray) -> np.ndarray:
+    """Three bands that show one scene, each with its own contrast and background."""
+    return grey[..., None] * rng.uniform(0.2, 1, 3) + rng.uniform(0, 0.3, 3)
+
+
 def measured(rng: Generator, photos: Photos) -> WithNeighbour:
     """A grey measurement, as a file holds it."""
     return _stored(rng, *_measurement(rng, photos))
 
 
 def _measurement(rng: Generator, photos: Photos) -> WithNeighbour:
+    if rng.random() < 0.17:
+        faintest = log_uniform(rng, 0.03, 0.7)
+        instrument = Instrument(rng, SIDE, plain=rng.random() < 0.7, faintest=faintest)
+        return instrument.shoot(scatter(rng, photos, SIDE)), None
     if rng.random() < 0.25:
         # Fine texture under light, white noise is common, and is the easiest to take for correlated noise.
         scene = _grey_texture(rng, photos)
@@ -188,10 +198,16 @@ def independent_channels(rng: Generator, photos: Photos, equal: bool) -> Shot:
     """Three channels with noise of their own. If they are `equal`, it is white Gaussian noise of one strength."""
     is_photo = rng.random() < (0.85 if equal else 0.4)
     scene = photos.colour(rng, SIDE) if is_photo else scenes.stained(rng, SIDE)
-    first = Instrument(rng, SIDE, kind="gaussian" if equal else None, plain=equal)
+    faintest = 1.0
+    if rng.random() < 0.2:
+        scene = _colour_texture(rng, photos) if rng.random() < 0.4 else _tinted(rng, scatter(rng, photos, SIDE))
+        faintest = log_uniform(rng, 0.03, 0.7)
+    first = Instrument(rng, SIDE, kind="gaussian" if equal else None, plain=equal, faintest=faintest)
     instruments = [first] * 3
     if not equal and (first.kind == "gaussian" or rng.random() < 0.3):
-        instruments = [Instrument(rng, SIDE, kind=first.kind, plain=rng.random() < 0.6) for _ in range(3)]
+        instruments = [
+            Instrument(rng, SIDE, kind=first.kind, plain=rng.random() < 0.6, faintest=faintest) for _ in range(3)
+        ]
     shots = [instrument.shoot(scene[..., channel]) for channel, instrument in enumerate(instruments)]
     pixels = np.dstack([shot.pixels for shot in shots])
     variance = np.dstack([shot.known_variance for shot in shots])

@@ -25,6 +25,8 @@ LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 # One in so many files of a set is held out, to validate on.
 _HELD_OUT_EVERY = 16
 _TRAIN400_SIDE = 180
+# The further sets are many small pictures, and get this share of the draws.
+_FURTHER_SHARE = 0.3
 _LETTERS = list("etaoinshrdlucmfwypvbgkxz      ETAMSR0123456789.,")
 
 
@@ -39,14 +41,15 @@ def read_picture(path: Path) -> Image.Image:
 
 
 class Photos:
-    """The training or the validation part of the clean sets in the folder `data`."""
+    """The training or the validation part of the clean sets in the folder `data`, with any `further` sets there."""
 
-    def __init__(self, data: Path, validation: bool = False) -> None:
+    def __init__(self, data: Path, validation: bool = False, further: Iterable[str] = ()) -> None:
         self._small = _split(data.glob("train400/*"), validation)
         self._large = _split([*data.glob("train_photos/*"), *data.glob("train_colour/*")], validation)
         if not (self._small and self._large):
             raise SystemExit(f"{data} needs at least 8 pictures in train400, and 8 in train_photos and train_colour")
-        self.paths = [*self._small, *self._large]
+        self._further = [path for name in further for path in _split(data.glob(f"{name}/*"), validation)]
+        self.paths = [*self._small, *self._large, *self._further]
 
     def dense(self, rng: Generator, side: int) -> np.ndarray:
         """Grey crops of web pictures, side by side."""
@@ -59,7 +62,8 @@ class Photos:
 
     def colour(self, rng: Generator, side: int, zoom: float | None = None) -> np.ndarray:
         """Scaling down packs a photo with detail, and scaling up makes it as soft as a large sensor's."""
-        photo = read_picture(any_of(rng, *self._large))
+        is_further = self._further and rng.random() < _FURTHER_SHARE
+        photo = read_picture(any_of(rng, *(self._further if is_further else self._large)))
         if zoom is None:
             zoom = one_of(rng, {1.0: 4, rng.uniform(0.45, 1): 5, rng.uniform(1, 2): 1})
         span = min(round(side / zoom), *photo.size)
