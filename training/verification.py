@@ -34,7 +34,7 @@ def statistics(image: np.ndarray, least_variance: float = 0.0) -> Statistics | N
     reading = within_envelope(guess)
     if np.exp(reading.log_variances[reading.measured]).mean() * reader.scale.unit**2 < least_variance:
         return None
-    return verification.statistics_of(reading, Sample.of(reader, reading.measured), reader.scale)
+    return verification.statistics_of(reading, Sample.of(reader, reading.measured))
 
 
 def harmful(photos: Photos, rng: np.random.Generator) -> Statistics | None:

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pksvd_cli.kernels.products import inner_products
 from pksvd_cli.noise import outputs
 from pksvd_cli.noise.cells import CellNoise
-from pksvd_cli.noise.floor import LEAST_VARIANCE, Energies, Floor
+from pksvd_cli.noise.floor import LEAST_VARIANCE, Floor
 from pksvd_cli.noise.model import Evidence
 from pksvd_cli.noise.sample import Sample
 
@@ -32,7 +31,7 @@ def under_floor(guess: CellNoise, sample: Sample) -> CellNoise:
     usable = guess.measured[sample.places] & sample.intact
     if usable.sum() < max(_FEWEST_CELLS, usable.size / 10):
         return guess
-    floor = Floor.of(_energies(sample), usable, np.exp(guess.levels.mean(axis=0)[sample.places]))
+    floor = Floor.of(sample.energies, usable, np.exp(guess.levels.mean(axis=0)[sample.places]))
     factor = max(_PLATEAU_SLACK * floor.plateau + 2 * floor.error * floor.most, _HIDDEN_SHARE * min(floor.most, 1))
     if not 0 < factor < 1:
         return guess
@@ -56,7 +55,7 @@ def floor_of(guess: CellNoise, sample: Sample) -> QuietFloor:
     usable = guess.measured[sample.places]
     if (usable & sample.intact).sum() >= _FEWEST_CELLS:
         usable = usable & sample.intact
-    energies = _energies(sample)
+    energies = sample.energies
     # Even noise is no stronger than in the quietest cells. A plateau that rises elsewhere is sharp detail.
     others = np.sort(energies.others[usable & (energies.others > _ROUNDING)])
     if not len(others):
@@ -86,7 +85,7 @@ def as_floor(guess: CellNoise, variance: float) -> CellNoise:
 
 def as_photon_floor(guess: CellNoise, sample: Sample) -> CellNoise:
     """White noise that is as strong as the floor at each brightness."""
-    energies = _energies(sample)
+    energies = sample.energies
     usable = guess.measured[sample.places]
     means = guess.means[sample.places]
     edges = np.quantile(means[usable], np.linspace(0, 1, _BRIGHTNESS_BINS + 1))
@@ -99,10 +98,3 @@ def as_photon_floor(guess: CellNoise, sample: Sample) -> CellNoise:
     cells = guess.as_white(np.log(np.interp(guess.means, brightness, variances)), Evidence.BOUND, outputs.EVEN)
     is_known = (guess.means >= brightness[0]) & (guess.means <= brightness[-1]) | (len(points) == 1)
     return replace(cells, measured=guess.measured & is_known, errors=np.full_like(guess.errors, _BIN_ERROR))
-
-
-def _energies(sample: Sample) -> Energies:
-    """Those of the mix of the channels that has the least detail. What another band has too is not noise."""
-    steps = np.diff(sample.planes, axis=3).reshape(len(sample.planes), -1)
-    emptiest = np.linalg.eigh(inner_products(steps, steps)).eigenvectors[:, 0]
-    return Energies.of(np.einsum("c,cnyx->nyx", emptiest, sample.planes))

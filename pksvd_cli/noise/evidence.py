@@ -70,11 +70,11 @@ def _verified(reader: Reader, guess: CellNoise) -> CellNoise:
         if cells is guess:
             cells = above_floor(guess, sample)
         # Noise that lacks only some frequencies has no floor, and is tested as other correlated noise is.
-        elif is_supported(statistics_of(guess, sample, reader.scale)):
+        elif is_supported(statistics_of(guess, sample)):
             return guess
-        return cells.doubting(Doubt.GRAIN) if has_even_grain(reader, cells) else cells
+        return cells.doubting(Doubt.GRAIN) if has_even_grain(cells, sample) else cells
     reading = within_envelope(guess)
-    found = statistics_of(reading, sample, reader.scale)
+    found = statistics_of(reading, sample)
     if is_harmless(found) or is_supported(found):
         return reading
     return as_floor(guess, floor_of(reading, sample).variance).doubting(Doubt.GRAIN)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-
+from numpy.lib.stride_tricks import sliding_window_view
 from pksvd_cli.noise import outputs
 from pksvd_cli.noise.cells import CellNoise
 from pksvd_cli.noise.floor import LEAST_VARIANCE
@@ -21,38 +21,39 @@ from pksvd_cli.noise.spectrum import (
     white_level,
 )
 
+# In cells.
+_SMALL_SIDE = 4
 _QUIET_SHARE = 0.25
 _GRAIN_RATIO = 1.5
-_FEWEST_WINDOWS = 16
+_FEWEST_AREAS = 80
 # The variances of three colours count as equal within this log.
 _EQUAL_TOLERANCE = 0.2
 
 
 def as_in_quietest_windows(reader: Reader, guess: CellNoise) -> CellNoise:
     """Even noise that is like what the quietest windows of the volume hold."""
-    sample, usable = _small_windows(reader, guess)
-    windows = detrended(sample.planes[:, usable])
+    sample = Sample.of(reader, guess.measured, longest_side=_SMALL_SIDE)
+    usable = (guess.measured[sample.places] & sample.intact).all(axis=(1, 2))
+    windows = detrended(sample.planes[:, usable] if usable.any() else sample.planes)
     variances = windows[0].var(axis=(1, 2))
     return as_in_windows(guess, windows[:, variances <= np.quantile(variances, _QUIET_SHARE)], Evidence.BOUND)
 
 
-def has_even_grain(reader: Reader, white: CellNoise) -> bool:
-    """Whether the quietest windows vary far more than their finest detail, and most others vary just as much."""
-    sample, usable = _small_windows(reader, white)
-    if usable.sum() < _FEWEST_WINDOWS:
+def has_even_grain(white: CellNoise, sample: Sample) -> bool:
+    """Whether the quietest areas vary far more than their finest detail, and most others vary just as much."""
+
+    def area_means(cells: np.ndarray) -> np.ndarray:
+        return sliding_window_view(cells, area, axis=(1, 2)).mean(axis=(3, 4))
+
+    area = np.minimum(sample.intact.shape[1:], _SMALL_SIDE).tolist()
+    usable = area_means(white.measured[sample.places] & sample.intact) == 1
+    if usable.sum() < _FEWEST_AREAS:
         return False
-    variances = sample.cells(0)[usable].var(axis=3).mean(axis=(1, 2))
-    finest = white.finest[sample.places][usable].mean(axis=(1, 2))
+    variances = area_means(sample.cells(0).var(axis=3))[usable]
+    finest = area_means(white.finest[sample.places])[usable]
     quiet, typical = np.quantile(variances, [0.1, 0.5])
     is_coarse = np.quantile(variances / (finest + LEAST_VARIANCE), 0.1) > _GRAIN_RATIO
     return bool(is_coarse and typical < _GRAIN_RATIO * quiet)
-
-
-def _small_windows(reader: Reader, cells: CellNoise) -> tuple[Sample, np.ndarray]:
-    """A sample, and the mask of its windows that are wholly measured. If none is, all count."""
-    sample = Sample.of(reader, cells.measured, longest_side=4)
-    usable = (cells.measured[sample.places] & sample.intact).all(axis=(1, 2))
-    return sample, usable if usable.any() else ~usable
 
 
 def as_in_windows(guess: CellNoise, windows: np.ndarray, evidence: Evidence, *, is_white: bool = False) -> CellNoise:

@@ -1,17 +1,19 @@
 """Windows from all over a volume, on which a reading of its noise is tested."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from math import ceil
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from pksvd_cli.noise.features import in_cells
+from pksvd_cli.noise.floor import Energies
 from pksvd_cli.noise.frequencies import CELL, cosine_basis
 from pksvd_cli.noise.reader import Reader, pixels_of
 from pksvd_cli.volume.sampling import sorted_values, spread_over
-from pksvd_cli.volume.volume import Volume
 
-_SAMPLE_CELLS = 2048
+_SAMPLE_CELLS = 1024
 # This many times as many windows are looked at, and those with the most measured cells are kept.
 _CANDIDATES = 4
 # A cell is clipped if more than this many of its pixels have a channel's least or greatest value.
@@ -20,19 +22,19 @@ _MOST_GAPS = 16
 _SAME_VALUE = 1e-5
 
 
-class Sample(NamedTuple):
+@dataclass(frozen=True)
+class Sample:
     """N windows of one size.
 
     planes: (C, N, height, width).
     places: the index of their (N, rows, columns) cells, among those of the volume.
     intact: (N, rows, columns), the cells that are not clipped, and have few gaps.
-    step: the least difference between two values, to which they were rounded.
     """
 
+    reader: Reader
     planes: np.ndarray
     places: tuple[np.ndarray, ...]
     intact: np.ndarray
-    step: float
 
     @classmethod
     def of(cls, reader: Reader, measured: np.ndarray, longest_side: int = 8) -> Self:
@@ -56,16 +58,23 @@ class Sample(NamedTuple):
         planes = np.stack([window.planes for window in windows], axis=1)
         gap_counts = _in_cells(np.array([window.gaps for window in windows])).sum(axis=-1)
         intact = (_in_cells(_at_extremes(planes)).sum(axis=-1) <= _MOST_EXTREMES) & (gap_counts <= _MOST_GAPS)
-        return cls(planes, tuple(each[kept] for each in places), intact, _step(volume) / reader.scale.unit)
+        return cls(reader, planes, tuple(each[kept] for each in places), intact)
 
     def cells(self, channel: int) -> np.ndarray:
         """(N, rows, columns, 64): the pixels of each cell."""
         return _in_cells(self.planes[channel])
 
+    @cached_property
+    def energies(self) -> Energies:
+        """Those of the mix of the channels that has the least detail. What another band has too is not noise."""
+        steps = np.diff(self.planes, axis=3).reshape(len(self.planes), -1)
+        emptiest = np.linalg.eigh(np.einsum("ai,bi->ab", steps, steps)).eigenvectors[:, 0]
+        return Energies.of(np.einsum("c,cnyx->nyx", emptiest, self.planes))
 
-def _step(volume: Volume) -> float:
-    steps = np.concatenate([np.diff(values) for values in sorted_values(volume)])
-    return float(steps.min(where=steps > 0, initial=np.inf))
+    def step(self) -> float:
+        """The least difference between two of the volume's values, to which they were rounded."""
+        steps = np.concatenate([np.diff(values) for values in sorted_values(self.reader.volume)])
+        return float(steps.min(where=steps > 0, initial=np.inf)) / self.reader.scale.unit
 
 
 def _in_cells(windows: np.ndarray) -> np.ndarray:

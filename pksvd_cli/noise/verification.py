@@ -81,7 +81,7 @@ def is_supported(found: Statistics) -> bool:
     return is_symmetric and is_in_the_data and is_seen_alone and lies_on_a_picture and is_near_the_floor
 
 
-def statistics_of(reading: CellNoise, sample: Sample, scale: Scale) -> Statistics:
+def statistics_of(reading: CellNoise, sample: Sample) -> Statistics:
     """`sample` has at least one measured cell."""
     measured = reading.measured[sample.places]
     levels = np.exp([each[sample.places] for each in reading.levels])
@@ -94,7 +94,7 @@ def statistics_of(reading: CellNoise, sample: Sample, scale: Scale) -> Statistic
     window_levels = (levels[0] * measured).sum(axis=(1, 2)) / measured.sum(axis=(1, 2))
     windows = sample.planes[0]
     floor = floor_of(reading, sample)
-    has_floor = floor.is_flat and floor.variance > _ROUNDING_VARIANCE * sample.step**2
+    has_floor = floor.is_flat and floor.variance > _ROUNDING_VARIANCE * sample.step() ** 2
     # Clipping skews noise too.
     unclipped = sample.intact[measured]
     return Statistics(
@@ -104,7 +104,7 @@ def statistics_of(reading: CellNoise, sample: Sample, scale: Scale) -> Statistic
         coarse=_coarse_ratio(windows),
         colour=_colour_ratio(removed),
         above_floor=floor.reading / floor.variance if has_floor else 0.0,
-        proportional=_is_proportional(reading, scale),
+        proportional=_is_proportional(reading, sample.reader.scale),
     )
 
 
