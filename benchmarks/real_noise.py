@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import imageio.v3 as iio
 import numpy as np
+import tifffile
 from common import BOATS, FWHM, HOUSE, LENA, denoised, noisy_pairs, print_header, print_row, psnr, read_set, run_parts
 from scipy import ndimage
 from skimage import data as pictures
@@ -64,6 +65,18 @@ def low_light(data: Path) -> None:
         best_blur = max(_scale_invariant_psnr(ndimage.gaussian_filter(noisy, width), bright) for width in widths)
         lead = _scale_invariant_psnr(result, bright) - best_blur
         print_row(path.stem.removesuffix("_bright"), f"{result.mean() / noisy.mean() - 1:+.2%}", lead)
+
+
+def single_frames(data: Path) -> None:
+    """Each frame of the FMD series alone. The blur's width is chosen against the reference, for each frame."""
+    print_header("Single frames, dB", "Noisy", "Best Gaussian blur", "Denoised")
+    for path in sorted(data.glob("stacks/fmd_*_real.tif")):
+        clean = iio.imread(path.with_name(path.name.replace("_real", "_mean")))
+        rows = []
+        for frame in tifffile.imread(path):
+            blurs = [ndimage.gaussian_filter(frame.astype(float), width) for width in np.geomspace(0.5, 4, 13)]
+            rows.append((psnr(clean, frame), max(psnr(clean, each) for each in blurs), psnr(clean, denoised(frame))))
+        print_row(path.stem.removesuffix("_real"), *np.mean(rows, axis=0))
 
 
 def _fluxes(sky: np.ndarray, apertures: np.ndarray) -> np.ndarray:
@@ -187,4 +200,6 @@ def estimated_psnr(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, real_pairs, low_light, stars, white_noise, clean_pictures, photon_counts, estimated_psnr)
+    run_parts(
+        __doc__, real_pairs, low_light, single_frames, stars, white_noise, clean_pictures, photon_counts, estimated_psnr
+    )
