@@ -6,7 +6,12 @@ Numba's own thread pools abort when called from threads or after `fork`, so each
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import cache
+from threading import Lock
 from typing import Self
+
+lazy from threadpoolctl import ThreadpoolController
 
 from pksvd_cli.errors import check_count
 from pksvd_cli.machine import available_cores
@@ -91,6 +96,38 @@ class Workers:
         """Do all the jobs, and discard their results."""
         for _ in self.map(function, jobs):
             pass
+
+
+class _SerialBlas:
+    """A context in which BLAS starts no threads, which would only wait for each other over small matrices.
+
+    The limit holds for the whole process, so the first to enter sets it and the last to leave lifts it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._users = 0
+        self._limit = ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._users == 0:
+                self._limit.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+            self._users += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                self._limit.close()
+
+
+serial_blas = _SerialBlas()
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 def spans(size: int, step: int) -> list[slice]:

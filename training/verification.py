@@ -21,7 +21,15 @@ from pksvd_cli.volume.sampling import sorted_values
 from pksvd_cli.volume.volume import Volume
 
 SIDE = 192
-LIMITS = "_LEAST_COLOUR", "_MOST_SKEW", "_MOST_LACKING", "_LEAST_ALONE", "_LEAST_COARSE", "_MOST_ABOVE_FLOOR"
+LIMITS = (
+    "_LEAST_COLOUR",
+    "_MOST_SKEW",
+    "_MOST_LACKING",
+    "_LEAST_ALONE",
+    "_LEAST_COARSE",
+    "_MOST_ABOVE_FLOOR",
+    "_LEAST_COARSE_ABOVE_FLOOR",
+)
 
 
 def statistics(image: np.ndarray, least_variance: float = 0.0) -> Statistics | None:

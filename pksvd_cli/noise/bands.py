@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-lazy from scipy import fft
+lazy from scipy import fft, ndimage
 
 from pksvd_cli.volume.volume import Volume
 
@@ -15,6 +15,9 @@ _SHORTEST_LINE = 32
 _SIGNIFICANCE = 3
 _MOST_PLANES = 8
 _LAGS = 5
+# Steps beyond this many robust standard deviations are edges of the scene, or lone lines.
+_EDGE_DEVIATIONS = 4
+_LONE_SURROUNDINGS = 11
 _MOST_CORRELATION = 0.96
 # The median absolute value of a standard normal variable.
 _NORMAL_MAD = 0.6745
@@ -55,14 +58,30 @@ def _line_offsets(volume: Volume, axis: int, forced: bool) -> np.ndarray:
     """(..., C, lines), for rows along axis 0 of a plane or for columns along axis 1."""
     indices = list(volume.plane_indices())
     sampled = indices[:: 1 + len(indices) // _MOST_PLANES]
-    sampled_steps = np.array([_steps(volume.plane(index), axis) for index in sampled])
+
+    def steps_of(index: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+        steps = _steps(volume.plane(index), axis)
+        lone = _lone_offsets(steps) if forced else np.zeros((len(steps), steps.shape[2] + 1))
+        return steps - np.diff(lone)[:, None], lone
+
+    sampled_steps = np.array([steps_of(index)[0] for index in sampled])
     ratios = [_banding_to_error_ratio(sampled_steps[:, channel], forced) for channel in range(volume.channels)]
     offsets = np.zeros((*volume.shape[:-2], volume.channels, volume.shape[axis - 2]))
-    if any(ratios):
+    if forced or any(ratios):
         for index in indices:
-            for channel, steps in enumerate(_steps(volume.plane(index), axis)):
-                offsets[index][channel] = _wiener_offsets(steps.mean(axis=0), ratios[channel])
+            steps, offsets[index] = steps_of(index)
+            for channel, ratio in enumerate(ratios):
+                offsets[index][channel] += _wiener_offsets(steps[channel].mean(axis=0), ratio)
     return offsets
+
+
+def _lone_offsets(steps: np.ndarray) -> np.ndarray:
+    """(C, lines): those of the few lines that stand far out from the ones around them, in every segment alike."""
+    profiles = np.cumulative_sum(steps, axis=2, include_initial=True)
+    heights = profiles - ndimage.median_filter(profiles, _LONE_SURROUNDINGS, mode="mirror", axes=2)
+    offsets = np.median(heights, axis=1)
+    deviations = np.median(np.abs(np.median(steps, axis=1)), axis=1, keepdims=True) / _NORMAL_MAD
+    return offsets * ((heights * np.sign(offsets)[:, None]).min(axis=1) > _EDGE_DEVIATIONS * deviations)
 
 
 def _steps(plane: Volume, axis: int) -> np.ndarray:
@@ -112,8 +131,7 @@ def _sign_agreement(signs: np.ndarray, lag: int) -> np.ndarray:
 
 def _wiener_offsets(steps: np.ndarray, ratio: float) -> np.ndarray:
     """The Wiener estimate of the lines' offsets, in the cosine domain. The scene's slope hides the slowest changes."""
-    # Steps beyond four robust standard deviations are edges of the scene.
-    limit = 4 * np.median(np.abs(steps)) / _NORMAL_MAD
+    limit = _EDGE_DEVIATIONS * np.median(np.abs(steps)) / _NORMAL_MAD
     profile = np.r_[0, np.cumsum(np.where(np.abs(steps) <= limit, steps, 0))]
     # The power response of a first difference.
     response = 4 * np.sin(np.pi / 2 * np.arange(len(profile)) / len(profile)) ** 2

@@ -67,7 +67,9 @@ def floor_of(guess: CellNoise, sample: Sample) -> QuietFloor:
     is_flat = whole.plateau > (_FLATNESS - whole.error) * whole.most
     quiet = Floor.of(energies, is_quiet)
     is_even = is_flat and np.mean(energies.emptiest[usable]) < _EVENNESS * quiet.most
-    return QuietFloor(quiet.sure, reading, is_flat, bool(is_even))
+    # A few cells cannot show a plateau. Half of their bound is seldom too much.
+    variance = quiet.sure if quiet_count > _FEWEST_CELLS else quiet.most / 2
+    return QuietFloor(variance, reading, is_flat, bool(is_even))
 
 
 def above_floor(guess: CellNoise, sample: Sample) -> CellNoise:

@@ -18,7 +18,7 @@ from pksvd_cli.noise.planes import FEWEST_PLANES, PlaneNoise
 from pksvd_cli.noise.reader import Reader, cell_grid, offsets_of
 from pksvd_cli.noise.scale import Scale
 from pksvd_cli.noise.stripes import surely_noise
-from pksvd_cli.threads import Workers
+from pksvd_cli.threads import Workers, serial_blas
 from pksvd_cli.volume.cfa import CFAPattern
 from pksvd_cli.volume.sampling import sorted_values, windows
 from pksvd_cli.volume.volume import Volume
@@ -100,8 +100,9 @@ def gather_evidence(
         stripes = measure_bands(volume, forced=hints.remove_stripes)
     # Stripes are left out of the measuring even if they are kept, since they are no noise of single pixels.
     gatherer = _Gatherer(volume, samples, cfa, stripes, hints, workers)
-    colours = None if joint is False else gatherer.colours(is_known=bool(joint))
-    found = VolumeEvidence([colours] if colours else gatherer.each_channel(), cfa, stripes)
+    with serial_blas:
+        colours = None if joint is False else gatherer.colours(is_known=bool(joint))
+        found = VolumeEvidence([colours] if colours else gatherer.each_channel(), cfa, stripes)
     if stripes is None or hints.remove_stripes:
         return found
     bands = surely_noise(volume, stripes, np.array([each.variance for each in found.groups for _ in each.samples]))
@@ -177,7 +178,8 @@ class _Gatherer:
         site_guess = guess_noise(site_reader, self.workers)
         if not site_guess.measured.any():
             return guess, None
-        tested = best_evidence(site_reader, site_guess, None, self.hints)
+        # The sites of a sensor are independent, whatever kind the user has named.
+        tested = best_evidence(site_reader, site_guess, None, self.hints if self.hints.is_white else Hints())
         if tested.evidence is Evidence.BOUND:
             floor = float(np.exp(tested.levels.mean())) if tested.measured.any() else 0.0
             return replace(as_floor(guess, floor), doubts=tested.doubts), None

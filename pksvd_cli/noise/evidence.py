@@ -19,8 +19,11 @@ from pksvd_cli.noise.spectrum import full_or_interpolated
 from pksvd_cli.noise.verification import has_single_dark_pixels, is_harmless, is_supported, statistics_of
 from pksvd_cli.threads import Workers
 
-# Blinking and flowing particles are independent between planes too, but are far more skewed than correlated noise.
-_MOST_SKEW = 1.0
+# How many times the guessed variance the planes may measure. Blinking and flowing particles are independent between
+# planes too, and are more skewed than most correlated noise.
+_MOST_ABOVE_GUESS = 8
+_MOST_ABOVE_GUESS_IF_SKEWED = 2
+_MOST_SKEW = 0.7
 # A guess agrees with a measurement if its level and its spectrum are within these logs of it.
 _LEVEL_TOLERANCE = 0.08
 _SPECTRUM_TOLERANCE = 0.2
@@ -33,7 +36,7 @@ def planes_of(reader: Reader, usable: np.ndarray, hints: Hints, workers: Workers
         noise = measure_planes(reader, channel, usable, workers, any_ripple=hints.remove_stripes)
         if noise is None:
             return None
-        if noise.spectrum is not None and (hints.is_white or (abs(noise.skew) > _MOST_SKEW and hints.kind == "auto")):
+        if noise.spectrum is not None and hints.is_white:
             return None
         found.append(noise)
     return found if np.logical_and.reduce([each.measured for each in found]).any() else None
@@ -43,11 +46,8 @@ def best_evidence(reader: Reader, guess: CellNoise, planes: list[PlaneNoise] | N
     """From the estimator's `guess`, which has some measured cells, and what the `planes` measured."""
     if planes:
         cells = _from_planes(guess, planes)
-        if any(each.shares_noise for each in planes) and guess.indicates(outputs.WHITE):
-            # Planes cannot see what they share, and the estimator can.
-            verified = _verified(reader, guess)
-            is_stronger = np.median((verified.log_variances - cells.log_variances)[cells.measured]) > 0
-            cells = verified if is_stronger else cells
+        if hints.kind == "auto":
+            return _checked(reader, guess, cells, planes)
     elif hints.kind == "auto":
         return _verified(reader, guess)
     else:
@@ -57,6 +57,25 @@ def best_evidence(reader: Reader, guess: CellNoise, planes: list[PlaneNoise] | N
     if hints.kind == "photon":
         return replace(cells, properties=cells.properties - {outputs.CONSTANT})
     return cells
+
+
+def _checked(reader: Reader, guess: CellNoise, measured: CellNoise, planes: list[PlaneNoise]) -> CellNoise:
+    """What the planes have `measured`, unless single planes tell against it."""
+
+    def log_ratio(other: CellNoise) -> float:
+        return float(np.median((measured.log_variances - other.log_variances)[measured.measured]))
+
+    if any(each.shares_noise for each in planes) and guess.indicates(outputs.WHITE):
+        # Planes cannot see what they share, and the estimator can.
+        verified = _verified(reader, guess)
+        if log_ratio(verified) < 0:
+            return verified
+    is_skewed = not measured.indicates(outputs.WHITE) and abs(planes[0].skew) > _MOST_SKEW
+    if log_ratio(guess) < np.log(_MOST_ABOVE_GUESS_IF_SKEWED if is_skewed else _MOST_ABOVE_GUESS):
+        return measured
+    # What differs from plane to plane, and looks like picture in each, may well be picture.
+    verified = _verified(reader, guess)
+    return verified if Doubt.GRAIN in verified.doubts else verified.doubting(Doubt.GRAIN)
 
 
 def _verified(reader: Reader, guess: CellNoise) -> CellNoise:

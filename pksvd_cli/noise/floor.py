@@ -15,12 +15,13 @@ from pksvd_cli.noise.frequencies import CELL, FREQUENCY, patch_dct
 from pksvd_cli.volume.sampling import spread_over
 
 # Among the principal directions, emptiest first.
-_EMPTIEST = slice(0, 8)
-_NEXT_EMPTIEST = slice(8, 16)
-_OTHERS = slice(16, 48)
+_SETS = slice(0, 8), slice(8, 16), slice(16, 48)
 # The relative error of one cell's plateau, which is twice the mean of 8 squared normal values less that of 8 more.
 _CELL_ERROR = 1.25**0.5
 _LEAST_FLATNESS = 0.4
+# That of the Marchenko–Pastur law for a square matrix. Uneven noise has a lower one, so the bound counts only far off.
+_MEDIAN_EIGENVALUE = 0.653
+_RANK_SLACK = 3
 _PATCHES = 1024
 # The directions are learned as if this many further patches had shown a picture that is smooth.
 _PRIOR_PATCHES = 4
@@ -38,8 +39,8 @@ class Energies(NamedTuple):
     others: np.ndarray
 
     @classmethod
-    def of(cls, windows: np.ndarray) -> Self:
-        """For `windows` (N, height, width) of whole cells.
+    def of(cls, windows: np.ndarray, is_whole: np.ndarray | bool = False) -> Self:
+        """For `windows` (N, height, width) of whole cells. Those that `is_whole` marks have noise in every pixel.
 
         The directions for the upper halves are learned on the lower ones, and the reverse. Directions that were chosen
         on the very cells that they measure would read low.
@@ -53,7 +54,13 @@ class Energies(NamedTuple):
                 along_directions = inner_products(_without_means(cells), _principal_directions(other))
                 energies.append(np.square(along_directions).reshape(*cells.shape[:3], -1))
         joined = np.concatenate(energies, axis=1)
-        return cls(*(joined[..., each].mean(axis=-1) for each in (_EMPTIEST, _NEXT_EMPTIEST, _OTHERS)))
+        emptiest, next_emptiest, others = (joined[..., each].mean(axis=-1) for each in _SETS)
+        # A matrix of low rank fills every direction of a patch, but not those of a whole window.
+        bounds = _singular_bounds(windows)
+        quietest = np.quantile(emptiest, 0.25, axis=(1, 2))
+        is_low_rank = is_whole & (_RANK_SLACK * bounds < quietest)
+        emptiest[is_low_rank] = next_emptiest[is_low_rank] = bounds[is_low_rank, None, None]
+        return cls(emptiest, next_emptiest, others)
 
 
 class Floor(NamedTuple):
@@ -87,6 +94,13 @@ class Floor(NamedTuple):
         cells = weights.sum() ** 2 / np.square(weights).sum()
         # A picture's energy may go on falling below the emptiest directions as it fell towards them.
         return cls(most, float(np.clip(most - rise, 0, most)), float(_CELL_ERROR / np.sqrt(cells)))
+
+
+def _singular_bounds(windows: np.ndarray) -> np.ndarray:
+    """(N,): the variance of the white noise that has each window's median singular value (Gavish and Donoho, 2014)."""
+    side = min(windows.shape[1:])
+    medians = np.median(np.linalg.svdvals(windows[:, :side, :side]), axis=1)
+    return np.square(medians) / (side * _MEDIAN_EIGENVALUE)
 
 
 def _without_means(patches: np.ndarray) -> np.ndarray:

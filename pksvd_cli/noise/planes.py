@@ -115,8 +115,10 @@ def measure_planes(
 
     def measure(region: Region, keep: bool = False) -> _Tile:
         indices = product(*(range(span.start, span.stop) for span in region[:-2]))
-        values = np.array([reader.read(index, region[-2:]).planes[channel] for index in indices])
-        return _measure_tile(values, usable[_cells_of(region)].reshape(len(values), -1), keep=keep)
+        windows = [reader.read(index, region[-2:]) for index in indices]
+        values = np.array([window.planes[channel] for window in windows])
+        gaps = np.array([window.gaps for window in windows])
+        return _measure_tile(values, gaps, usable[_cells_of(region)].reshape(len(values), -1), keep=keep)
 
     regions = _tile_regions(volume.shape, axis, _FIRST_RUN)
     if volume.shape[axis] > _FIRST_RUN:
@@ -155,7 +157,11 @@ def measure_planes(
 
 
 def _with_spectrum(found: PlaneNoise, sample: list[_Tile], any_ripple: bool) -> PlaneNoise:
-    noise = np.concatenate([_unit_noise(tile) for tile in sample])
+    # Some planes of a tile may be blank.
+    planes = [np.flatnonzero(tile.cells.measured.any(axis=(1, 2)))[:_SAMPLED_PLANES] for tile in sample]
+    count = min(map(len, planes))
+    chosen = [(tile, numbers[:count]) for tile, numbers in zip(sample, planes, strict=True)]
+    noise = np.concatenate([_unit_noise(tile, numbers) for tile, numbers in chosen])
     filled_share = np.count_nonzero(noise) / noise.size
     skew = float(np.mean(noise**3) / np.mean(noise**2) ** 1.5 * filled_share**0.5)
     spectrum = cell_spectrum(noise) / filled_share
@@ -163,7 +169,7 @@ def _with_spectrum(found: PlaneNoise, sample: list[_Tile], any_ripple: bool) -> 
     level = white_level(spectrum, filled_share * noise.size / CELL**2)
 
     deviations = [np.sqrt(np.median(tile.cells.variances[tile.cells.measured])) for tile in sample]
-    values = np.array([tile.values[:_SAMPLED_PLANES] for tile in sample]) / np.reshape(deviations, (-1, 1, 1, 1))
+    values = np.array([tile.values[numbers] for tile, numbers in chosen]) / np.reshape(deviations, (-1, 1, 1, 1))
     ripple = ripple_power(values, full)
     # Removing a wave that was picture costs its own power, so one below the other noise does no harm.
     keeps_ripple = bool(ripple.mean() > spectrum.mean() and not any_ripple)
@@ -179,11 +185,11 @@ def _with_spectrum(found: PlaneNoise, sample: list[_Tile], any_ripple: bool) -> 
     return found._replace(full_spectrum=full / total) if has_ripple or needs_full_spectrum(full, spectrum) else found
 
 
-def _unit_noise(tile: _Tile) -> np.ndarray:
-    """The noise of the tile's first planes over its own deviation, and 0 where it was not measured."""
-    gains = (tile.cells.measured / np.sqrt(tile.cells.variances))[:_SAMPLED_PLANES]
+def _unit_noise(tile: _Tile, planes: np.ndarray) -> np.ndarray:
+    """The noise of these planes over its own deviation, and 0 where it was not measured."""
+    gains = (tile.cells.measured / np.sqrt(tile.cells.variances))[planes]
     _, height, width = tile.noise.shape
-    return tile.noise[:_SAMPLED_PLANES] * gains.repeat(CELL, axis=1).repeat(CELL, axis=2)[:, :height, :width]
+    return tile.noise[planes] * gains.repeat(CELL, axis=1).repeat(CELL, axis=2)[:, :height, :width]
 
 
 def _block_pixels(shape: tuple[int, ...]) -> int:
@@ -217,8 +223,8 @@ def _cells_of(region: Region) -> Region:
     return (*region[:-2], *(slice(stop - count, stop) for stop, count in ends))
 
 
-def _measure_tile(values: np.ndarray, usable: np.ndarray, *, keep: bool) -> _Tile:
-    """For `values` (planes, height, width), and the mask (planes, cells) of those that may be measured."""
+def _measure_tile(values: np.ndarray, gaps: np.ndarray, usable: np.ndarray, *, keep: bool) -> _Tile:
+    """For `values` and `gaps` (planes, height, width), and the mask (planes, cells) of those that may be measured."""
     windows = list(product(*(_equal_spans(size, _BLOCK * CELL, CELL) for size in values.shape[1:])))
     found = separate(np.array([values[:, *window] for window in windows]))
     noise = np.empty(values.shape, np.float32)
@@ -228,7 +234,7 @@ def _measure_tile(values: np.ndarray, usable: np.ndarray, *, keep: bool) -> _Til
     for number, window in enumerate(windows):
         noise[:, *window] = found.noise[number]
         plane_variances[:, *window] = found.variances[number, :, None, None]
-        is_noise[window] = found.is_noise[number]
+        is_noise[window] = found.is_noise[number] and not _differ(gaps[:, *window])
         correlations[window] = found.correlations[number]
 
     # A plane's own level is known from the whole block. How that varies within the block takes several planes.
@@ -240,6 +246,12 @@ def _measure_tile(values: np.ndarray, usable: np.ndarray, *, keep: bool) -> _Til
     if not keep:
         values = noise = np.empty(0, np.float32)
     return _Tile(cells, found.is_shared.mean(), found.inflation, values, noise)
+
+
+def _differ(gaps: np.ndarray) -> bool:
+    """Whether some planes have gaps that others lack. The error of filling those would pass for noise."""
+    partial = gaps[~gaps.all(axis=(1, 2))]
+    return bool((partial != partial[:1]).any())
 
 
 def _cell_means(planes: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+
 from pksvd_cli.noise import outputs
 from pksvd_cli.noise.cells import CellNoise
 from pksvd_cli.noise.floor import LEAST_VARIANCE

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pksvd_cli.errors import UsageError
 from pksvd_cli.noise import outputs
 from pksvd_cli.noise.cells import CellNoise
 from pksvd_cli.noise.cfa_detection import cfa_of
@@ -23,6 +24,9 @@ SMALLEST_REGION = 16
 _MOST_PIXELS = 2**18
 _LONGEST_SIDE = 256
 _NEAREST_SHARE = 0.1
+_LEAST_SHARE = 0.05
+# Against the 99th percentile, which is 2.6σ of Gaussian noise.
+_OUTLIER_RATIO = 3
 
 
 def measure_region(volume: Volume, region: Volume, workers: Workers, hints: Hints) -> Measurement:
@@ -30,6 +34,8 @@ def measure_region(volume: Volume, region: Volume, workers: Workers, hints: Hint
 
     The region gives the level and the spectrum. How white noise changes with brightness comes from the whole volume.
     """
+    if np.ptp(region.extent()) == 0 < np.ptp(volume.extent()):
+        raise UsageError("the region shows no noise: its values are all the same, or missing")
     cfa = cfa_of(volume)
     found = gather_evidence(volume, cfa, hints, workers, has_bands=hints.remove_stripes)
     groups = []
@@ -48,6 +54,8 @@ def _from_region(
     reader = Reader(sample, group.scale, cfa)
     planes = np.stack([reader.read(index, sample.whole[-2:]).planes for index in sample.plane_indices()], axis=1)
     noise = detrended(planes.astype(np.float64))
+    # A hot pixel or a cosmic ray is no noise, and would outweigh all the rest.
+    noise[np.abs(noise) > _OUTLIER_RATIO * np.quantile(np.abs(noise), 0.99, axis=(1, 2, 3), keepdims=True)] = 0
     if hints.remove_stripes:
         noise -= noise.mean(axis=2, keepdims=True)
         noise -= noise.mean(axis=3, keepdims=True)
@@ -60,7 +68,10 @@ def _from_region(
         return cells
     distances = np.abs(blind.means - planes.mean())[blind.measured]
     alike = distances <= np.quantile(distances, _NEAREST_SHARE)
-    shape = blind.levels - np.median(blind.levels[0][blind.measured][alike])
+    # The region sets the level at its own brightness. Any that the blind levels add elsewhere comes on top.
+    variances = np.exp(blind.log_variances)
+    rises = variances - np.median(variances[blind.measured][alike])
+    shape = np.log((1 + rises / np.exp(cells.log_variances)).clip(_LEAST_SHARE))
     properties = cells.properties - {outputs.CONSTANT}
     return replace(
         cells, levels=cells.levels + shape, measured=blind.measured, tails=blind.tails, properties=properties

@@ -52,5 +52,7 @@ def _less_the_scene(windows: np.ndarray) -> np.ndarray:
     planes = windows.shape[1]
     centred = windows - windows.mean(axis=(2, 3), keepdims=True)
     scene = centred.mean(axis=1, keepdims=True)
-    gains = (centred * scene).sum(axis=(2, 3), keepdims=True) / np.square(scene).sum(axis=(2, 3), keepdims=True)
+    gains = (centred * scene).sum(axis=(2, 3), keepdims=True) / (
+        np.square(scene).sum(axis=(2, 3), keepdims=True) + 1e-9
+    )
     return (centred - gains * scene) * np.sqrt(planes / (planes - 1))

@@ -28,7 +28,7 @@ class Sample:
 
     planes: (C, N, height, width).
     places: the index of their (N, rows, columns) cells, among those of the volume.
-    intact: (N, rows, columns), the cells that are not clipped, and have few gaps.
+    intact: (N, rows, columns), the measured cells that are not clipped, and have few gaps.
     """
 
     reader: Reader
@@ -58,7 +58,8 @@ class Sample:
         planes = np.stack([window.planes for window in windows], axis=1)
         gap_counts = _in_cells(np.array([window.gaps for window in windows])).sum(axis=-1)
         intact = (_in_cells(_at_extremes(planes)).sum(axis=-1) <= _MOST_EXTREMES) & (gap_counts <= _MOST_GAPS)
-        return cls(reader, planes, tuple(each[kept] for each in places), intact)
+        places = tuple(each[kept] for each in places)
+        return cls(reader, planes, places, intact & measured[places])
 
     def cells(self, channel: int) -> np.ndarray:
         """(N, rows, columns, 64): the pixels of each cell."""
@@ -69,7 +70,7 @@ class Sample:
         """Those of the mix of the channels that has the least detail. What another band has too is not noise."""
         steps = np.diff(self.planes, axis=3).reshape(len(self.planes), -1)
         emptiest = np.linalg.eigh(np.einsum("ai,bi->ab", steps, steps)).eigenvectors[:, 0]
-        return Energies.of(np.einsum("c,cnyx->nyx", emptiest, self.planes))
+        return Energies.of(np.einsum("c,cnyx->nyx", emptiest, self.planes), self.intact.all(axis=(1, 2)))
 
     def step(self) -> float:
         """The least difference between two of the volume's values, to which they were rounded."""

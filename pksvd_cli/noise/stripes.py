@@ -6,7 +6,9 @@ from pksvd_cli.noise.bands import Bands
 from pksvd_cli.volume.volume import Volume
 
 # Removing lines that were picture costs their own variance. Up to this share of the pixels' noise, that does no harm.
-_HARMLESS_SHARE = 0.5
+_HARMLESS_SHARE = 0.4
+# Lines that change over a still scene are more surely noise. Far stronger ones are patterns of light.
+_MOST_TRANSIENT_SHARE = 16
 # The planes show one scene if they correlate by this much. Their bands are their own if those correlate by less.
 _SAME_SCENE = 0.3
 
@@ -20,9 +22,9 @@ def surely_noise(volume: Volume, bands: Bands, variances: np.ndarray) -> Bands |
     for offsets, across in ((bands.rows, -2), (bands.columns, -3)):
         strengths = np.square(offsets).mean(axis=(*range(offsets.ndim - 2), -1))
         is_weak = strengths <= _HARMLESS_SHARE * variances
-        if not is_weak.all() and not _are_transient(volume, offsets, across):
-            offsets = offsets * is_weak[:, None]
-        parts.append(offsets)
+        if not is_weak.all() and _are_transient(volume, offsets, across):
+            is_weak = strengths <= _MOST_TRANSIENT_SHARE * variances
+        parts.append(offsets * is_weak[:, None])
     return Bands(*parts) if any(offsets.any() for offsets in parts) else None
 
 

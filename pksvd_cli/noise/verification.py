@@ -36,6 +36,7 @@ _MOST_LACKING = 0.2
 _LEAST_ALONE = 0.03
 _LEAST_COARSE = 2.5
 _MOST_ABOVE_FLOOR = 8
+_LEAST_COARSE_ABOVE_FLOOR = 7
 _OUTLIER_DEPTH = 4
 _MOST_NEIGHBOUR_DEPTH = 0.1
 _FOUR_NEIGHBOURS = np.array([[[0, 1, 0], [1, 0, 1], [0, 1, 0]]]) / 4
@@ -75,10 +76,11 @@ def is_supported(found: Statistics) -> bool:
     is_symmetric = abs(found.skew) < _MOST_SKEW or found.proportional
     is_in_the_data = found.lacking < _MOST_LACKING
     is_seen_alone = found.alone > _LEAST_ALONE
-    lies_on_a_picture = found.coarse > _LEAST_COARSE
-    # A filter that correlates noise takes its floor away. What stands far above a floor has another source.
-    is_near_the_floor = found.above_floor < _MOST_ABOVE_FLOOR
-    return is_symmetric and is_in_the_data and is_seen_alone and lies_on_a_picture and is_near_the_floor
+    # A filter that correlates noise takes its floor away. What stands far above a floor has another source, and
+    # must be the more unlike the picture.
+    is_far_above_floor = found.above_floor > _MOST_ABOVE_FLOOR
+    lies_on_a_picture = found.coarse > (_LEAST_COARSE_ABOVE_FLOOR if is_far_above_floor else _LEAST_COARSE)
+    return is_symmetric and is_in_the_data and is_seen_alone and lies_on_a_picture
 
 
 def statistics_of(reading: CellNoise, sample: Sample) -> Statistics:

@@ -69,3 +69,9 @@ def test_a_pure_colour_is_no_field_of_hot_pixels_but_a_hot_pixel_goes():
     noisy[41, 41] += 6000
     assert denoise(noisy)[41, 41] == pytest.approx(noisy[41, 41], rel=0.02)
     assert np.abs(denoise(noisy, remove_outliers=True) - clean).max() < 100
+
+
+@pytest.mark.parametrize("kind", ["white", "photon", "correlated"])
+def test_no_kind_of_noise_that_is_named_spoils_it(kind):
+    _, clean, noisy = shot(PATTERNS["Bayer"])
+    assert gain_in_db(clean, noisy, denoise(noisy, noise=kind)) > 2

@@ -90,3 +90,22 @@ def test_noise_under_a_grain_is_measured_as_the_kind_that_the_user_names(kind):
     assert model.is_white
     assert model.sigma == pytest.approx(np.std(noisy - clean), rel=0.15)
     assert model.channels[0].gain == (None if kind == "white" else pytest.approx(0.1, rel=0.25))
+
+
+def test_a_matrix_of_low_rank_is_not_noise():
+    clean = 100 * np.corrcoef(np.random.default_rng(1).standard_normal((192, 6)))
+    noisy = with_noise(clean, 2)
+    assert gain(noisy, denoise(noisy), clean) > -0.2
+
+
+@pytest.mark.parametrize("share", [0.02, 0.2])
+def test_single_bad_columns_go_on_request(share):
+    noisy = with_noise(CLEAN, 3) + 40 * (np.random.default_rng(1).random(256) < share)
+    assert psnr(CLEAN, denoise(noisy, remove_stripes=True)) > 38
+
+
+@pytest.mark.parametrize("read_noise", [1, 2.5, 4])
+def test_grain_on_a_picture_goes_whatever_white_noise_lies_under_it(read_noise):
+    clean = sample("cell_clean").astype(float)
+    noisy = with_noise(clean, read_noise, seed=1) + grain(clean.shape, 10, 1)
+    assert gain(noisy, denoise(noisy), clean) > 3

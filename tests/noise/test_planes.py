@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from dense_scenes import random_field
 from pictures import grain, sample, with_noise
+from scipy import ndimage
 from skimage import data
 
 from pksvd_cli import denoise, estimate_noise
@@ -103,3 +104,29 @@ def test_noise_that_the_planes_share_is_counted():
 def test_repeated_planes_do_not_hide_their_noise():
     noisy = with_noise(np.stack([SCENE] * 6), 15).repeat(2, axis=0)
     assert estimate_noise(noisy).sigma == pytest.approx(15, rel=0.1)
+
+
+@pytest.mark.parametrize("blank", [0, np.nan, 4095])
+def test_a_stack_may_begin_with_many_blank_planes(blank):
+    noisy = with_noise(np.stack([SCENE[:64, :64] + 500] * 60), 5)
+    noisy[:16] = blank
+    assert estimate_noise(noisy).sigma == pytest.approx(5, rel=0.1)
+
+
+def test_pixels_that_single_planes_lack_are_not_noise():
+    noisy = with_noise(np.stack([SCENE] * 8), 4)
+    noisy[np.random.default_rng(1).random(noisy.shape) < 0.1] = np.nan
+    assert estimate_noise(noisy).sigma == pytest.approx(4, rel=0.2)
+
+
+def test_blinking_spots_are_not_noise():
+    spots = 150.0 * (np.random.default_rng(1).random((8, *SCENE.shape)) < 0.06)
+    clean = SCENE + ndimage.gaussian_filter(spots, (0, 1.1, 1.1))
+    noisy = with_noise(clean, 2)
+    assert psnr(clean, denoise(noisy)) > psnr(clean, noisy)
+
+
+def test_a_texture_in_one_channel_is_not_its_noise():
+    clean = SCENE * np.linspace(0.3, 1, 6)[:, None, None]
+    clean[0] += grain(SCENE.shape, 20, 1, seed=1)
+    assert estimate_noise(with_noise(clean, 2), channel_axis=0).channels[0].sigma < 2.5
