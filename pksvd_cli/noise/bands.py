@@ -79,9 +79,13 @@ def _lone_offsets(steps: np.ndarray) -> np.ndarray:
     """(C, lines): those of the few lines that stand far out from the ones around them, in every segment alike."""
     profiles = np.cumulative_sum(steps, axis=2, include_initial=True)
     heights = profiles - ndimage.median_filter(profiles, _LONE_SURROUNDINGS, mode="mirror", axes=2)
-    offsets = np.median(heights, axis=1)
     deviations = np.median(np.abs(np.median(steps, axis=1)), axis=1, keepdims=True) / _NORMAL_MAD
-    return offsets * ((heights * np.sign(offsets)[:, None]).min(axis=1) > _EDGE_DEVIATIONS * deviations)
+    is_lone = np.maximum(heights.min(axis=1), -heights.max(axis=1)) > _EDGE_DEVIATIONS * deviations
+    offsets = np.zeros(is_lone.shape)
+    for channel, (profile, lone) in enumerate(zip(profiles.mean(axis=1), is_lone, strict=True)):
+        lines = np.arange(len(profile))
+        offsets[channel] = profile - np.interp(lines, lines[~lone], profile[~lone])
+    return offsets
 
 
 def _steps(plane: Volume, axis: int) -> np.ndarray:

@@ -198,4 +198,5 @@ def _of_channel(noise: PlaneNoise, common: Scale, channel: int, own: Scale) -> l
     variances = noise.variances[channel] * (common.unit / own.unit) ** 2
     means = own.forward(common.centre + common.unit * noise.means[channel].astype(np.float64))
     measured = noise.measured[channel]
-    return [noise._replace(variances=variances, means=means, measured=measured)] if measured.any() else None
+    part = noise._replace(variances=variances, means=means, measured=measured, is_of_a_channel=True)
+    return [part] if measured.any() else None

@@ -19,11 +19,10 @@ from pksvd_cli.noise.spectrum import full_or_interpolated
 from pksvd_cli.noise.verification import has_single_dark_pixels, is_harmless, is_supported, statistics_of
 from pksvd_cli.threads import Workers
 
-# How many times the guessed variance the planes may measure. Blinking and flowing particles are independent between
-# planes too, and are more skewed than most correlated noise.
-_MOST_ABOVE_GUESS = 8
-_MOST_ABOVE_GUESS_IF_SKEWED = 2
-_MOST_SKEW = 0.7
+# Blinking particles and a stain's own picture are independent between planes too. So noise that is correlated and
+# skewed, or is measured between channels, may be only this many times the guessed variance.
+_MOST_ABOVE_GUESS = 2.5
+_MOST_SKEW = 0.5
 # A guess agrees with a measurement if its level and its spectrum are within these logs of it.
 _LEVEL_TOLERANCE = 0.08
 _SPECTRUM_TOLERANCE = 0.2
@@ -61,21 +60,23 @@ def best_evidence(reader: Reader, guess: CellNoise, planes: list[PlaneNoise] | N
 
 def _checked(reader: Reader, guess: CellNoise, measured: CellNoise, planes: list[PlaneNoise]) -> CellNoise:
     """What the planes have `measured`, unless single planes tell against it."""
-
-    def log_ratio(other: CellNoise) -> float:
-        return float(np.median((measured.log_variances - other.log_variances)[measured.measured]))
-
-    if any(each.shares_noise for each in planes) and guess.indicates(outputs.WHITE):
-        # Planes cannot see what they share, and the estimator can.
-        verified = _verified(reader, guess)
-        if log_ratio(verified) < 0:
-            return verified
     is_skewed = not measured.indicates(outputs.WHITE) and abs(planes[0].skew) > _MOST_SKEW
-    if log_ratio(guess) < np.log(_MOST_ABOVE_GUESS_IF_SKEWED if is_skewed else _MOST_ABOVE_GUESS):
+    may_be_picture = is_skewed or (planes[0].is_of_a_channel and not _fills_finest_detail(measured))
+    may_be_shared = any(each.shares_noise for each in planes) and guess.indicates(outputs.WHITE)
+    if not (may_be_picture or may_be_shared):
         return measured
-    # What differs from plane to plane, and looks like picture in each, may well be picture.
     verified = _verified(reader, guess)
-    return verified if Doubt.GRAIN in verified.doubts else verified.doubting(Doubt.GRAIN)
+    log_ratio = np.median((measured.log_variances - verified.log_variances)[measured.measured])
+    if may_be_picture and log_ratio > np.log(_MOST_ABOVE_GUESS):
+        return verified if Doubt.GRAIN in verified.doubts else verified.doubting(Doubt.GRAIN)
+    # Planes cannot see what they share, and the estimator can.
+    return verified if may_be_shared and log_ratio < 0 else measured
+
+
+def _fills_finest_detail(cells: CellNoise) -> bool:
+    """Whether the noise is white, and the data have as much at their highest frequencies."""
+    ratios = cells.finest[cells.measured] / np.exp(cells.log_variances[cells.measured])
+    return cells.indicates(outputs.WHITE) and bool(ratios.mean() > 1 - 2 * _LEVEL_TOLERANCE)
 
 
 def _verified(reader: Reader, guess: CellNoise) -> CellNoise:

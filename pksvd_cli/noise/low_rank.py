@@ -13,6 +13,7 @@ from pksvd_cli.noise.floor import LEAST_VARIANCE
 from pksvd_cli.noise.frequencies import CELL
 
 _RESCALINGS = 6
+_LEAST_STEP_SHARE = 0.25
 # Until the planes' scales have settled, any component below this many times their noise counts as noise.
 _MOST_NOISE_EIGENVALUE = 3
 _SIGNIFICANCE = 3
@@ -63,8 +64,10 @@ def separate(blocks: np.ndarray) -> Separation:
         _, eigenvalues, vectors = _components(covariances, variances)
         is_weak = (eigenvalues < _MOST_NOISE_EIGENVALUE) | (np.arange(planes) < _PROBES[0])
         shares = np.square(vectors * is_weak[:, None])
-        variances = variances * (shares @ eigenvalues[..., None])[..., 0] / shares.sum(axis=2).clip(1e-3)
-        variances += LEAST_VARIANCE
+        totals = shares.sum(axis=2).clip(1e-3)
+        ratios = (shares @ eigenvalues[..., None])[..., 0] / totals
+        # A plane that has little part in the weak components moves them little, and takes a longer step.
+        variances = variances * ratios.clip(1e-3) ** (1 / totals.clip(_LEAST_STEP_SHARE)) + LEAST_VARIANCE
 
     # The weaker half is surely noise, and shows how many of a block's pixels are independent.
     deviations, eigenvalues, vectors = _components(covariances, variances)
@@ -90,7 +93,7 @@ def separate(blocks: np.ndarray) -> Separation:
     # The eigenvalues of planes that are blank or repeated lie far below those of the scaled noise.
     has_bulk &= (eigenvalues[:, 0] > 0.02) & (variances > 100 * ridge[:, None]).mean(axis=1).round().astype(bool)
     is_still = _best_correlation(noise) < _CHANCE_PEAK / samples**0.5 + _MOTION_CORRELATION
-    is_shared = ~in_bulk[:, -1] & (np.abs(vectors[..., -1].sum(axis=1)) > _SHARED_COSINE * planes**0.5)
+    is_shared = (eigenvalues[:, -1] > _MOST_NOISE_EIGENVALUE) & (np.abs(vectors[..., -1].sum(axis=1)) > _SHARED_COSINE * planes**0.5)
     return Separation(noise, variances, has_bulk & is_still, is_shared, _neighbour_correlations(noise), inflation)
 
 

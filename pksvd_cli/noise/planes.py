@@ -50,6 +50,7 @@ class PlaneNoise(NamedTuple):
     skew: that of the noise.
     keeps_ripple: there is a ripple that is too strong to be taken for noise unasked.
     shares_noise: the planes' mean holds what may be white noise of its own, such as a fixed pattern.
+    is_of_a_channel: the planes were the channels of one image.
     """
 
     variances: np.ndarray
@@ -61,6 +62,7 @@ class PlaneNoise(NamedTuple):
     skew: float
     keeps_ripple: bool
     shares_noise: bool
+    is_of_a_channel: bool = False
 
 
 class _Cells(NamedTuple):

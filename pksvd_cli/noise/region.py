@@ -24,9 +24,9 @@ SMALLEST_REGION = 16
 _MOST_PIXELS = 2**18
 _LONGEST_SIDE = 256
 _NEAREST_SHARE = 0.1
-_LEAST_SHARE = 0.05
-# Against the 99th percentile, which is 2.6σ of Gaussian noise.
-_OUTLIER_RATIO = 3
+_LEAST_SHARE = 0.25
+# Against what one value in 200 reaches, which is 2.8σ of Gaussian noise.
+_OUTLIER_RATIO = 2.5
 
 
 def measure_region(volume: Volume, region: Volume, workers: Workers, hints: Hints) -> Measurement:
@@ -53,9 +53,11 @@ def _from_region(
     sample = windows(region, _MOST_PIXELS, _LONGEST_SIDE)
     reader = Reader(sample, group.scale, cfa)
     planes = np.stack([reader.read(index, sample.whole[-2:]).planes for index in sample.plane_indices()], axis=1)
-    noise = detrended(planes.astype(np.float64))
+    planes = planes.astype(np.float64)
+    noise = detrended(planes)
     # A hot pixel or a cosmic ray is no noise, and would outweigh all the rest.
-    noise[np.abs(noise) > _OUTLIER_RATIO * np.quantile(np.abs(noise), 0.99, axis=(1, 2, 3), keepdims=True)] = 0
+    is_outlier = np.abs(noise) > _OUTLIER_RATIO * np.quantile(np.abs(noise), 0.995, axis=(1, 2, 3), keepdims=True)
+    noise = detrended(planes - noise * is_outlier)
     if hints.remove_stripes:
         noise -= noise.mean(axis=2, keepdims=True)
         noise -= noise.mean(axis=3, keepdims=True)

@@ -6,7 +6,7 @@ from pksvd_cli.noise.bands import Bands
 from pksvd_cli.volume.volume import Volume
 
 # Removing lines that were picture costs their own variance. Up to this share of the pixels' noise, that does no harm.
-_HARMLESS_SHARE = 0.4
+_HARMLESS_SHARE = 0.5
 # Lines that change over a still scene are more surely noise. Far stronger ones are patterns of light.
 _MOST_TRANSIENT_SHARE = 16
 # The planes show one scene if they correlate by this much. Their bands are their own if those correlate by less.

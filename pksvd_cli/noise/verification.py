@@ -30,7 +30,7 @@ _HARMLESS_RATIO = 2
 # Rounding to steps of 1 leaves a variance of 1/12. Colour conversions and JPEG round several times.
 _ROUNDING_VARIANCE = 4 / 12
 # Limits on the statistics. `training/verification.py` counts how often they pass harmful guesses and stop sound ones.
-_LEAST_COLOUR = 0.1
+_LEAST_COLOUR = 0.03
 _MOST_SKEW = 0.6
 _MOST_LACKING = 0.2
 _LEAST_ALONE = 0.03

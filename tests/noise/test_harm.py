@@ -3,8 +3,6 @@
 import numpy as np
 import pytest
 from dense_scenes import KINDS, dense_pair, random_field
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from pictures import as_uint8, grain, sample, with_noise
 from scipy import ndimage
 
@@ -20,11 +18,10 @@ def gain(noisy, result, clean):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@settings(max_examples=15, deadline=None, derandomize=True, database=None)
-@given(seed=st.integers(0, 2**32))
-def test_a_result_is_never_further_from_the_truth_than_the_input(kind, seed):
-    noisy, clean = dense_pair(kind, np.random.default_rng(seed))
-    assert gain(noisy, denoise(noisy, threads=1), clean) > -0.2
+def test_a_result_is_never_further_from_the_truth_than_the_input(kind):
+    for seed in range(20):
+        noisy, clean = dense_pair(kind, np.random.default_rng([1, seed]))
+        assert gain(noisy, denoise(noisy, threads=1), clean) > -0.2, seed
 
 
 def test_a_grain_that_is_all_of_the_picture_is_kept_unless_it_is_called_noise():

@@ -30,7 +30,7 @@ def test_clipping_limits_are_each_images_own():
 
 
 def test_bands_are_each_images_own():
-    first_rows, second_rows = np.random.default_rng(1).normal(0, 8, (2, 256, 1))
+    first_rows, second_rows = np.random.default_rng(1).normal(0, 6, (2, 256, 1))
     model = model_of(with_noise(CLEAN, 10) + first_rows)
     second = with_noise(CLEAN, 10, seed=2) + second_rows
     assert np.corrcoef(maps_of(second, model).bands.rows[0], second_rows[:, 0])[0, 1] > 0.8
