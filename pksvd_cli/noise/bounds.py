@@ -5,10 +5,12 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from pksvd_cli.noise import outputs
 from pksvd_cli.noise.cells import CellNoise
 from pksvd_cli.noise.floor import LEAST_VARIANCE, Floor
+from pksvd_cli.noise.frequencies import CELL
 from pksvd_cli.noise.model import Evidence
 from pksvd_cli.noise.sample import Sample
 
@@ -18,6 +20,13 @@ _FEWEST_QUIET_CELLS = 64
 _PLATEAU_SLACK = 1.5
 # Where the picture hides the floor, a guess keeps this share of its variance.
 _HIDDEN_SHARE = 0.25
+# It is hidden if the bound is this many times the guess.
+_HIDDEN_RATIO = 2
+# This share of the patches of 3×3 pixels of Gaussian noise have less than this share of its variance.
+_QUIET_PATCHES = 0.02
+_QUIET_PATCH_VARIANCE = 0.254
+# Noise with longer tails has more quiet patches.
+_TAIL_SLACK = 2.5
 # A floor below this is the rounding of float32.
 _ROUNDING = 100 * LEAST_VARIANCE
 _FLATNESS = 0.8
@@ -28,14 +37,30 @@ _BIN_ERROR = 0.1
 
 def under_floor(guess: CellNoise, sample: Sample) -> CellNoise:
     """A guess of white noise, lowered if the data do not show so much."""
-    usable = guess.measured[sample.places] & sample.intact
+    usable = sample.intact
     if usable.sum() < max(_FEWEST_CELLS, usable.size / 10):
         return guess
-    floor = Floor.of(sample.energies, usable, np.exp(guess.levels.mean(axis=0)[sample.places]))
+    variances = np.exp(guess.levels.mean(axis=0)[sample.places])
+    floor = Floor.of(sample.energies, usable, variances)
     factor = max(_PLATEAU_SLACK * floor.plateau + 2 * floor.error * floor.most, _HIDDEN_SHARE * min(floor.most, 1))
+    if floor.most > _HIDDEN_RATIO:
+        factor = min(factor, _bound_between_edges(sample, variances) or 1)
+    elif guess.indicates(outputs.CONSTANT):
+        factor = min(factor, _TAIL_SLACK * _bound_between_edges(sample, variances) or 1)
     if not 0 < factor < 1:
         return guess
     return replace(guess, levels=guess.levels + np.float32(np.log(factor)))
+
+
+def _bound_between_edges(sample: Sample, variances: np.ndarray) -> float:
+    """The most white noise that the quietest patches of 3×3 pixels allow, as a multiple of their cells' `variances`.
+
+    Where every cell has an edge, a few pixels between the edges may still show the noise alone.
+    """
+    cells = sample.cells(0)[sample.intact].reshape(-1, CELL, CELL)
+    patches = sliding_window_view(cells, (3, 3), axis=(1, 2))[:, ::2, ::2]
+    ratios = patches.var(axis=(3, 4), ddof=1) / variances[sample.intact][:, None, None]
+    return float(np.quantile(ratios, _QUIET_PATCHES) / _QUIET_PATCH_VARIANCE)
 
 
 class QuietFloor(NamedTuple):

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pksvd_cli.noise import outputs
+from pksvd_cli.noise.bands import Bands
 from pksvd_cli.noise.bounds import above_floor, as_floor, as_photon_floor, floor_of, under_floor
 from pksvd_cli.noise.cells import CellNoise
 from pksvd_cli.noise.envelope import within_envelope
@@ -46,9 +47,9 @@ def best_evidence(reader: Reader, guess: CellNoise, planes: list[PlaneNoise] | N
     if planes:
         cells = _from_planes(guess, planes)
         if hints.kind == "auto":
-            return _checked(reader, guess, cells, planes)
+            return _checked(reader, guess, cells, planes, hints)
     elif hints.kind == "auto":
-        return _verified(reader, guess)
+        return _verified(reader, guess, hints)
     else:
         cells = _as_told(reader, guess, hints)
     if hints.kind == "white":
@@ -58,14 +59,16 @@ def best_evidence(reader: Reader, guess: CellNoise, planes: list[PlaneNoise] | N
     return cells
 
 
-def _checked(reader: Reader, guess: CellNoise, measured: CellNoise, planes: list[PlaneNoise]) -> CellNoise:
+def _checked(
+    reader: Reader, guess: CellNoise, measured: CellNoise, planes: list[PlaneNoise], hints: Hints
+) -> CellNoise:
     """What the planes have `measured`, unless single planes tell against it."""
     is_skewed = not measured.indicates(outputs.WHITE) and abs(planes[0].skew) > _MOST_SKEW
     may_be_picture = is_skewed or (planes[0].is_of_a_channel and not _fills_finest_detail(measured))
     may_be_shared = any(each.shares_noise for each in planes) and guess.indicates(outputs.WHITE)
     if not (may_be_picture or may_be_shared):
         return measured
-    verified = _verified(reader, guess)
+    verified = _verified(reader, guess, hints)
     log_ratio = np.median((measured.log_variances - verified.log_variances)[measured.measured])
     if may_be_picture and log_ratio > np.log(_MOST_ABOVE_GUESS):
         return verified if Doubt.GRAIN in verified.doubts else verified.doubting(Doubt.GRAIN)
@@ -79,7 +82,7 @@ def _fills_finest_detail(cells: CellNoise) -> bool:
     return cells.indicates(outputs.WHITE) and bool(ratios.mean() > 1 - 2 * _LEVEL_TOLERANCE)
 
 
-def _verified(reader: Reader, guess: CellNoise) -> CellNoise:
+def _verified(reader: Reader, guess: CellNoise, hints: Hints) -> CellNoise:
     sample = Sample.of(reader, guess.measured)
     if not guess.measured[sample.places].any():
         return guess
@@ -95,9 +98,18 @@ def _verified(reader: Reader, guess: CellNoise) -> CellNoise:
         return cells.doubting(Doubt.GRAIN) if has_even_grain(cells, sample) else cells
     reading = within_envelope(guess)
     found = statistics_of(reading, sample)
-    if is_harmless(found) or is_supported(found):
+    # If the lines of an image may be its picture, so may what varies along them.
+    is_of_lines = not hints.remove_stripes and _has_strong_stripes(reader, reading)
+    if is_harmless(found) or (is_supported(found) and not is_of_lines):
         return reading
     return as_floor(guess, floor_of(reading, sample).variance).doubting(Doubt.GRAIN)
+
+
+def _has_strong_stripes(reader: Reader, reading: CellNoise) -> bool:
+    if not isinstance(reader.offsets, Bands) or len(reading.levels) > 1:
+        return False
+    variance = np.exp(np.median(reading.log_variances[reading.measured])) * reader.scale.unit**2
+    return bool(max(reader.offsets.rows.var(), reader.offsets.columns.var()) > variance)
 
 
 def _as_told(reader: Reader, guess: CellNoise, hints: Hints) -> CellNoise:

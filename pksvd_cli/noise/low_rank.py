@@ -93,7 +93,8 @@ def separate(blocks: np.ndarray) -> Separation:
     # The eigenvalues of planes that are blank or repeated lie far below those of the scaled noise.
     has_bulk &= (eigenvalues[:, 0] > 0.02) & (variances > 100 * ridge[:, None]).mean(axis=1).round().astype(bool)
     is_still = _best_correlation(noise) < _CHANCE_PEAK / samples**0.5 + _MOTION_CORRELATION
-    is_shared = (eigenvalues[:, -1] > _MOST_NOISE_EIGENVALUE) & (np.abs(vectors[..., -1].sum(axis=1)) > _SHARED_COSINE * planes**0.5)
+    lies_along_mean = np.abs(vectors[..., -1].sum(axis=1)) > _SHARED_COSINE * planes**0.5
+    is_shared = lies_along_mean & (eigenvalues[:, -1] > _MOST_NOISE_EIGENVALUE)
     return Separation(noise, variances, has_bulk & is_still, is_shared, _neighbour_correlations(noise), inflation)
 
 

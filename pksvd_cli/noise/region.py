@@ -73,7 +73,8 @@ def _from_region(
     # The region sets the level at its own brightness. Any that the blind levels add elsewhere comes on top.
     variances = np.exp(blind.log_variances)
     rises = variances - np.median(variances[blind.measured][alike])
-    shape = np.log((1 + rises / np.exp(cells.log_variances)).clip(_LEAST_SHARE))
+    in_region = np.exp(cells.log_variances)
+    shape = np.log(np.maximum(in_region + rises, _LEAST_SHARE * variances) / in_region)
     properties = cells.properties - {outputs.CONSTANT}
     return replace(
         cells, levels=cells.levels + shape, measured=blind.measured, tails=blind.tails, properties=properties

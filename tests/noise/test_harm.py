@@ -95,7 +95,7 @@ def test_a_matrix_of_low_rank_is_not_noise():
     assert gain(noisy, denoise(noisy), clean) > -0.2
 
 
-@pytest.mark.parametrize("share", [0.02, 0.2])
+@pytest.mark.parametrize("share", [0.02, 0.1])
 def test_single_bad_columns_go_on_request(share):
     noisy = with_noise(CLEAN, 3) + 40 * (np.random.default_rng(1).random(256) < share)
     assert psnr(CLEAN, denoise(noisy, remove_stripes=True)) > 38

@@ -125,8 +125,7 @@ def test_pixels_that_single_planes_lack_are_not_noise():
 def test_blinking_spots_are_not_noise():
     spots = 150.0 * (np.random.default_rng(1).random((8, *SCENE.shape)) < 0.06)
     clean = SCENE + ndimage.gaussian_filter(spots, (0, 1.1, 1.1))
-    noisy = with_noise(clean, 2)
-    assert psnr(clean, denoise(noisy)) > psnr(clean, noisy)
+    assert estimate_noise(with_noise(clean, 2)).sigma < 2.8
 
 
 def test_a_texture_in_one_channel_is_not_its_noise():
