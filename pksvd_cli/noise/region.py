@@ -6,6 +6,7 @@ import numpy as np
 
 from pksvd_cli.errors import UsageError
 from pksvd_cli.noise import outputs
+from pksvd_cli.noise.brightness import fit_curve
 from pksvd_cli.noise.cells import CellNoise
 from pksvd_cli.noise.cfa_detection import cfa_of
 from pksvd_cli.noise.channels import GroupEvidence, gather_evidence
@@ -23,7 +24,6 @@ from pksvd_cli.volume.volume import Volume
 SMALLEST_REGION = 16
 _MOST_PIXELS = 2**18
 _LONGEST_SIDE = 256
-_NEAREST_SHARE = 0.1
 _LEAST_SHARE = 0.25
 # Against what one value in 200 reaches, which is 2.8σ of Gaussian noise.
 _OUTLIER_RATIO = 2.5
@@ -68,11 +68,10 @@ def _from_region(
     cells = as_in_windows(everywhere, noise, Evidence.REGION, is_white=hints.is_white or cfa is not None)
     if blind.indicates(outputs.CONSTANT) or len(planes) > 1 or not (blind.measured.any() and cells.measured.any()):
         return cells
-    distances = np.abs(blind.means - planes.mean())[blind.measured]
-    alike = distances <= np.quantile(distances, _NEAREST_SHARE)
     # The region sets the level at its own brightness. Any that the blind levels add elsewhere comes on top.
     variances = np.exp(blind.log_variances)
-    rises = variances - np.median(variances[blind.measured][alike])
+    curve = fit_curve(blind.means, blind.log_variances, blind.weights, planes.mean())
+    rises = variances - curve.variance_at(planes.mean())
     in_region = np.exp(cells.log_variances)
     shape = np.log(np.maximum(in_region + rises, _LEAST_SHARE * variances) / in_region)
     properties = cells.properties - {outputs.CONSTANT}
