@@ -1,7 +1,6 @@
 """A bound on patchy noise: it is not far stronger in one place than in the quietest places of that brightness."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,20 +15,10 @@ _FEWEST_CELLS = 12
 _MOST_CELLS = 2**15
 # The user is told if this share of the cells is held to under a quarter of the variance that they showed.
 _NOTABLE_SHARE = 0.1
-
-
-class Limits(NamedTuple):
-    """As logs of the variance. `training/envelope.py` compares candidates.
-
-    margin: how far noise may rise above the quietest places.
-    slope: how far those may rise with each unit of the logit of brightness. Towards black and white, noise may vanish.
-    """
-
-    margin: float
-    slope: float
-
-
-LIMITS = Limits(margin=2.0, slope=1.0)
+# As logs of the variance: how far noise may rise above the quietest places, and how far those may rise with each unit
+# of the logit of brightness. Towards black and white, noise may vanish.
+_MARGIN = 2.5
+_SLOPE = 1.0
 
 
 def within_envelope(cells: CellNoise) -> CellNoise:
@@ -52,12 +41,12 @@ def within_envelope(cells: CellNoise) -> CellNoise:
     # A brightness that only texture has takes its bound from the others.
     shares = (np.flatnonzero(known) + 0.25) / (_KNOTS - 0.5)
     logits = np.log(shares / (1 - shares))
-    quietest = (quietest + LIMITS.slope * np.abs(logits - logits[:, None])).min(axis=1)
+    quietest = (quietest + _SLOPE * np.abs(logits - logits[:, None])).min(axis=1)
 
     rise = levels - np.interp(cells.means, knots[known], quietest)
-    excess = (rise - LIMITS.margin).clip(0)
+    excess = (rise - _MARGIN).clip(0)
     # Under what is clearly texture, the noise is like that elsewhere, and not the most that was allowed.
-    excess += np.minimum(excess, LIMITS.margin / 2)
+    excess += np.minimum(excess, _MARGIN / 2)
     cells = replace(cells, levels=cells.levels - excess.astype(np.float32))
     is_notable = np.mean(excess.take(chosen) > np.log(4)) > _NOTABLE_SHARE
     return cells.doubting(Doubt.TEXTURE) if is_notable else cells

@@ -24,9 +24,12 @@ _APERTURE_RADIUS = 2.5
 _UNIT_RING = np.exp(2j * np.pi * np.arange(12) / 12)
 _NEAREST_ROWS = np.array([-1, 0, 0, 1])
 _NEAREST_COLUMNS = np.array([0, -1, 1, 0])
-# What may be removed from a photo, as a multiple of the noise's variance: the least under texture, the most where it is
-# even, and the texture's energy from which that falls. `training/envelope.py` compares values.
-PHOTO_LIMITS = 0.5, 1.5, 1.3
+# As multiples of the noise's variance: what may be removed from a photo where it is smooth and where it is textured,
+# and the energy of fine texture from which the first falls to the second.
+_MOST_REMOVED = 1.5
+_LEAST_REMOVED = 0.2
+_TEXTURE_KNEE = 0.7
+_FINE = gaussian_taps(1.2)
 _PHOTO_WINDOW = gaussian_taps(6)
 _ROWS_PER_JOB = 256
 _CONTEXT = 20
@@ -82,21 +85,23 @@ def only_noise(residual: np.ndarray) -> np.ndarray:
 def excess_detail(noisy: np.ndarray, estimate: np.ndarray, variance: np.ndarray) -> np.ndarray:
     """What an `estimate` has removed from a plane of a photo beyond what noise of this `variance` can explain.
 
-    Where the picture is even, all the noise can go. Where it is textured throughout, a Wiener filter would remove the
+    Where the picture is smooth, all the noise can go. Where it is textured throughout, a Wiener filter would remove the
     less, the stronger the texture. Coarse changes are left, since they also undo what clipping did to the tones.
     """
-    removed = _detail(noisy - estimate)
-    # A geometric mean, so that an edge in an even area does not count as texture.
-    energies = blurred(np.square(_detail(noisy)) / variance, _NARROW)
-    texture = np.exp(blurred(np.log(energies + 1e-3), _PHOTO_WINDOW))
-    least, most, knee = PHOTO_LIMITS
-    limit = (most * knee / texture).clip(least, most)
+    removed = _detail(noisy - estimate, _BROAD)
+    energies = blurred(np.square(_detail(noisy, _FINE)) / variance, _NARROW) + 1e-3
+    geometric_mean = np.exp(blurred(np.log(energies), _PHOTO_WINDOW))
+    # The two means agree in a random texture, and not at edges or print, where the stages can tell noise from picture.
+    evenness = geometric_mean / blurred(energies, _PHOTO_WINDOW)
+    texture = geometric_mean * np.square(np.square(evenness))
+    rise = np.maximum(texture / _TEXTURE_KNEE, 1)
+    limit = np.maximum(_MOST_REMOVED / (rise * rise * rise), _LEAST_REMOVED)
     # Of a residual with energy E, noise is no more than the share limit / E.
     return removed * (1 - limit / np.maximum(blurred(np.square(removed) / variance, _PHOTO_WINDOW), limit))
 
 
-def _detail(plane: np.ndarray) -> np.ndarray:
-    return plane - blurred(plane, _BROAD)
+def _detail(plane: np.ndarray, taps: np.ndarray) -> np.ndarray:
+    return plane - blurred(plane, taps)
 
 
 def restore_sources(noisy: np.ndarray, residual: np.ndarray, deviation: np.ndarray | np.float32) -> None:

@@ -1,8 +1,8 @@
 """Compare the limits that keep a photo's texture: what each costs on real photos, and what it saves of a texture."""
 
 import argparse
-from itertools import product
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from scenes import read_picture
@@ -10,12 +10,15 @@ from scipy import ndimage
 
 from pksvd_cli import denoise
 from pksvd_cli.metrics import psnr
-from pksvd_cli.noise import envelope
-from pksvd_cli.noise.envelope import Limits
-from pksvd_cli.stages import residual_correction
 
-UNLIMITED = Limits(1e9, 0), (1e9, 1e9, 1)
 SIDE = 384
+# Each constant, with the values to try beside its own. The last turns that limit off.
+CANDIDATES = {
+    "noise.envelope._MARGIN": (2.0, 1e9),
+    "noise.envelope._SLOPE": (0.5, 1e9),
+    "stages.residual_correction._TEXTURE_KNEE": (0.5, 1.0, 1e9),
+    "stages.residual_correction._LEAST_REMOVED": (0.4, 1e9),
+}
 
 type Pair = tuple[np.ndarray, np.ndarray]
 
@@ -42,18 +45,13 @@ def textured_pair(seed: int) -> Pair:
     return (clean + noise).round().clip(0, 255).astype(np.uint8), clean
 
 
-def scores(pairs: list[Pair], limits: Limits, energies: tuple[float, float, float]) -> np.ndarray:
-    envelope.LIMITS = limits
-    residual_correction.PHOTO_LIMITS = energies
+def scores(pairs: list[Pair]) -> np.ndarray:
     return np.array([psnr(clean, denoise(noisy, channel_axis=-1), 255) for noisy, clean in pairs])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of training sets (see docs/training.md)")
-    parser.add_argument("--margins", type=float, nargs="+", default=[1.5, 2.0, 2.5])
-    parser.add_argument("--slopes", type=float, nargs="+", default=[0.5, 1.0])
-    parser.add_argument("--energies", type=float, nargs="+", default=[1.0, 1.2, 1.5])
     parser.add_argument("--every", type=int, default=3, help="use one in so many real pairs")
     options = parser.parse_args()
     sets = {
@@ -61,12 +59,13 @@ def main() -> None:
         "PolyU": real_pairs(options.data, "cameras/fit/polyu*_real.*", options.every),
         "texture": [textured_pair(seed) for seed in range(6)],
     }
-    unlimited = {name: scores(pairs, *UNLIMITED) for name, pairs in sets.items()}
-    for margin, slope, energy in product(options.margins, options.slopes, options.energies):
-        limits = Limits(margin, slope)
-        changes = {name: scores(pairs, limits, energy) - unlimited[name] for name, pairs in sets.items()}
-        figures = [f"{name} {each.mean():+.3f} dB (worst {each.min():+.2f})" for name, each in changes.items()]
-        print(f"{limits}, energy {energy}: {', '.join(figures)}", flush=True)
+    shipped = {name: scores(pairs) for name, pairs in sets.items()}
+    for constant, values in CANDIDATES.items():
+        for value in values:
+            with patch(f"pksvd_cli.{constant}", value):
+                changes = {name: scores(pairs) - shipped[name] for name, pairs in sets.items()}
+            figures = [f"{name} {each.mean():+.3f} dB (worst {each.min():+.2f})" for name, each in changes.items()]
+            print(f"{constant} = {value:g}: {', '.join(figures)}", flush=True)
 
 
 if __name__ == "__main__":
