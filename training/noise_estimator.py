@@ -28,10 +28,8 @@ SPECTRUM_LENGTH = 64
 # A Wiener filter that is told over twice the true variance leaves more error than there was. So a level that is too
 # high by more than this log costs this many times as much again, in a grey image and in a colour one.
 HARMLESS_EXCESS = 0.5
-HARM_COST = 2.5
-HARM_COST_IN_COLOUR = 0.7
-# White noise that is called correlated takes the scene's detail with it. The opposite mistake only leaves some noise.
-WHITE_COST = 2.0
+HARM_COST = 1.5
+HARM_COST_IN_COLOUR = 0.5
 SETS = "train400, train_photos, train_colour, train_berkeley, train_web, cameras/fit, cameras/whole_fit and simulations"
 
 
@@ -101,11 +99,6 @@ def losses(network: TrainableNetwork, samples: Sequence[NoiseSample]) -> dict[st
     def costed_harm(predicted: Tensor, labels: Tensor) -> Tensor:
         return harm(predicted, labels) * harm_costs
 
-    def costed_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
-        costs = torch.ones_like(labels)
-        costs[:, layout.WHITE] += (WHITE_COST - 1) * labels[:, layout.WHITE] * (1 - is_colour[:, 0, 0])
-        return cross_entropy(logits, labels) * costs
-
     return {
         "level": mean_of_known(emphasised, on_cells[0], levels[..., 0]),
         "harm": mean_of_known(costed_harm, on_cells[0], levels[..., 0]),
@@ -113,7 +106,7 @@ def losses(network: TrainableNetwork, samples: Sequence[NoiseSample]) -> dict[st
         "colour": 0.4 * mean_of_known(level_loss, torch.stack(on_cells[1:3], 3), levels[..., 1:]),
         "tail": mean_of_known(smooth_l1, on_cells[layout.LOG_TAIL], cells[..., layout.LOG_TAIL]),
         "graphics": 2 * mean_of_known(cross_entropy, on_cells[layout.GRAPHICS], cells[..., layout.GRAPHICS]),
-        "kinds": mean_of_known(costed_cross_entropy, summary[:, layout.KINDS], whole[:, layout.KINDS]),
+        "kinds": mean_of_known(cross_entropy, summary[:, layout.KINDS], whole[:, layout.KINDS]),
         "spectra": 0.7 * mean_of_known(smooth_l1, summary[:, layout.SPECTRA], whole[:, layout.SPECTRA]),
     }
 

@@ -90,7 +90,7 @@ def measured(rng: Generator, photos: Photos) -> WithNeighbour:
 
 
 def _measurement(rng: Generator, photos: Photos) -> WithNeighbour:
-    if rng.random() < 0.17:
+    if rng.random() < 0.1:
         faintest = log_uniform(rng, 0.03, 0.7)
         instrument = Instrument(rng, SIDE, plain=rng.random() < 0.7, faintest=faintest)
         return instrument.shoot(scatter(rng, photos, SIDE)), None
@@ -99,7 +99,7 @@ def _measurement(rng: Generator, photos: Photos) -> WithNeighbour:
         scene = _grey_texture(rng, photos)
         faintest = log_uniform(rng, 0.25, 0.7)
         return Instrument(rng, SIDE, kind="gaussian", plain=True, faintest=faintest).shoot(scene), None
-    if rng.random() < 0.13:
+    if rng.random() < 0.17:
         # Soft specimens under heavy, correlated noise are the opposite mistake.
         scene = 0.3 + scenes.specimen(rng, SIDE) if rng.random() < 0.5 else photos.grey(rng, SIDE, 3)
         return Instrument(rng, SIDE, correlated=True, faintest=1.5).shoot(scene), None

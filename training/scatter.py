@@ -1,6 +1,7 @@
 """Scenes made of many copies of one element, whose density, width and contrast each span decades.
 
-Such a scene is a filtered Poisson process. Sparse ones show their elements, and dense ones look like correlated noise.
+Such a scene is a filtered Poisson process. Far denser ones than these are correlated noise in all but name, and would
+only teach the estimator to miss that noise. The tests of its guess deal with those.
 """
 
 import numpy as np
@@ -37,7 +38,7 @@ def _filtered_points(rng: Generator, side: int) -> np.ndarray:
     width = log_uniform(rng, 0.55, 1.5) if rng.random() < 0.6 else log_uniform(rng, 1.5, 6)
     size = log_uniform(rng, 1.5, 8)
     area = 2 * np.pi * width**2 * (1 if kind in ("blob", "relief") else size)
-    density = max(log_uniform(rng, 0.02, 20) / area, 8 / side**2)
+    density = max(log_uniform(rng, 0.02, 10 if kind == "ripple" else 2) / area, 8 / side**2)
     spread = zero_unless(rng, rng.uniform(0, 0.7), 0.7)
     positive_share = any_of(rng, 1, 1, 0, 0.5)
     angles = rng.uniform(0, 7, any_of(rng, 1, 1, 3))
