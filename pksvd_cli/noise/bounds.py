@@ -12,6 +12,7 @@ from pksvd_cli.noise.cells import CellNoise
 from pksvd_cli.noise.floor import LEAST_VARIANCE, Floor
 from pksvd_cli.noise.frequencies import CELL
 from pksvd_cli.noise.model import Evidence
+from pksvd_cli.noise.reader import Reader
 from pksvd_cli.noise.sample import Sample
 
 _FEWEST_CELLS = 16
@@ -27,6 +28,8 @@ _QUIET_PATCHES = 0.02
 _QUIET_PATCH_VARIANCE = 0.254
 # Noise with longer tails has more quiet patches.
 _TAIL_SLACK = 2.5
+# What other bands leave unexplained holds their noise too, so it needs little slack.
+_BAND_SLACK = 1.1
 # A floor below this is the rounding of float32.
 _ROUNDING = 100 * LEAST_VARIANCE
 _FLATNESS = 0.8
@@ -50,6 +53,26 @@ def under_floor(guess: CellNoise, sample: Sample) -> CellNoise:
     if not 0 < factor < 1:
         return guess
     return replace(guess, levels=guess.levels + np.float32(np.log(factor)))
+
+
+def under_other_bands(white: CellNoise, reader: Reader, others: list[Reader]) -> CellNoise:
+    """A guess of `white` noise in one channel, lowered if the `others` have most of its finest detail too."""
+    sample = Sample.of(reader, white.measured)
+    if sample.intact.sum() < _FEWEST_CELLS:
+        return white
+    deviations = np.exp(white.log_variances[sample.places][sample.intact] / 2)
+
+    def diagonal_detail(each: Sample) -> np.ndarray:
+        cells = each.cells(0)[sample.intact].reshape(-1, CELL, CELL).astype(np.float64)
+        return (np.diff(np.diff(cells, axis=1), axis=2) / (2 * deviations[:, None, None])).ravel()
+
+    own = diagonal_detail(sample)
+    predictors = np.column_stack([diagonal_detail(Sample.of(other, white.measured)) for other in others])
+    unexplained = np.mean(np.square(own - predictors @ np.linalg.lstsq(predictors, own)[0]))
+    factor = _BAND_SLACK * unexplained
+    if not 0 < factor < 1 or 2 * unexplained > np.mean(np.square(own)):
+        return white
+    return replace(white, levels=white.levels + np.float32(np.log(factor)))
 
 
 def _bound_between_edges(sample: Sample, variances: np.ndarray) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pksvd_cli.noise import outputs
 from pksvd_cli.noise.bands import Bands, measure_bands
-from pksvd_cli.noise.bounds import as_floor
+from pksvd_cli.noise.bounds import as_floor, under_other_bands
 from pksvd_cli.noise.cells import CellNoise
 from pksvd_cli.noise.estimator import guess_noise
 from pksvd_cli.noise.evidence import best_evidence, planes_of
@@ -136,16 +136,29 @@ class _Gatherer:
         for channel, values in enumerate(self.samples):
             group = GroupEvidence([values], Scale.of(values))
             if is_measurable(self.volume, values):
-                reader = Reader(self.volume.channel(channel), group.scale, offsets_of(self.cfa, self.stripes, channel))
+                reader = self._reader(channel)
                 guess = guess_noise(reader, self.workers)
                 if self.cfa:
                     cells, by_site = self._under_cfa(reader, guess, self.cfa)
                     group = group._replace(cells=cells, by_site=by_site)
                 else:
                     planes = between_channels and _of_channel(*between_channels, channel, group.scale)
-                    group = group._replace(cells=self._best(reader, guess, planes))
+                    group = group._replace(cells=self._beside_others(self._best(reader, guess, planes), channel))
             groups.append(group)
         return groups
+
+    def _reader(self, channel: int) -> Reader:
+        offsets = offsets_of(self.cfa, self.stripes, channel)
+        return Reader(self.volume.channel(channel), Scale.of(self.samples[channel]), offsets)
+
+    def _beside_others(self, cells: CellNoise, channel: int) -> CellNoise:
+        """Detail that the nearest other channels have too is not this one's noise."""
+        nearest = sorted(range(self.volume.channels), key=lambda other: abs(other - channel))[1:3]
+        if not (
+            nearest and cells.evidence is Evidence.GUESS and cells.indicates(outputs.WHITE) and cells.measured.any()
+        ):
+            return cells
+        return under_other_bands(cells, self._reader(channel), [self._reader(other) for other in nearest])
 
     def _best(self, reader: Reader, guess: CellNoise, planes: list[PlaneNoise] | None = None) -> CellNoise:
         if not guess.measured.any():
