@@ -18,3 +18,11 @@ def cosine_basis(size: int) -> np.ndarray:
 def patch_dct(side: int) -> np.ndarray:
     """The 2-D DCT of a flattened patch, a row per coefficient."""
     return np.kron(cosine_basis(side), cosine_basis(side))
+
+
+def neighbour_correlation(spectrum: np.ndarray) -> tuple[float, float]:
+    """Between pixels side by side and one above the other, for noise with this `spectrum` (8, 8)."""
+    # By the Wiener–Khinchin theorem, it is the cosine transform of the power spectrum at a lag of one pixel.
+    power = spectrum / spectrum.sum()
+    cosines = np.cos(np.pi * (np.arange(CELL) + 0.5) / CELL)
+    return float(power.sum(axis=0) @ cosines), float(power.sum(axis=1) @ cosines)

@@ -10,7 +10,7 @@ import numpy as np
 from pksvd_cli.errors import InputError, UsageError, check_number, is_finite_number
 from pksvd_cli.noise.bands import Bands
 from pksvd_cli.noise.fixed_pattern import FixedPattern
-from pksvd_cli.noise.frequencies import CELL
+from pksvd_cli.noise.frequencies import neighbour_correlation
 from pksvd_cli.noise.maps import VarianceMap
 from pksvd_cli.volume.cfa import CFAPattern
 
@@ -200,12 +200,7 @@ class NoiseModel:
         """Of the first channel, between pixels side by side and one above the other."""
         if self.spectra is None:
             return 0.0, 0.0
-        # By the Wiener–Khinchin theorem, it is the cosine transform of the power spectrum at a lag of one pixel.
-        power = self.spectra[0] / self.spectra[0].sum()
-        cosines = np.cos(np.pi * (np.arange(CELL) + 0.5) / CELL)
-        across = float(power.sum(axis=0) @ cosines)
-        down = float(power.sum(axis=1) @ cosines)
-        return across, down
+        return neighbour_correlation(self.spectra[0])
 
     def describe(self) -> list[str]:
         """The model in plain words."""

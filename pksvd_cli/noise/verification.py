@@ -14,7 +14,7 @@ from pksvd_cli.noise.bounds import floor_of
 from pksvd_cli.noise.cells import CellNoise
 from pksvd_cli.noise.features import transformed
 from pksvd_cli.noise.floor import LEAST_VARIANCE
-from pksvd_cli.noise.frequencies import CELL, patch_dct
+from pksvd_cli.noise.frequencies import CELL, neighbour_correlation, patch_dct
 from pksvd_cli.noise.sample import Sample
 from pksvd_cli.noise.scale import Scale
 from pksvd_cli.noise.spectrum import detrended, on_fourier_grid, periodogram
@@ -37,6 +37,7 @@ _LEAST_ALONE = 0.03
 _LEAST_COARSE = 2.5
 _MOST_ABOVE_FLOOR = 8
 _LEAST_COARSE_ABOVE_FLOOR = 5
+_LEAST_CORRELATION = 0.09
 _OUTLIER_DEPTH = 4
 _MOST_NEIGHBOUR_DEPTH = 0.1
 _FOUR_NEIGHBOURS = np.array([[[0, 1, 0], [1, 0, 1], [0, 1, 0]]]) / 4
@@ -52,6 +53,7 @@ class Statistics(NamedTuple):
     colour: the variance of the second principal colour of what it would remove, over the first's. 0 for grey.
     above_floor: its variance over that of the white noise that is surely there. It is 0 if there is none but rounding.
     proportional: whether its deviation is a fixed share of the brightness over a wide range, as that of speckle is.
+    along_lines: whether it is correlated along one axis only, as a scanner's is. Optics blur a picture along both.
     """
 
     skew: float
@@ -61,6 +63,7 @@ class Statistics(NamedTuple):
     colour: float
     above_floor: float
     proportional: bool
+    along_lines: bool
 
 
 def is_harmless(found: Statistics) -> bool:
@@ -73,7 +76,7 @@ def is_supported(found: Statistics) -> bool:
     # A picture's colours agree. Colours that differ at random are evidence of their own.
     if found.colour > _LEAST_COLOUR:
         return abs(found.skew) < 2 * _MOST_SKEW
-    is_symmetric = abs(found.skew) < _MOST_SKEW or found.proportional
+    is_symmetric = abs(found.skew) < _MOST_SKEW or found.proportional or found.along_lines
     is_in_the_data = found.lacking < _MOST_LACKING
     is_seen_alone = found.alone > _LEAST_ALONE
     # A filter that correlates noise takes its floor away. What stands far above a floor has another source, and
@@ -95,6 +98,7 @@ def statistics_of(reading: CellNoise, sample: Sample) -> Statistics:
     energies = np.square(coefficients[0])
     window_levels = (levels[0] * measured).sum(axis=(1, 2)) / measured.sum(axis=(1, 2))
     windows = sample.planes[0]
+    weaker, stronger = np.sort(np.abs(neighbour_correlation(reading.spectra[0]))).tolist()
     floor = floor_of(reading, sample)
     has_floor = floor.is_flat and floor.variance > _ROUNDING_VARIANCE * sample.step() ** 2
     # Clipping skews noise too.
@@ -106,6 +110,7 @@ def statistics_of(reading: CellNoise, sample: Sample) -> Statistics:
         coarse=_coarse_ratio(windows),
         colour=_colour_ratio(removed),
         above_floor=floor.reading / floor.variance if has_floor else 0.0,
+        along_lines=weaker < _LEAST_CORRELATION < stronger,
         proportional=_is_proportional(reading, sample.reader.scale),
     )
 
