@@ -17,6 +17,7 @@ CANDIDATES = {
     "noise.envelope._MARGIN": (2.0, 1e9),
     "noise.envelope._SLOPE": (0.5, 1e9),
     "stages.residual_correction._TEXTURE_KNEE": (0.5, 1.0, 1e9),
+    "stages.residual_correction._MOST_REMOVED": (1.5, 1e9),
     "stages.residual_correction._LEAST_REMOVED": (0.4, 1e9),
 }
 

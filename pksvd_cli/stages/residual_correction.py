@@ -26,7 +26,7 @@ _NEAREST_ROWS = np.array([-1, 0, 0, 1])
 _NEAREST_COLUMNS = np.array([0, -1, 1, 0])
 # As multiples of the noise's variance: what may be removed from a photo where it is smooth and where it is textured,
 # and the energy of fine texture from which the first falls to the second.
-_MOST_REMOVED = 1.5
+_MOST_REMOVED = 3.0
 _LEAST_REMOVED = 0.2
 _TEXTURE_KNEE = 0.7
 _FINE = gaussian_taps(1.2)
