@@ -231,11 +231,13 @@ def _measure_tile(values: np.ndarray, gaps: np.ndarray, usable: np.ndarray, *, k
     found = separate(np.array([values[:, *window] for window in windows]))
     noise = np.empty(values.shape, np.float32)
     plane_variances = np.empty(values.shape, np.float32)
+    plane_means = np.empty(values.shape, np.float32)
     is_noise = np.empty(values.shape[1:], bool)
     correlations = np.empty(values.shape[1:], np.float32)
     for number, window in enumerate(windows):
         noise[:, *window] = found.noise[number]
         plane_variances[:, *window] = found.variances[number, :, None, None]
+        plane_means[:, *window] = values[:, *window].mean(axis=(1, 2), keepdims=True)
         is_noise[window] = found.is_noise[number] and not _differ(gaps[:, *window])
         correlations[window] = found.correlations[number]
 
@@ -244,7 +246,9 @@ def _measure_tile(values: np.ndarray, gaps: np.ndarray, usable: np.ndarray, *, k
     variances = levels * _pooled(_cell_means(np.square(noise)) / levels) + LEAST_VARIANCE
     measured = in_cells(is_noise).all(axis=-1) & usable.reshape(variances.shape) & (levels > 100 * LEAST_VARIANCE)
     correlations = np.broadcast_to(in_cells(correlations).max(axis=-1), variances.shape)
-    cells = _Cells(variances, _pooled(_cell_means(values)), measured, correlations)
+    # The brightness is pooled in the same way, so that it matches the variances across a narrow spectral line.
+    means = _cell_means(plane_means) + _pooled(_cell_means(values - plane_means))
+    cells = _Cells(variances, means, measured, correlations)
     if not keep:
         values = noise = np.empty(0, np.float32)
     return _Tile(cells, found.is_shared.mean(), found.inflation, values, noise)
