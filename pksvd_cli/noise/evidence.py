@@ -13,7 +13,7 @@ from pksvd_cli.noise.frequencies import CELL
 from pksvd_cli.noise.hints import Hints
 from pksvd_cli.noise.model import Doubt, Evidence
 from pksvd_cli.noise.planes import PlaneNoise, measure_planes
-from pksvd_cli.noise.quiet import as_in_quietest_windows, has_even_grain
+from pksvd_cli.noise.quiet import as_in_quietest_windows, has_even_grain, raised_to_quietest_areas
 from pksvd_cli.noise.reader import Reader
 from pksvd_cli.noise.sample import Sample
 from pksvd_cli.noise.spectrum import full_or_interpolated
@@ -100,7 +100,9 @@ def _verified(reader: Reader, guess: CellNoise, hints: Hints) -> CellNoise:
     found = statistics_of(reading, sample)
     # If the lines of an image may be its picture, so may what varies along them.
     is_of_lines = not hints.remove_stripes and _has_strong_stripes(reader, reading)
-    if is_harmless(found) or (is_supported(found) and not is_of_lines):
+    if is_supported(found) and not is_of_lines:
+        return raised_to_quietest_areas(reading, sample)
+    if is_harmless(found):
         return reading
     return as_floor(guess, floor_of(reading, sample).variance).doubting(Doubt.GRAIN)
 

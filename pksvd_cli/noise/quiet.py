@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from pksvd_cli.noise import outputs
 from pksvd_cli.noise.cells import CellNoise
+from pksvd_cli.noise.features import transformed
 from pksvd_cli.noise.floor import LEAST_VARIANCE
 from pksvd_cli.noise.frequencies import CELL
 from pksvd_cli.noise.model import Evidence
@@ -25,6 +26,11 @@ from pksvd_cli.noise.spectrum import (
 # In cells.
 _SMALL_SIDE = 4
 _QUIET_SHARE = 0.25
+# By chance, this share of the areas of noise alone have less than this share of its energy in the middle band.
+_QUIETEST_SHARE = 0.1
+_QUIETEST_RATIO = 0.89
+# So much does no harm even if it is picture.
+_MOST_RAISED = 2
 _GRAIN_RATIO = 1.5
 _FEWEST_AREAS = 80
 # The variances of three colours count as equal within this log.
@@ -40,18 +46,35 @@ def as_in_quietest_windows(reader: Reader, guess: CellNoise) -> CellNoise:
     return as_in_windows(guess, windows[:, variances <= np.quantile(variances, _QUIET_SHARE)], Evidence.BOUND)
 
 
+def raised_to_quietest_areas(reading: CellNoise, sample: Sample) -> CellNoise:
+    """Correlated noise that has passed its tests, raised if even the quietest areas hold more.
+
+    The estimator leans towards too little noise wherever a grain could be picture. The tests have settled that.
+    """
+    usable = _area_means(sample.intact) == 1
+    # A photo's network finds the strength of its noise again.
+    if usable.sum() < _FEWEST_AREAS or len(reading.levels) > 1:
+        return reading
+    energies = np.square(transformed(np.concatenate(sample.cells(0))))[..., outputs.MIDDLE_BAND]
+    ratios = energies.sum(axis=-1) / reading.spectra[0].ravel()[outputs.MIDDLE_BAND].sum()
+    ratios = ratios.reshape(sample.intact.shape) / np.exp(reading.levels[0][sample.places])
+    factor = np.clip(np.quantile(_area_means(ratios)[usable], _QUIETEST_SHARE) / _QUIETEST_RATIO, 1, _MOST_RAISED)
+    return replace(reading, levels=reading.levels + np.float32(np.log(factor)))
+
+
+def _area_means(cells: np.ndarray) -> np.ndarray:
+    """Over each square of a few of the `cells` (N, rows, columns) of a sample."""
+    area = np.minimum(cells.shape[1:], _SMALL_SIDE).tolist()
+    return sliding_window_view(cells, area, axis=(1, 2)).mean(axis=(3, 4))
+
+
 def has_even_grain(white: CellNoise, sample: Sample) -> bool:
     """Whether the quietest areas vary far more than their finest detail, and most others vary just as much."""
-
-    def area_means(cells: np.ndarray) -> np.ndarray:
-        return sliding_window_view(cells, area, axis=(1, 2)).mean(axis=(3, 4))
-
-    area = np.minimum(sample.intact.shape[1:], _SMALL_SIDE).tolist()
-    usable = area_means(white.measured[sample.places] & sample.intact) == 1
+    usable = _area_means(white.measured[sample.places] & sample.intact) == 1
     if usable.sum() < _FEWEST_AREAS:
         return False
-    variances = area_means(sample.cells(0).var(axis=3))[usable]
-    finest = area_means(white.finest[sample.places])[usable]
+    variances = _area_means(sample.cells(0).var(axis=3))[usable]
+    finest = _area_means(white.finest[sample.places])[usable]
     quiet, typical = np.quantile(variances, [0.1, 0.5])
     is_coarse = np.quantile(variances / (finest + LEAST_VARIANCE), 0.1) > _GRAIN_RATIO
     return bool(is_coarse and typical < _GRAIN_RATIO * quiet)
