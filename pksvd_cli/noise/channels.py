@@ -178,7 +178,7 @@ class _Gatherer:
         return (planes[0], reader.scale) if planes else None
 
     def _under_cfa(self, reader: Reader, guess: CellNoise, cfa: CFAPattern) -> tuple[CellNoise, CellNoise | None]:
-        """The guess, lowered as far as that for the single sites is by its tests, and the evidence for those sites."""
+        """The guess, held to the noise of the single sites if their tests lowered that, and the evidence for them."""
         sample = windows(reader.volume, _SITE_SAMPLE_PIXELS, _SITE_SAMPLE_SIDE)
         height, width = (size // len(cfa.pattern) for size in sample.shape[-2:])
         if min(height, width) < CELL:
@@ -196,8 +196,11 @@ class _Gatherer:
         if tested.evidence is Evidence.BOUND:
             floor = float(np.exp(tested.levels.mean())) if tested.measured.any() else 0.0
             return replace(as_floor(guess, floor), doubts=tested.doubts), None
-        lowered_by = np.median(site_guess.levels - tested.levels)
-        return replace(guess, levels=guess.levels - lowered_by), tested
+        if not guess.measured.any() or np.array_equal(tested.levels, site_guess.levels):
+            return guess, tested
+        own, of_sites = (np.exp(each.log_variances[each.measured]).mean() for each in (guess, tested))
+        excess = max(float(np.log(own / of_sites)), 0.0)
+        return replace(guess, levels=guess.levels - excess), tested
 
 
 def _has_one_noise(guess: CellNoise, hints: Hints) -> bool:

@@ -1,5 +1,6 @@
 """The trained noise estimator: a network that guesses the noise in every cell of 8×8 pixels of a volume."""
 
+from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from pksvd_cli.noise.features import THIRDS, around, band_means, cell_features, 
 from pksvd_cli.noise.frequencies import CELL
 from pksvd_cli.noise.reader import Reader, cell_grid, pixels_of
 from pksvd_cli.threads import Workers
+from pksvd_cli.volume.masks import filled
 from pksvd_cli.volume.tiles import even_spans, within
 from pksvd_cli.volume.volume import Region, Volume
 
@@ -20,8 +22,11 @@ from pksvd_cli.volume.volume import Region, Volume
 _TILE = 72
 _HALO = 3
 _SMALLEST_INPUT = 32
+# From this share of a tile on, graphics bias the prediction for the rest.
+_BIASING_SHARE = 0.05
 # Cells that vary this many times as much as their noise hold picture too.
 _MOST_VARIANCE_RATIO = 1.3
+_MOST_DITHER_LEVELS = 16
 
 
 class _Cells(NamedTuple):
@@ -69,7 +74,7 @@ def guess_noise(reader: Reader, workers: Workers) -> CellNoise:
     def predict_tile(job: tuple[tuple[int, ...], tuple[slice, slice], tuple[slice, slice]]) -> np.ndarray:
         index, row_spans, column_spans = job
         core, with_halo = zip(row_spans, column_spans, strict=True)
-        tile, summary = _predict(network, _read_tile(reader, index, pixels_of(with_halo)))
+        tile, summary = _predict_around_graphics(network, _read_tile(reader, index, pixels_of(with_halo)))
         inner = within(core, with_halo)
         target: tuple[Any, ...] = (..., *index, *core)
         source: tuple[Any, ...] = (..., *inner)
@@ -84,18 +89,32 @@ def guess_noise(reader: Reader, workers: Workers) -> CellNoise:
 
     properties = frozenset(np.flatnonzero(summary[outputs.KINDS] > 0).tolist())
     brightness, colour = summary[outputs.SPECTRA].reshape(2, CELL, CELL).astype(np.float64)
-    spectra = np.exp([brightness, colour, colour][: volume.channels])
+    logs = np.array([brightness, colour, colour][: volume.channels])
+    # Where repeated pixels or JPEG's blocks line up with the cells, single frequencies of a cell are empty. Those of
+    # the whole image are not.
+    for along in (logs, logs.swapaxes(1, 2)):
+        along[:, 1:-1] = np.maximum(along[:, 1:-1], (along[:, :-2] + along[:, 2:]) / 2)
+    spectra = np.exp(logs)
     if outputs.WHITE in properties:
         spectra[...] = 1
     return CellNoise(*cells, spectra, properties)
 
 
-class _Tile(NamedTuple):
+@dataclass(frozen=True)
+class _Tile:
     """A part of a plane, as `cell_features` takes it."""
 
     planes: np.ndarray
     gaps: np.ndarray
     change: np.ndarray | None
+
+    def without(self, cells: np.ndarray) -> _Tile:
+        """With the cells of this mask made into gaps."""
+        height, width = self.gaps.shape
+        gaps = self.gaps | cells.repeat(CELL, axis=0).repeat(CELL, axis=1)[:height, :width]
+        planes = np.array([filled(plane, gaps) for plane in self.planes])
+        change = None if self.change is None else filled(self.change, gaps)
+        return _Tile(planes, gaps, change)
 
 
 def _read_tile(reader: Reader, index: tuple[int, ...], window: Region) -> _Tile:
@@ -118,6 +137,15 @@ def _neighbour(volume: Volume, index: tuple[int, ...]) -> tuple[int, ...] | None
     return (*index[:axis], adjacent, *index[axis + 1 :])
 
 
+def _predict_around_graphics(network: Network, tile: _Tile) -> tuple[_Cells, np.ndarray]:
+    """Graphics bias the prediction for the rest of a tile, so that is made again without them."""
+    first, summary = _predict(network, tile)
+    if not _BIASING_SHARE < first.graphics.mean() < 1 - _BIASING_SHARE:
+        return first, summary
+    second, summary = _predict(network, tile.without(first.graphics))
+    return second._replace(graphics=first.graphics), summary
+
+
 def _predict(network: Network, tile: _Tile) -> tuple[_Cells, np.ndarray]:
     features, base = cell_features(tile.planes, tile.gaps if tile.gaps.any() else None, tile.change)
     on_cells, summary = _run(network, features)
@@ -128,8 +156,9 @@ def _predict(network: Network, tile: _Tile) -> tuple[_Cells, np.ndarray]:
     cells = in_cells(tile.planes[0])
     energies = np.square(transformed(cells))
     (finest,) = band_means(energies, THIRDS[2:])
-    # Captions and legends are larger than a cell.
-    graphics = around(on_cells[..., outputs.GRAPHICS]).mean(axis=0) + on_cells[..., outputs.GRAPHICS] > 0
+    graphics = _majority_filtered(on_cells[..., outputs.GRAPHICS] > 0)
+    if _is_quantised_white_noise(cells, energies, graphics):
+        graphics[...] = False
     is_saturated = (cells == cells.max()).mean(axis=-1) >= 0.5
     is_gap = in_cells(tile.gaps).mean(axis=-1) >= 0.9
     is_measured = ~(graphics | is_saturated | is_gap)
@@ -148,6 +177,25 @@ def _run(network: Network, features: np.ndarray) -> tuple[np.ndarray, np.ndarray
     batch = np.ascontiguousarray(np.pad(features, [*extra, (0, 0)], "symmetric"))[None]
     on_cells = network.apply(batch, Workers(1))
     return on_cells[0, :rows, :columns], network.summarise(batch, on_cells)
+
+
+def _majority_filtered(graphics: np.ndarray) -> np.ndarray:
+    """Captions and legends are larger than a cell, so a clear majority of its neighbours overrules it."""
+    for _ in range(2):
+        near_votes = around(graphics).sum(axis=0)
+        far_votes = around(graphics, 2).sum(axis=0)
+        graphics = (near_votes >= 6) | (graphics & (near_votes > 2)) | (far_votes >= 8)
+    return graphics
+
+
+def _is_quantised_white_noise(cells: np.ndarray, energies: np.ndarray, mask: np.ndarray) -> bool:
+    """Whether most cells of the `mask` hold white noise of a few levels. Dither looks alike, but is never white."""
+    if not mask.any() or len(np.unique(cells[mask])) > _MOST_DITHER_LEVELS:
+        return False
+    in_thirds = band_means(energies, THIRDS) * mask
+    pooled = np.array([around(each).sum(axis=0)[mask] for each in in_thirds])
+    has_flat_spectrum = pooled.max(axis=0) < 1.7 * pooled.min(axis=0)
+    return bool(has_flat_spectrum.mean() > 0.6)
 
 
 def _third_moments(centred: np.ndarray, variances: np.ndarray) -> np.ndarray:
