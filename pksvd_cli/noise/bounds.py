@@ -55,6 +55,18 @@ def under_floor(guess: CellNoise, sample: Sample) -> CellNoise:
     return replace(guess, levels=guess.levels + np.float32(np.log(factor)))
 
 
+def under_site_floor(guess: CellNoise, sites: Sample) -> CellNoise:
+    """A guess under a CFA, lowered if the planes of the single `sites` cannot hold so much.
+
+    Their detail is aliased and hides the plateau, so only the upper bound counts.
+    """
+    if sites.intact.sum() < _FEWEST_CELLS or not guess.measured.any():
+        return guess
+    guessed = np.exp(np.median(guess.log_variances[guess.measured]))
+    factor = _PLATEAU_SLACK * sites.energies.emptiest[sites.intact].mean() / guessed
+    return replace(guess, levels=guess.levels + np.float32(np.log(factor))) if 0 < factor < 1 else guess
+
+
 def under_other_bands(white: CellNoise, reader: Reader, others: list[Reader]) -> CellNoise:
     """A guess of `white` noise in one channel, lowered if the `others` have most of its finest detail too."""
     sample = Sample.of(reader, white.measured)

@@ -1,13 +1,13 @@
 """Gathering the evidence for each channel of a volume, or for its three colours together."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from pksvd_cli.noise import outputs
 from pksvd_cli.noise.bands import Bands, measure_bands
-from pksvd_cli.noise.bounds import as_floor, under_other_bands
+from pksvd_cli.noise.bounds import under_other_bands, under_site_floor
 from pksvd_cli.noise.cells import CellNoise
 from pksvd_cli.noise.estimator import guess_noise
 from pksvd_cli.noise.evidence import best_evidence, planes_of
@@ -16,6 +16,7 @@ from pksvd_cli.noise.hints import Hints
 from pksvd_cli.noise.model import Doubt, Evidence
 from pksvd_cli.noise.planes import FEWEST_PLANES, PlaneNoise
 from pksvd_cli.noise.reader import Reader, cell_grid, offsets_of
+from pksvd_cli.noise.sample import Sample
 from pksvd_cli.noise.scale import Scale
 from pksvd_cli.noise.stripes import surely_noise
 from pksvd_cli.threads import Workers, serial_blas
@@ -33,7 +34,7 @@ class GroupEvidence(NamedTuple):
 
     samples: the sorted values of each.
     cells: None if there is nothing to measure.
-    by_site: under a CFA, the evidence from a sample of the planes of its single sites.
+    by_site: under a CFA, the guess from a sample of the planes of its single sites.
     """
 
     samples: list[np.ndarray]
@@ -178,7 +179,7 @@ class _Gatherer:
         return (planes[0], reader.scale) if planes else None
 
     def _under_cfa(self, reader: Reader, guess: CellNoise, cfa: CFAPattern) -> tuple[CellNoise, CellNoise | None]:
-        """The guess, held to the noise of the single sites if their tests lowered that, and the evidence for them."""
+        """The guess, held to the floor of the single sites, and the guess for those sites."""
         sample = windows(reader.volume, _SITE_SAMPLE_PIXELS, _SITE_SAMPLE_SIDE)
         height, width = (size // len(cfa.pattern) for size in sample.shape[-2:])
         if min(height, width) < CELL:
@@ -191,16 +192,7 @@ class _Gatherer:
         site_guess = guess_noise(site_reader, self.workers)
         if not site_guess.measured.any():
             return guess, None
-        # The sites of a sensor are independent, whatever kind the user has named.
-        tested = best_evidence(site_reader, site_guess, None, self.hints if self.hints.is_white else Hints())
-        if tested.evidence is Evidence.BOUND:
-            floor = float(np.exp(tested.levels.mean())) if tested.measured.any() else 0.0
-            return replace(as_floor(guess, floor), doubts=tested.doubts), None
-        if not guess.measured.any() or np.array_equal(tested.levels, site_guess.levels):
-            return guess, tested
-        own, of_sites = (np.exp(each.log_variances[each.measured]).mean() for each in (guess, tested))
-        excess = max(float(np.log(own / of_sites)), 0.0)
-        return replace(guess, levels=guess.levels - excess), tested
+        return under_site_floor(guess, Sample.of(site_reader, site_guess.measured)), site_guess
 
 
 def _has_one_noise(guess: CellNoise, hints: Hints) -> bool:
