@@ -52,7 +52,7 @@ def under_floor(guess: CellNoise, sample: Sample) -> CellNoise:
         factor = min(factor, _TAIL_SLACK * _bound_between_edges(sample, variances) or 1)
     if not 0 < factor < 1:
         return guess
-    return replace(guess, levels=guess.levels + np.float32(np.log(factor)))
+    return guess.scaled(factor)
 
 
 def under_site_floor(guess: CellNoise, sites: Sample) -> CellNoise:
@@ -64,7 +64,7 @@ def under_site_floor(guess: CellNoise, sites: Sample) -> CellNoise:
         return guess
     guessed = np.exp(np.median(guess.log_variances[guess.measured]))
     factor = _PLATEAU_SLACK * sites.energies.emptiest[sites.intact].mean() / guessed
-    return replace(guess, levels=guess.levels + np.float32(np.log(factor))) if 0 < factor < 1 else guess
+    return guess.scaled(factor) if 0 < factor < 1 else guess
 
 
 def under_other_bands(white: CellNoise, reader: Reader, others: list[Reader]) -> CellNoise:
@@ -84,7 +84,7 @@ def under_other_bands(white: CellNoise, reader: Reader, others: list[Reader]) ->
     factor = _BAND_SLACK * unexplained
     if not 0 < factor < 1 or 2 * unexplained > np.mean(np.square(own)):
         return white
-    return replace(white, levels=white.levels + np.float32(np.log(factor)))
+    return white.scaled(factor)
 
 
 def _bound_between_edges(sample: Sample, variances: np.ndarray) -> float:

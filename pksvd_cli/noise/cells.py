@@ -65,9 +65,13 @@ class CellNoise:
             tails=None,
             spectra=np.ones((len(self.levels), CELL, CELL)),
             full_spectra=None,
-            properties=frozenset({outputs.WHITE, outputs.EQUAL_CHANNELS, *properties}),
+            properties=frozenset({outputs.WHITE, *properties}),
             evidence=evidence,
         )
+
+    def scaled(self, factor: float) -> Self:
+        """With this many times the variance in every cell."""
+        return replace(self, levels=self.levels + np.float32(np.log(factor)))
 
     def doubting(self, doubt: Doubt) -> Self:
         return replace(self, doubts=(*self.doubts, doubt))

@@ -16,7 +16,7 @@ from pksvd_cli.noise.hints import Hints
 from pksvd_cli.noise.levels import grey_map, if_significant, photo_levels, photo_maps, white_colour_map
 from pksvd_cli.noise.maps import ImageMaps, VarianceMap
 from pksvd_cli.noise.model import ChannelNoise, Evidence, NoiseModel
-from pksvd_cli.noise.spectrum import full_or_interpolated
+from pksvd_cli.noise.spectrum import all_in_full
 from pksvd_cli.threads import Workers
 from pksvd_cli.volume.cfa import CFAPattern
 from pksvd_cli.volume.volume import Volume
@@ -102,7 +102,8 @@ def fit_measurement(volume: Volume, found: VolumeEvidence, hints: Hints) -> Meas
     spectra = np.array([each.spectrum for each in noisy])
     # The sites of a sensor are independent, whatever their pattern makes the estimator believe.
     if found.cfa is None and np.ptp(spectra) > 0:
-        model = replace(model, spectra=spectra, full_spectra=_full_spectra(noisy), correlated_channels=found.is_joint)
+        full_spectra = all_in_full([each.full_spectrum for each in noisy], spectra)
+        model = replace(model, spectra=spectra, full_spectra=full_spectra, correlated_channels=found.is_joint)
     return Measurement(
         model, ImageMaps(model.places, graphics if graphics.any() else None, model.bands, model.channels)
     )
@@ -117,14 +118,6 @@ def _curves(
         if each and each.is_plain:
             curves[channel] = with_clipping(each.curve, samples[channel], volume.channel(channel))
     return tuple(curves)
-
-
-def _full_spectra(estimates: list[_ChannelEstimate]) -> np.ndarray | None:
-    """If one channel needs its full spectrum, all get one."""
-    shape = next((each.full_spectrum.shape for each in estimates if each.full_spectrum is not None), None)
-    if shape is None:
-        return None
-    return np.array([full_or_interpolated(each.full_spectrum, each.spectrum, shape) for each in estimates])
 
 
 def _estimate_colour(cells: CellNoise, unit: float) -> list[_ChannelEstimate]:

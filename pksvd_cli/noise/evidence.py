@@ -16,7 +16,7 @@ from pksvd_cli.noise.planes import PlaneNoise, measure_planes
 from pksvd_cli.noise.quiet import as_in_quietest_windows, has_even_grain, raised_to_quietest_areas
 from pksvd_cli.noise.reader import Reader
 from pksvd_cli.noise.sample import Sample
-from pksvd_cli.noise.spectrum import full_or_interpolated
+from pksvd_cli.noise.spectrum import all_in_full
 from pksvd_cli.noise.verification import has_single_dark_pixels, is_harmless, is_supported, statistics_of
 from pksvd_cli.threads import Workers
 
@@ -116,9 +116,9 @@ def _has_strong_stripes(reader: Reader, reading: CellNoise) -> bool:
 
 def _as_told(reader: Reader, guess: CellNoise, hints: Hints) -> CellNoise:
     """The guess if it is of that kind. Otherwise its levels are of no use, and the noise is measured anew."""
-    sample = Sample.of(reader, guess.measured)
     if not hints.is_white:
         return as_in_quietest_windows(reader, guess) if guess.indicates(outputs.WHITE) else guess
+    sample = Sample.of(reader, guess.measured)
     if guess.indicates(outputs.WHITE):
         return under_floor(guess, sample)
     return (
@@ -133,10 +133,6 @@ def _from_planes(guess: CellNoise, planes: list[PlaneNoise]) -> CellNoise:
     levels = np.log([each.variances for each in planes], dtype=np.float32)
     if np.ptp(np.median(levels[:, first.measured], axis=1)) > 2 * _LEVEL_TOLERANCE:
         is_white = False
-    full_spectra = None
-    fulls = [each.full_spectrum for each in planes]
-    if shapes := [full.shape for full in fulls if full is not None]:
-        full_spectra = np.array([full_or_interpolated(*each, shapes[0]) for each in zip(fulls, spectra, strict=True)])
     measured = replace(
         guess,
         levels=levels,
@@ -145,7 +141,7 @@ def _from_planes(guess: CellNoise, planes: list[PlaneNoise]) -> CellNoise:
         tails=None,
         means=first.means,
         spectra=spectra,
-        full_spectra=full_spectra,
+        full_spectra=all_in_full([each.full_spectrum for each in planes], spectra),
         properties=frozenset({outputs.EVEN, outputs.WHITE} if is_white else {outputs.EVEN}),
     )
     # A guess that is borne out also knows the noise's tails, its clipping, and the places that could not be measured.

@@ -16,7 +16,7 @@ from pksvd_cli.noise.ripple import ripple_power
 from pksvd_cli.noise.spectrum import cell_spectrum, needs_full_spectrum, periodogram, smooth_spectrum, white_level
 from pksvd_cli.threads import Workers
 from pksvd_cli.volume.sampling import spread_over
-from pksvd_cli.volume.volume import Region
+from pksvd_cli.volume.volume import Region, planes_in
 
 FEWEST_PLANES = 4
 _FIRST_RUN = 16
@@ -116,8 +116,7 @@ def measure_planes(
         return None
 
     def measure(region: Region, keep: bool = False) -> _Tile:
-        indices = product(*(range(span.start, span.stop) for span in region[:-2]))
-        windows = [reader.read(index, region[-2:]) for index in indices]
+        windows = [reader.read(index, region[-2:]) for index in planes_in(region)]
         values = np.array([window.planes[channel] for window in windows])
         gaps = np.array([window.gaps for window in windows])
         return _measure_tile(values, gaps, usable[_cells_of(region)].reshape(len(values), -1), keep=keep)

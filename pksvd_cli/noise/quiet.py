@@ -40,7 +40,7 @@ _EQUAL_TOLERANCE = 0.2
 def as_in_quietest_windows(reader: Reader, guess: CellNoise) -> CellNoise:
     """Even noise that is like what the quietest windows of the volume hold."""
     sample = Sample.of(reader, guess.measured, longest_side=_SMALL_SIDE)
-    usable = (guess.measured[sample.places] & sample.intact).all(axis=(1, 2))
+    usable = sample.intact.all(axis=(1, 2))
     windows = detrended(sample.planes[:, usable] if usable.any() else sample.planes)
     variances = windows[0].var(axis=(1, 2))
     return as_in_windows(guess, windows[:, variances <= np.quantile(variances, _QUIET_SHARE)], Evidence.BOUND)
@@ -59,7 +59,7 @@ def raised_to_quietest_areas(reading: CellNoise, sample: Sample) -> CellNoise:
     ratios = energies.sum(axis=-1) / reading.spectra[0].ravel()[outputs.MIDDLE_BAND].sum()
     ratios = ratios.reshape(sample.intact.shape) / np.exp(reading.levels[0][sample.places])
     factor = np.clip(np.quantile(_area_means(ratios)[usable], _QUIETEST_SHARE) / _QUIETEST_RATIO, 1, _MOST_RAISED)
-    return replace(reading, levels=reading.levels + np.float32(np.log(factor)))
+    return reading.scaled(factor)
 
 
 def _area_means(cells: np.ndarray) -> np.ndarray:
@@ -70,7 +70,7 @@ def _area_means(cells: np.ndarray) -> np.ndarray:
 
 def has_even_grain(white: CellNoise, sample: Sample) -> bool:
     """Whether the quietest areas vary far more than their finest detail, and most others vary just as much."""
-    usable = _area_means(white.measured[sample.places] & sample.intact) == 1
+    usable = _area_means(sample.intact) == 1
     if usable.sum() < _FEWEST_AREAS:
         return False
     variances = _area_means(sample.cells(0).var(axis=3))[usable]

@@ -1,5 +1,7 @@
 """The power spectrum of windows that hold nothing but noise: for a cell's DCT, and in full for a Fourier transform."""
 
+from collections.abc import Iterable, Sequence
+
 import numpy as np
 lazy from scipy import fft, ndimage, special
 
@@ -61,13 +63,17 @@ def white_level(spectrum: np.ndarray, cells: float) -> float | None:
     return float(level) if energies.mean() < (1 + _WHITE_TOLERANCE) * level else None
 
 
+def taper(shape: tuple[int, ...], power: float) -> np.ndarray:
+    """A power-of-sine window (height, width) that keeps the variance of white noise."""
+    down, across = (np.sin(np.pi * (np.arange(size) + 0.5) / size) ** power for size in shape)
+    window = np.outer(down, across)
+    return window / np.sqrt(np.mean(window**2))
+
+
 def fourier_coefficients(windows: np.ndarray, taper_power: float) -> np.ndarray:
-    """Of `windows` (N, height, width) less their means, under a power-of-sine taper that keeps the variance."""
-    down, across = (np.sin(np.pi * (np.arange(size) + 0.5) / size) ** taper_power for size in windows.shape[1:])
-    taper = np.outer(down, across)
-    taper /= np.sqrt(np.mean(taper**2))
+    """Of `windows` (N, height, width) less their means, under a taper."""
     centred = windows - windows.mean(axis=(1, 2), keepdims=True)
-    return fft.fft2((centred * taper).astype(np.float32), norm="ortho")
+    return fft.fft2((centred * taper(windows.shape[1:], taper_power)).astype(np.float32), norm="ortho")
 
 
 def periodogram(windows: np.ndarray, taper_power: float = 1) -> np.ndarray:
@@ -103,9 +109,13 @@ def on_fourier_grid(spectrum: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return np.exp(along_both_axes(down, np.log(spectrum), across))
 
 
-def full_or_interpolated(full: np.ndarray | None, spectrum: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """A spectrum of this shape for a Fourier transform, from a `full` one if there is any."""
-    return on_fourier_grid(spectrum, shape) if full is None else resampled(full, shape)
+def all_in_full(fulls: Sequence[np.ndarray | None], spectra: Iterable[np.ndarray]) -> np.ndarray | None:
+    """(C, height, width): if one channel has a full spectrum, all get one. Those without have only a cell's."""
+    shape = next((full.shape for full in fulls if full is not None), None)
+    if shape is None:
+        return None
+    pairs = zip(fulls, spectra, strict=True)
+    return np.array([on_fourier_grid(own, shape) if full is None else resampled(full, shape) for full, own in pairs])
 
 
 def resampled(full: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

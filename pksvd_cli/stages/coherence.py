@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pksvd_cli.noise.spectrum import taper
 from pksvd_cli.stages.stage import Plane
 from pksvd_cli.volume.sampling import spread_over
 
@@ -16,6 +17,7 @@ MIN_COHERENCE = 0.45
 # Repeated and interpolated planes have correlated noise too, which would pass for picture.
 _MOST_NOISE_CORRELATION = 0.35
 _BLOCK_SIDE = 64
+_TAPER_POWER = 0.7
 _MOST_BLOCKS = 16
 _MOST_SHIFT = 24
 # By chance alone, the smoothed power of pure noise reaches this.
@@ -54,7 +56,7 @@ class BlockSpectra:
         blocks = np.array([plane[window] for window in windows]) / np.sqrt(self.variances)[:, None, None]
         self.shape = blocks.shape[1:]
         # Without a taper all blocks would have the same edges, which would look like coherence.
-        blocks = (blocks - blocks.mean(axis=(1, 2), keepdims=True)) * _taper(*self.shape)
+        blocks = (blocks - blocks.mean(axis=(1, 2), keepdims=True)) * taper(self.shape, _TAPER_POWER)
         spectra = fft.fft2(blocks.astype(np.float32), norm="ortho")
         periodogram = np.square(np.abs(spectra))
         self.power = fft.ifft2(fft.fft2(periodogram) * _lag_window(*self.shape)).real.clip(1e-9)
@@ -80,13 +82,6 @@ def _block_windows(height: int, width: int) -> list[tuple[slice, slice]]:
     across = spans_along(width)
     rows, columns = spread_over((len(down), len(across)), _MOST_BLOCKS)
     return [(down[row], across[column]) for row, column in zip(rows, columns, strict=True)]
-
-
-def _taper(height: int, width: int) -> np.ndarray:
-    """A power-of-sine window that keeps the variance of white noise."""
-    down, across = (np.sin(np.pi * (np.arange(size) + 0.5) / size) ** 0.7 for size in (height, width))
-    window = np.outer(down, across)
-    return window / np.sqrt(np.mean(window**2))
 
 
 def _lag_window(height: int, width: int) -> np.ndarray:
